@@ -1,0 +1,1 @@
+"""Population PK fits, covariate searches and simulation studies."""

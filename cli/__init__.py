@@ -1,0 +1,1 @@
+"""The `covaria` command: options in, tables out."""

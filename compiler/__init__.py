@@ -1,0 +1,1 @@
+"""Spec text to checked models, and checked models to machine code."""

@@ -1,0 +1,86 @@
+"""The checked model: immutable, and the only thing that later stages know of `ini` and `model`."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal
+
+from covaria.compiler.syntax import Assign, Expr, If
+
+Transform = Literal["none", "lnorm", "boxCox", "yeoJohnson", "logitNorm"]
+
+
+@dataclass(frozen=True)
+class Theta:
+    name: str
+    start: float
+    lower: float = -inf
+    upper: float = inf
+    fixed: bool = False
+    label: str = ""
+    residual: bool = False
+    """A standard deviation that is named directly in an error model."""
+
+
+@dataclass(frozen=True)
+class OmegaBlock:
+    """Etas that may covary, with their full symmetric covariance matrix."""
+
+    etas: tuple[str, ...]
+    start: tuple[tuple[float, ...], ...]
+    fixed: bool = False
+    occasion: str | None = None
+    """The data column whose values are the occasions that these etas vary between."""
+
+    @property
+    def entries(self) -> dict[str, tuple[int, int]]:
+        """Row and column of each estimate: `eta.v` is a variance, `eta.cl:eta.v` a covariance."""
+        return {
+            eta if row == column else f"{self.etas[column]}:{eta}": (row, column)
+            for row, eta in enumerate(self.etas)
+            for column in range(row + 1)
+        }
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """One `~` line. With f the prediction, the variance is add² + (prop f^power)².
+
+    `lnorm(a)` and `logitNorm(a, low, high)` set `add` and `transform`.
+    """
+
+    name: str
+    prediction: Expr
+    add: Expr | None = None
+    prop: Expr | None = None
+    power: Expr | None = None
+    combined1: bool = False
+    """The variance is (add + prop f^power)² instead."""
+    transform: Transform = "none"
+    transform_args: tuple[Expr, ...] = ()
+    """Lambda for `boxCox` and `yeoJohnson`; the low and high limits for `logitNorm`."""
+
+
+@dataclass(frozen=True)
+class Model:
+    thetas: tuple[Theta, ...]
+    omegas: tuple[OmegaBlock, ...]
+    statements: tuple[Assign | If, ...]
+    """The `model` block as written, less its endpoints."""
+    endpoints: tuple[Endpoint, ...]
+    states: tuple[str, ...]
+    """In compartment order, those of `linCmt()` first: depot, central, peripheral1, ..."""
+    covariates: tuple[str, ...]
+    """The data columns that the statements and endpoints read, as the model spells them."""
+
+    @property
+    def etas(self) -> tuple[str, ...]:
+        return tuple(eta for block in self.omegas for eta in block.etas)
+
+    @property
+    def start(self) -> dict[str, float]:
+        """Every parameter's value on the scale of `ini`, fixed ones included."""
+        return {theta.name: theta.start for theta in self.thetas} | {
+            name: block.start[row][column]
+            for block in self.omegas
+            for name, (row, column) in block.entries.items()
+        }

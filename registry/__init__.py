@@ -1,0 +1,1 @@
+"""The DuckDB audit trail: plain records in, SQL views out."""

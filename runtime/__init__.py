@@ -1,0 +1,1 @@
+"""Data, the event engine, estimation, searches, studies and the workflows over them."""

@@ -1,0 +1,1 @@
+"""The compiled event walker, its solvers and the marginal likelihood."""

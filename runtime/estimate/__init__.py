@@ -1,0 +1,1 @@
+"""Fits: optimisation, standard errors, residuals and simulation."""

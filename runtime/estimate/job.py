@@ -1,0 +1,93 @@
+"""What is asked of one fit, and what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf, log, pi
+from typing import Literal
+
+from covaria.runtime.data.table import Floats
+
+Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One coefficient of a relation, as data for a model that is already compiled."""
+
+    name: str
+    parameter: str
+    term: Floats
+    """One value per row of the event table, none missing."""
+    proportional: bool = False
+    """The parameter's factor is 1 + beta * term, in place of exp(beta * term)."""
+    lower: float = -inf
+    upper: float = inf
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """A fit is a pure function of its job, model, data and control."""
+
+    effects: tuple[Effect, ...] = ()
+    start: Mapping[str, float] = field(default_factory=dict)
+    """On the scale of `ini`. Names left out start as in `ini`, coefficients at 0; names that
+    the model lacks are ignored, so a parent's estimates can be passed whole."""
+    frozen: frozenset[str] = frozenset()
+    """Held at their start, beside those that `ini` fixes. One omega entry holds its block."""
+    penalty: Mapping[str, float] = field(default_factory=dict)
+    """Lasso weights: weight * |coefficient| is minimised with the OFV, and left out of `ofv`."""
+    evaluate_only: bool = False
+
+
+@dataclass(frozen=True)
+class FitResult:
+    status: Status
+    ofv: float | None
+    """None when the fit failed."""
+    estimates: Mapping[str, float]
+    """Every parameter on the scale of `ini`, fixed ones and coefficients included."""
+    estimated: tuple[str, ...]
+    """The names that were free."""
+    n_observations: int
+    n_censored: int = 0
+    message: str = ""
+    """Why it failed or did not converge, or which estimates are on a limit."""
+    ofv_error: float = 0.0
+    """The standard error of an OFV that was found by sampling."""
+    evaluations: int = 0
+    seconds: float = 0.0
+
+    @property
+    def converged(self) -> bool:
+        return self.status in ("converged", "boundary")
+
+    @property
+    def aic(self) -> float | None:
+        return self._penalised(2.0)
+
+    @property
+    def bic(self) -> float | None:
+        return self._penalised(log(self.n_observations))
+
+    def _penalised(self, per_parameter: float) -> float | None:
+        if self.ofv is None:
+            return None
+        constant = (self.n_observations - self.n_censored) * log(2 * pi)
+        return self.ofv + constant + per_parameter * len(self.estimated)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The covariance of the estimates, or the reason why there is none."""
+
+    names: tuple[str, ...] = ()
+    covariance: Floats | None = None
+    condition_number: float | None = None
+    message: str = ""
+    seconds: float = 0.0
+
+    @property
+    def se(self) -> dict[str, float]:
+        if self.covariance is None:
+            return {}
+        return dict(zip(self.names, (self.covariance.diagonal() ** 0.5).tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Covariate searches: strategies that ask for fits and emit decisions."""
