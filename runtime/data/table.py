@@ -45,7 +45,7 @@ class Covariate:
     """For a column of text: its sorted levels, which `values` then index."""
 
     def equals(self, level: str) -> Floats:
-        """1 where the value is `level` (in a numeric column: that number), else 0; NaN if missing."""
+        """1 where the value is `level` (or that number), else 0; NaN where it is missing."""
         if self.levels:
             code = self.levels.index(level) if level in self.levels else -1.0
         else:
