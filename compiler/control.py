@@ -3,19 +3,54 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from covaria.compiler.settings import setting
+
+_MANY = 1_000_000
+
 
 @dataclass(frozen=True)
 class Control:
-    est: Literal["focei", "foce", "fo", "laplace", "saem"] = "focei"
-    max_outer_iterations: int = 1000  # maxOuterIterations; 0 evaluates at the start
-    max_inner_iterations: int = 100  # maxInnerIterations
-    ofv_tol: float = 1e-5  # ofvTol: a fit has converged when less OFV than this is left to gain
-    seed: int = 1
-    cov_method: Literal["r,s", "r", "s", ""] = "r,s"  # covMethod: sandwich, Hessian, scores, none
-    covs_interpolation: Literal["locf", "nocb"] = "locf"  # covsInterpolation
-    rtol: float = 1e-7  # relative error of one ODE step
-    atol: float = 1e-9  # share of a state's peak under which its relative error is not controlled
-    max_steps: int = 100_000  # maxsteps, between two events
-    n_burn: int = 200  # nBurn: SAEM iterations that explore
-    n_em: int = 300  # nEm: SAEM iterations that average
-    chains: int = 3  # nmc
+    est: Literal["focei", "foce", "fo", "laplace", "saem"] = setting(
+        "est", "focei", "The estimation method: focei, foce, fo, laplace or saem."
+    )
+    max_outer_iterations: int = setting(
+        "maxOuterIterations",
+        1000,
+        "The most steps that a fit may take; 0 evaluates the OFV at the start.",
+        minimum=0,
+    )
+    max_inner_iterations: int = setting(
+        "maxInnerIterations", 100, "The most steps towards one subject's etas.", minimum=1
+    )
+    ofv_tol: float = setting(
+        "ofvTol",
+        1e-5,
+        "A fit has converged when less OFV than this is left to gain.",
+        above=0,
+        maximum=1,
+    )
+    seed: int = setting("seed", 1, "The seed of all random draws.", minimum=0)
+    cov_method: Literal["r,s", "r", "s", ""] = setting(
+        "covMethod",
+        "r,s",
+        'Standard errors by sandwich ("r,s"), Hessian ("r") or score products ("s"); "" for none.',
+    )
+    covs_interpolation: Literal["locf", "nocb"] = setting(
+        "covsInterpolation",
+        "locf",
+        'A changing covariate is carried forward ("locf") or, as in NONMEM, backward ("nocb").',
+    )
+    rtol: float = setting("rtol", 1e-7, "The relative error of one ODE step.", above=0, maximum=0.1)
+    atol: float = setting(
+        "atol",
+        1e-9,
+        "The share of a state's peak under which its relative error is not controlled.",
+        above=0,
+        maximum=0.1,
+    )
+    max_steps: int = setting(
+        "maxsteps", 100_000, "The most ODE steps between two events.", minimum=1
+    )
+    n_burn: int = setting("nBurn", 200, "SAEM iterations that explore.", minimum=0, maximum=_MANY)
+    n_em: int = setting("nEm", 300, "SAEM iterations that average.", minimum=1, maximum=_MANY)
+    chains: int = setting("nmc", 3, "SAEM chains for each subject.", minimum=1, maximum=1000)

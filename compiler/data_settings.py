@@ -1,0 +1,25 @@
+"""The `data` block: which file, which of its rows, and what its columns are called."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from covaria.compiler.settings import setting
+from covaria.compiler.syntax import Expr
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    file: str | None = setting("file", None, "The data file, relative to the spec.")
+    keep: Expr | None = setting(
+        "keep", None, 'A condition on the columns that a row must meet: `dvid == "cp"`.'
+    )
+    renames: Mapping[str, str] = setting(
+        "rename", {}, 'New names for columns of the file: `c(DV = "conc", ID = "subject")`.'
+    )
+    ignore: tuple[str, ...] = setting("ignore", (), "Columns to treat as if they were absent.")
+    encoding: str | None = setting(
+        "encoding", None, 'The file\'s text encoding, such as `"cp1252"`; detected if not given.'
+    )
+    missing_token: float | None = setting(
+        "missingToken", None, "The number that stands for a missing covariate, such as -99."
+    )

@@ -1,0 +1,99 @@
+"""Reading and rewriting syntax trees."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Statement, Tilde
+
+S = TypeVar("S", bound=Statement)
+
+
+def nodes(expr: Expr) -> Iterator[Expr]:
+    """An expression and everything in it, in the order written."""
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, Call):
+            pending += reversed([*node.args, *(value for _, value in node.keywords)])
+
+
+def names(expr: Expr) -> list[str]:
+    return [node.name for node in nodes(expr) if isinstance(node, Name)]
+
+
+def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, with those in branches after their `if`."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, If):
+            yield from flattened((*statement.then, *statement.otherwise))
+
+
+def assignments(statements: Iterable[Statement]) -> list[Assign]:
+    return [statement for statement in flattened(statements) if isinstance(statement, Assign)]
+
+
+def assigned(statements: Iterable[Statement]) -> list[str]:
+    """The variables that are set, once for each assignment."""
+    return [s.target.name for s in assignments(statements) if isinstance(s.target, Name)]
+
+
+def expressions(statements: Iterable[Statement]) -> Iterator[Expr]:
+    """Every expression that the statements read."""
+    for statement in flattened(statements):
+        match statement:
+            case Assign(_, value) | If(value):
+                yield value
+            case Tilde(left, right):
+                yield from (left, right)
+            case Call():
+                yield statement
+
+
+def rewritten(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """The expression with `change` applied to each node, from the leaves up."""
+    if isinstance(expr, Call):
+        args = tuple([rewritten(arg, change) for arg in expr.args])
+        keywords = tuple([(key, rewritten(value, change)) for key, value in expr.keywords])
+        expr = Call(expr.function, args, keywords, at=expr.at)
+    return change(expr)
+
+
+def substituted(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    """The expression with these names replaced."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Name) and node.name in values:
+            return replace(values[node.name], at=node.at)
+        return node
+
+    return rewritten(expr, change)
+
+
+def mapped(statements: Iterable[S], change: Callable[[Expr], Expr]) -> tuple[S, ...]:
+    """The statements with `change` applied to each whole expression that they read."""
+
+    def one(statement: Statement) -> Statement:
+        match statement:
+            case Assign(_, value):
+                return replace(statement, value=change(value))
+            case If(condition, then, otherwise):
+                branches = mapped(then, change), mapped(otherwise, change)
+                return If(change(condition), *branches, at=statement.at)
+            case Tilde(left, right):
+                return replace(statement, left=change(left), right=change(right))
+        call = change(statement)
+        assert isinstance(call, Call)
+        return call
+
+    return tuple(map(one, statements))  # type: ignore[arg-type]
+
+
+def operands(expr: Expr, operator: str) -> list[Expr]:
+    """The terms of a sum, or the factors of a product."""
+    match expr:
+        case Call(function, (left, right)) if function == operator:
+            return operands(left, operator) + operands(right, operator)
+    return [expr]
