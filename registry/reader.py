@@ -1,0 +1,99 @@
+"""Reading records back. The file is locked while a reader is open, so keep its use short.
+
+with reading(path) as reader:
+    run_id = reader.resolve("last")
+    fits = reader.rows(Fit, run_id, scenario=2, replicate=range(1, 51))
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from duckdb import DuckDBPyConnection
+
+from covaria.registry import database
+from covaria.registry.errors import Busy, Rejected
+from covaria.registry.ingest import recover
+from covaria.registry.records import Data, Record
+from covaria.registry.tables import TABLES
+
+R = TypeVar("R", bound=Record)
+
+
+class Reader:
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    def resolve(self, run: str) -> str:
+        """The id of the run that an id, a unique prefix or `last` names."""
+        if run == "last":
+            found = self.column(
+                "SELECT run_id FROM stored_runs JOIN stored_setups USING (run_id) "
+                "WHERE parent_run_id IS NULL AND run_id NOT IN "
+                "(SELECT run_id FROM stored_endings WHERE status = 'refused') "
+                "ORDER BY started_at DESC LIMIT 1"
+            )
+        else:
+            query = "SELECT run_id FROM stored_runs WHERE starts_with(run_id, ?) ORDER BY 1 LIMIT 5"
+            found = self.column(query, run.lower()) if run else []
+        if not found:
+            missing = "no fit, search or study" if run == "last" else f"no run {run}"
+            raise Rejected(f"The registry has {missing}.\n`covaria runs` lists what it has.")
+        if len(found) > 1:
+            raise Rejected(f"{run} starts several runs: {', '.join(found)}.\nGive more of the id.")
+        return str(found[0])
+
+    def rows(self, record: type[R], run_id: str, **where: str | int | range) -> list[R]:
+        """A run's records of one type, in the order of writing. A range has steps of 1."""
+        table = TABLES[record]
+        tests, values = ["run_id = ?"], list[object]([run_id])
+        for column, value in where.items():
+            between = isinstance(value, range)
+            tests.append(f'"{column}" BETWEEN ? AND ?' if between else f'"{column}" = ?')
+            values += [value.start, value.stop - 1] if isinstance(value, range) else [value]
+        query = f"SELECT {table.selection} FROM {table.name} WHERE {' AND '.join(tests)}"
+        found = self.connection.execute(f"{query} ORDER BY link, place", values).fetchall()
+        return [table.revived(row) for row in found]
+
+    def one(self, record: type[R], run_id: str, **where: str | int) -> R | None:
+        return next(iter(self.rows(record, run_id, **where)), None)
+
+    def runs_with(self, key: str) -> list[str]:
+        """The runs whose `Setup` has this key, the latest first."""
+        return self.column("SELECT run_id FROM stored_setups WHERE key = ? ORDER BY link DESC", key)
+
+    def children(self, run_id: str) -> list[str]:
+        """The runs that name this one as their parent, the latest first."""
+        query = "SELECT run_id FROM stored_runs WHERE parent_run_id = ? ORDER BY started_at DESC"
+        return self.column(query, run_id)
+
+    def data(self, sha256: str) -> Data:
+        found = self.column("SELECT content FROM stored_data WHERE sha256 = ?", sha256)
+        if not found:
+            raise Rejected(
+                "This copy of the registry was exported without subject-level data.\n"
+                "Use the registry that it was made from."
+            )
+        return Data(sha256, found[0])
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.connection.execute(query, values).fetchall()]
+
+
+@contextmanager
+def reading(path: Path, patience: float = database.PATIENCE) -> Iterator[Reader]:
+    """Brings the registry up to date with what crashed runs left behind, and opens it."""
+    try:
+        recover(path)
+    except Busy:
+        logging.getLogger("covaria").warning(
+            f"Another program holds {path}, so the latest runs are not in it yet."
+        )
+    if not path.exists():
+        raise Rejected(
+            f"There is no registry at {path}.\nRun a spec first, or name the file with --registry."
+        )
+    with database.opened(path, patience) as connection:
+        yield Reader(connection)

@@ -1,0 +1,110 @@
+"""Which table holds each type of record, and the one text that stands for a row.
+
+A row's text is a JSON object of its values that are not NULL, with the columns in sorted order.
+The journal holds this text and the hash chain covers it, so it must never change. A column that
+a later format adds is NULL in older rows, and so leaves their text as it was.
+"""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from math import isfinite
+from operator import index
+from types import UnionType
+from typing import Any, NamedTuple, get_args
+
+from covaria.registry import records as r
+
+
+def _number(value: float | None) -> float | None:
+    """Adding 0.0 turns -0.0 into 0.0, as DuckDB's compression may."""
+    return float(value) + 0.0 if value is not None and isfinite(value) else None
+
+
+def _whole(value: int) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise OverflowError(f"{value} does not fit a BIGINT")
+    return index(value)
+
+
+class _Type(NamedTuple):
+    json: str
+    """The SQL type that a value is read from JSON as."""
+    plain: Callable[[Any], object]
+    stored: str = "{}"
+    """The SQL that turns it into the column's type."""
+
+
+_TYPES: dict[object, _Type] = {
+    str: _Type("VARCHAR", str),
+    int: _Type("BIGINT", _whole),
+    bool: _Type("BOOLEAN", bool),
+    float: _Type("DOUBLE", _number),
+    datetime: _Type("TIMESTAMP", lambda at: at.isoformat(" ", "microseconds")),
+    bytes: _Type("VARCHAR", lambda blob: b64encode(blob).decode(), "from_base64({})"),
+    tuple[str, ...]: _Type("VARCHAR[]", lambda texts: [*map(str, texts)]),
+    tuple[float, ...]: _Type("DOUBLE[]", lambda values: [*map(_number, values)]),
+    Mapping[str, str]: _Type("MAP(VARCHAR, VARCHAR)", dict),
+    Mapping[str, float]: _Type(
+        "MAP(VARCHAR, DOUBLE)", lambda values: {k: _number(v) for k, v in values.items()}
+    ),
+}
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    record: Any
+    columns: tuple[tuple[str, int, _Type], ...]
+    """Name, place in the record and type, sorted by name."""
+
+    @property
+    def selection(self) -> str:
+        return ", ".join(f'"{name}"' for name in self.record._fields)
+
+    def text(self, row: Sequence[object]) -> bytes:
+        values = {
+            name: plain
+            for name, place, kind in self.columns
+            if row[place] is not None and (plain := kind.plain(row[place])) is not None
+        }
+        return _encode(values).encode(errors="replace")
+
+    def revived(self, row: Sequence[object]) -> Any:
+        return self.record._make(tuple(v) if isinstance(v, list) else v for v in row)
+
+
+def _table(name: str, record: Any) -> Table:
+    columns = [
+        (column, place, _TYPES[get_args(kind)[0] if isinstance(kind, UnionType) else kind])
+        for place, (column, kind) in enumerate(record.__annotations__.items())
+    ]
+    return Table(f"stored_{name}", record, tuple(sorted(columns)))
+
+
+TABLES: dict[type, Table] = {
+    record: _table(name, record)
+    for name, record in {
+        "runs": r.Run,
+        "setups": r.Setup,
+        "endings": r.Ending,
+        "data": r.Data,
+        "facts": r.Fact,
+        "covariates": r.Covariate,
+        "fits": r.Fit,
+        "covariances": r.Covariance,
+        "models": r.Model,
+        "parameters": r.Parameter,
+        "candidates": r.Candidate,
+        "decisions": r.Decision,
+        "failures": r.Failure,
+        "scenarios": r.Scenario,
+        "replicates": r.Replicate,
+        "metrics": r.Metric,
+        "notes": r.Note,
+    }.items()
+}
+BY_NAME = {table.name: table for table in TABLES.values()}
