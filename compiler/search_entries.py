@@ -1,0 +1,129 @@
+"""The ways in which a spec lists relations, their starting values and an analyst's overrides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import inf, isfinite
+
+from covaria.compiler.constants import arguments, evaluate, items, literal, number
+from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.printer import expression_text
+from covaria.compiler.relation import level_text, read_relation
+from covaria.compiler.settings import read_settings, setting
+from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
+
+
+@dataclass(frozen=True)
+class Start:
+    """A coefficient's entry in `inits`."""
+
+    value: float = setting("est", 0.0, "The starting value.")
+    lower: float = setting("lower", -inf, "The lower bound.")
+    upper: float = setting("upper", inf, "The upper bound.")
+    fixed: bool = setting("fixed", False, "Holds the coefficient of a fixed relation at est.")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Relations as written. Without shapes, the covariate's kind and `shapes` decide them."""
+
+    parameter: str
+    covariate: str
+    shapes: tuple[str, ...]
+    written: Expr
+    level: str = ""
+    starts: Mapping[str, Start] = field(default_factory=dict)
+    reason: str = ""
+
+    @property
+    def at(self) -> Position:
+        return self.written.at
+
+    def __str__(self) -> str:
+        return expression_text(self.written) + (f" ({self.reason})" if self.reason else "")
+
+
+def read_starts(expr: Expr) -> dict[str, Start]:
+    """`list(power = 0.75, lin = list(est = 0, lower = -1, upper = 1))`."""
+    match expr:
+        case Name("NULL"):
+            return {}
+        case Call("list" | "c", (), keywords):
+            return {shape: _start(value) for shape, value in keywords}
+    raise Refusal("inits must be a list by shape", "Write list(power = 0.75).", expr.at)
+
+
+def read_entries(expr: Expr) -> tuple[Entry, ...]:
+    """A relation, runSCM's `list(var =, covar =)` or data frame, or a list of those."""
+    match expr:
+        case Name("NULL"):
+            return ()
+        case Call("list" | "c", args, ()):
+            return tuple(entry for arg in args for entry in read_entries(arg))
+        case Call("list" | "c", ()):
+            return (_pair(expr),)
+        case Call("data.frame", ()):
+            return tuple(map(_pair, _rows(expr)))
+        case Call("~", (left, Call("*", (coefficient, right)))):
+            (entry,) = read_entries(Call("~", (left, right), at=expr.at))
+            held = dict.fromkeys(entry.shapes, Start(number(coefficient), fixed=True))
+            return (replace(entry, starts=held, written=expr),)
+    relation = read_relation(expr)
+    return (Entry(relation.parameter, relation.covariate, (relation.shape,), expr, relation.level),)
+
+
+def read_overrides(expr: Expr) -> tuple[Entry, ...]:
+    """`list(cl ~ power(wt), reason = "...")`, or a list of those."""
+    match expr:
+        case Name("NULL"):
+            return ()
+        case Call("list" | "c", args, ()):
+            return tuple(entry for arg in args for entry in read_overrides(arg))
+        case Call("list" | "c", (_, *_) as args, (("reason", Text(reason)),)) if reason.strip():
+            entries = read_entries(Call("list", args))
+            return tuple(replace(entry, reason=reason) for entry in entries)
+    remedy = 'Write list(cl ~ power(wt), reason = "why it is forced").'
+    raise Refusal("an override needs a relation and a reason", remedy, expr.at)
+
+
+def _start(expr: Expr) -> Start:
+    match expr:
+        case Call("list" | "c", (), keywords):
+            start = read_settings(Start, [Assign(Name(k), v, at=v.at) for k, v in keywords])
+        case _:
+            start = Start(number(expr))
+    if not (isfinite(start.value) and start.lower <= start.value <= start.upper):
+        raise Refusal("this start is outside its bounds", "Keep lower <= est <= upper.", expr.at)
+    return start
+
+
+def _pair(call: Call) -> Entry:
+    given = arguments(call, ["var", "covar", "shapes", "shape", "level", "inits"])
+    words = {key: _words(value) for key, value in given.items() if key not in ("inits", "level")}
+    if len(words.get("var", ())) != 1 or len(words.get("covar", ())) != 1:
+        remedy = 'Write list(var = "cl", covar = "wt", shapes = "power").'
+        raise Refusal("a pair needs one var and one covar", remedy, call.at)
+    level = given.get("level", Text(""))
+    if not isinstance(level, Text | Number):
+        raise Refusal("level must be one level", 'Write level = "female".', call.at)
+    shapes = words.get("shapes", ()) + words.get("shape", ())
+    starts = read_starts(given.get("inits", Name("NULL")))
+    return Entry(words["var"][0], words["covar"][0], shapes, call, level_text(level.value), starts)
+
+
+def _rows(frame: Call) -> list[Call]:
+    columns = {key: _words(value) for key, value in frame.keywords if key != "stringsAsFactors"}
+    length = max(map(len, columns.values()), default=0)
+    if any(len(column) not in (1, length) for column in columns.values()):
+        raise Refusal("these columns differ in length", "Give them one length.", frame.at)
+    rows = (
+        tuple((key, literal(column[row % len(column)])) for key, column in columns.items())
+        for row in range(length)
+    )
+    return [Call("list", (), row, at=frame.at) for row in rows]
+
+
+def _words(expr: Expr) -> tuple[str, ...]:
+    values = items(evaluate(expr))
+    if not all(isinstance(value, str) for value in values):
+        raise Refusal(f"{expression_text(expr)} is not a name", "Write it in quotes.", expr.at)
+    return tuple(map(str, values))

@@ -1,0 +1,197 @@
+"""The `scm` block, checked against the model: which relations a search starts with and may test."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+
+from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.model import Model, Theta
+from covaria.compiler.parser import parse_expression
+from covaria.compiler.relation import Relation, relation_named
+from covaria.compiler.search_entries import Entry, Start, read_entries
+from covaria.compiler.search_settings import SearchSettings
+from covaria.compiler.settings import read_settings
+from covaria.compiler.shapes import SHAPES, Shape, custom_shape
+from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
+from covaria.compiler.walk import assigned
+
+MOST_RELATIONS = 10_000
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """Relations are sorted, and a factor's may still stand for all of its levels."""
+
+    model: Model
+    settings: SearchSettings
+    shapes: Mapping[str, Shape]
+    candidates: tuple[Relation, ...]
+    included: tuple[Relation, ...]
+    fixed: tuple[Relation, ...]
+    forced_in: Mapping[Relation, str]
+    """With the analyst's reasons."""
+    forced_out: Mapping[Relation, str]
+    written: Mapping[Relation, tuple[Theta, ...]]
+    """Terms in the model's text that a backward phase tests, with their coefficients."""
+    starts: Mapping[Relation, Start]
+    places: Mapping[Relation, Position] = field(compare=False)
+    at: Position = field(compare=False)
+
+    @property
+    def relations(self) -> tuple[Relation, ...]:
+        """All that the search may add to the model."""
+        return tuple(sorted({*self.candidates, *self.included, *self.fixed, *self.forced_in}))
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The data columns to load, beside the model's own."""
+        return tuple(sorted({relation.covariate for relation in self.relations}))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The parameters that must be able to take relations."""
+        return tuple(sorted({relation.parameter for relation in self.relations}))
+
+
+def read_search(block: Block, model: Model) -> SearchPlan:
+    lines = [line for line in map(_candidate_line, block.statements) if line]
+    others = [statement for statement in block.statements if not _candidate_line(statement)]
+    settings = read_settings(SearchSettings, others, block.at)
+    places = {s.target: s.at for s in others if isinstance(s, Assign)}
+    reader = _Reader(model, settings, _shapes(settings))
+    for setting, names in {"shapes": settings.shapes, "inits": settings.starts}.items():
+        for name in names:
+            reader.shape(name, places.get(Name(setting), block.at))
+    listed = read_entries(Call("list", tuple(lines)))
+    candidates = (*listed, *(settings.pairs or _combinations(settings, places, block.at)))
+    plan = SearchPlan(
+        model,
+        settings,
+        reader.shapes,
+        candidates=tuple(reader.relations(candidates, tested=True)),
+        included=tuple(reader.relations(settings.included, tested=True)),
+        fixed=tuple(reader.relations(settings.fixed)),
+        forced_in=reader.relations(settings.forced_in),
+        forced_out=reader.relations(settings.forced_out),
+        written=_written(model, reader.shapes, settings),
+        starts=reader.starts,
+        places=reader.places,
+        at=block.at,
+    )
+    _check(plan, places)
+    return plan
+
+
+@dataclass
+class _Reader:
+    model: Model
+    settings: SearchSettings
+    shapes: Mapping[str, Shape]
+    starts: dict[Relation, Start] = field(default_factory=dict)
+    places: dict[Relation, Position] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def shape(self, name: str, at: Position) -> Shape:
+        if name not in self.shapes:
+            remedy = f"{nearest(name, self.shapes)}The shapes are {', '.join(self.shapes)}."
+            raise Refusal(f"unknown shape {name}", remedy, at)
+        return self.shapes[name]
+
+    def relations(self, entries: Iterable[Entry], tested: bool = False) -> dict[Relation, str]:
+        """The entries' relations in sorted order, each with its entry's reason."""
+        found, variables = {}, dict.fromkeys(assigned(self.model.statements))
+        for entry in entries:
+            if entry.parameter not in variables:
+                remedy = f"{nearest(entry.parameter, variables)}It sets {', '.join(variables)}."
+                raise Refusal(f"the model has no parameter {entry.parameter}", remedy, entry.at)
+            for relation in self._of(entry):
+                start = {**self.settings.starts, **entry.starts}.get(relation.shape, Start())
+                if tested and (start.fixed or not start.lower <= 0 <= start.upper):
+                    cause = f"{relation} cannot be tested: its coefficient cannot be 0"
+                    raise Refusal(cause, "Free it, or list it in fixedRelations.", entry.at)
+                if relation.shape in entry.starts or relation not in self.starts:
+                    self.starts[relation] = start
+                self.places.setdefault(relation, entry.at)
+                found[relation] = entry.reason
+        return dict(sorted(found.items()))
+
+    def _of(self, entry: Entry) -> list[Relation]:
+        covariate, level = self._column(entry)
+        factor = bool(level) or covariate.lower() in map(str.lower, self.settings.factors)
+        usual = [name for name in self.settings.shapes if self.shapes[name].factor == factor]
+        shapes = entry.shapes or usual or ["cat" if factor else "power"]
+        for name in shapes:
+            if not self.shape(name, entry.at).factor and level:
+                raise Refusal(f"the shape {name} takes no level", "Use cat.", entry.at)
+        covariate = self.spellings.setdefault(covariate.lower(), covariate)
+        return [Relation(entry.parameter, name, covariate, level) for name in shapes]
+
+    def _column(self, entry: Entry) -> tuple[str, str]:
+        """runSCM names one level of a factor by its indicator column, `sex_female`."""
+        declared = (*self.settings.factors, *self.settings.continuous)
+        if not entry.level and entry.covariate.lower() not in map(str.lower, declared):
+            for factor in sorted(self.settings.factors, key=len, reverse=True):
+                if entry.covariate.lower().startswith(factor.lower() + "_"):
+                    return factor, entry.covariate[len(factor) + 1 :]
+        return entry.covariate, entry.level
+
+
+def _candidate_line(statement: Statement) -> Expr | None:
+    match statement:
+        case Tilde(left, right, None):
+            return Call("~", (left, right), at=statement.at)
+        case Call("list"):
+            return statement
+    return None
+
+
+def _shapes(settings: SearchSettings) -> dict[str, Shape]:
+    custom = {
+        name: custom_shape(name, parse_expression(term.value) if isinstance(term, Text) else term)
+        for name, term in settings.custom_shapes.items()
+    }
+    return {**SHAPES, **custom}
+
+
+def _combinations(
+    settings: SearchSettings, places: Mapping[Expr, Position], at: Position
+) -> list[Entry]:
+    covariates = (*settings.continuous, *settings.factors)
+    if (settings.parameters and not covariates) or (
+        settings.continuous and not settings.parameters
+    ):
+        raise Refusal("varsVec and covarsVec or catvarsVec go together", "Set both.", at)
+    if len(settings.parameters) * len(covariates) * len(settings.shapes) > MOST_RELATIONS:
+        raise Refusal(f"the search has over {MOST_RELATIONS:,} candidates", "List fewer.", at)
+    written = Name("varsVec", at=places.get(Name("varsVec"), at))
+    return [Entry(*pair, (), written) for pair in product(settings.parameters, covariates)]
+
+
+def _written(
+    model: Model, shapes: Mapping[str, Shape], settings: SearchSettings
+) -> dict[Relation, tuple[Theta, ...]]:
+    found: dict[Relation, tuple[Theta, ...]] = {}
+    for theta in model.thetas:
+        relation = relation_named(theta.name, model, shapes)
+        if relation:
+            relation = relation._replace(level="") if settings.cat_test == "joint" else relation
+            found[relation] = (*found.get(relation, ()), theta)
+    return dict(sorted(found.items()))
+
+
+def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
+    if not plan.relations and not plan.written:
+        remedy = "Set varsVec and covarsVec, or list relations such as v ~ power(wt)."
+        raise Refusal("the search has no relation to test", remedy, plan.at)
+    for name in plan.settings.centers:
+        if name.lower() not in map(str.lower, plan.covariates):
+            if hint := nearest(name, plan.covariates):
+                cause = f"centers names {name}, which no relation uses"
+                raise Refusal(cause, hint + "Correct it.", places.get(Name("centers"), plan.at))
+    for out in plan.forced_out:
+        if any(out.covers(kept) or kept.covers(out) for kept in (*plan.fixed, *plan.forced_in)):
+            raise Refusal(f"{out} is forced both in and out", "Keep one.", plan.places[out])
+        if not any(out.covers(r) or r.covers(out) for r in (*plan.relations, *plan.written)):
+            hint = nearest(str(out), map(str, plan.relations))
+            cause = f"{out} is forced out, but is not in the search"
+            raise Refusal(cause, hint + "Name one of its relations.", plan.places[out])

@@ -1,0 +1,78 @@
+"""The shapes of relations. One expression gives both a term's values and its text in a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from covaria.compiler.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.walk import names, nodes
+
+COV, CENTER, LEVEL = Name("cov"), Name("center"), Name("level")
+
+
+@dataclass(frozen=True)
+class Shape:
+    terms: Mapping[str, Expr]
+    """One for each coefficient, by the suffix of its name, in `cov`, `center` and `level`."""
+    proportional: bool = False
+    """The parameter's factor is 1 + beta * term, in place of exp(beta * term)."""
+    factor: bool = False
+    """The terms repeat for each level, and `center` is the reference level."""
+
+    def contribution(self, coefficient: str, term: Expr) -> Expr:
+        """What one coefficient adds on the parameter's log or logit scale."""
+        product = Call("*", (Name(coefficient), term))
+        return Call("log", (Call("+", (Number(1.0), product)),)) if self.proportional else product
+
+    @property
+    def suits_text(self) -> bool:
+        """Whether the covariate is only ever compared for equality with a level."""
+        parts = [node for term in self.terms.values() for node in nodes(term)]
+        levels = (COV, CENTER, LEVEL)
+        comparisons = sum(
+            isinstance(node, Call)
+            and node.function in ("==", "!=")
+            and all(arg in levels for arg in node.args)
+            for node in parts
+        )
+        return self.factor and sum(node in levels for node in parts) == 2 * comparisons
+
+
+_CENTRED = Call("-", (COV, CENTER))
+
+SHAPES: Mapping[str, Shape] = {
+    "power": Shape({"": Call("log", (Call("/", (COV, CENTER)),))}),
+    "lin": Shape({"": _CENTRED}),
+    "log": Shape({"": Call("log", (COV,))}),
+    "identity": Shape({"": COV}),
+    "proportional": Shape({"": _CENTRED}, proportional=True),
+    "hockey": Shape(
+        {"Low": Call("min", (_CENTRED, Number(0.0))), "High": Call("max", (_CENTRED, Number(0.0)))},
+        proportional=True,
+    ),
+    "cat": Shape({"": Call("==", (COV, LEVEL))}, factor=True),
+}
+
+
+def custom_shape(name: str, term: Expr) -> Shape:
+    """A shape of `customShapes`. One that reads `level` is for factors."""
+    if not name.replace(".", "_").isidentifier():
+        raise Refusal(f"{name!r} cannot name a shape", "Use letters and digits.", term.at)
+    known = {key: entry for key, entry in (FUNCTIONS | OPERATORS).items() if entry.value}
+    remedy = "Write a formula of numbers, cov, center and, for a factor, level."
+    for node in nodes(term):
+        match node:
+            case Name(word) if node not in (COV, CENTER, LEVEL) and word not in CONSTANTS:
+                hint = nearest(word, ["cov", "center", "level"])
+                raise Refusal(f"the shape {name} reads {word}", hint + remedy, node.at)
+            case Call(function) if function not in known:
+                hint = nearest(function, known)
+                raise Refusal(f"the shape {name} calls {function}()", hint + remedy, node.at)
+            case Call(function, args, keys) if keys or len(args) not in known[function].arities:
+                raise Refusal(f"{function}() does not take these arguments", remedy, node.at)
+            case Text():
+                raise Refusal(f"the shape {name} holds text", remedy, node.at)
+    if COV.name not in names(term):
+        raise Refusal(f"the shape {name} does not read cov", remedy, term.at)
+    return Shape({"": term}, factor=LEVEL.name in names(term))

@@ -1,0 +1,86 @@
+"""What a data set says of one covariate: its centre or reference level, and what it lacks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from covaria.compiler.relation import level_text
+from covaria.runtime.data.table import Covariate, Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    name: str
+    column: Covariate
+    factor: bool
+    by_subject: Floats
+    """Each subject's median; NaN where it has no value."""
+    typical: float
+    """The median or the mode, which stands in for a missing value."""
+    center: float
+    """For a factor, the reference level's value in the column."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """The subjects that ever have each level, in sorted order."""
+    reference: str = ""
+    merged: tuple[str, ...] = ()
+    """Levels so rare that they join the reference."""
+
+    @property
+    def missing(self) -> int:
+        """Subjects without a value."""
+        return int(np.isnan(self.by_subject).sum())
+
+    @property
+    def tested(self) -> list[str]:
+        return [level for level in self.counts if level not in (self.reference, *self.merged)]
+
+    def value_of(self, level: str) -> float:
+        """A level as the column holds it."""
+        return float(self.column.levels.index(level) if self.column.levels else level)
+
+
+def continuous(name: str, column: Covariate, starts: Integers, center: float | None) -> Summary:
+    by_subject = subject_medians(column.values, starts)
+    known = np.sort(by_subject[~np.isnan(by_subject)])
+    middle = (known[(known.size - 1) // 2] + known[known.size // 2]) / 2 if known.size else np.nan
+    median = float(f"{middle:.15g}")  # a model's text should show 71.7, not 71.69999999999999
+    return Summary(name, column, False, by_subject, median, median if center is None else center)
+
+
+def factor(name: str, column: Covariate, starts: Integers, cutoff: float) -> Summary:
+    by_subject = subject_medians(column.values, starts)
+    _, held = _sorted_within(column.values, starts)
+    first = np.append(True, held[1:] != held[:-1])
+    first[starts[:-1]] = True
+    values, subjects = np.unique(held[first & ~np.isnan(held)], return_counts=True)
+    if not values.size:
+        return Summary(name, column, True, by_subject, np.nan, np.nan)
+    levels = [column.levels[int(x)] if column.levels else level_text(x) for x in values]
+    counts = dict(zip(levels, subjects.tolist(), strict=True))
+    mode, known = int(subjects.argmax()), np.count_nonzero(~np.isnan(by_subject))
+    merged = tuple(k for k, n in counts.items() if n / known < cutoff and k != levels[mode])
+    value = float(values[mode])
+    return Summary(name, column, True, by_subject, value, value, counts, levels[mode], merged)
+
+
+def subject_medians(values: Floats, starts: Integers) -> Floats:
+    """A subject has a value on every row or on none."""
+    changes, held = _sorted_within(values, starts)
+    if not changes:
+        return values[starts[:-1]]
+    return (held[(starts[:-1] + starts[1:] - 1) // 2] + held[(starts[:-1] + starts[1:]) // 2]) / 2
+
+
+def changes_in_time(values: Floats, starts: Integers) -> bool:
+    steps = np.abs(np.diff(values)) > 0
+    steps[starts[1:-1] - 1] = False
+    return bool(steps.any())
+
+
+def _sorted_within(values: Floats, starts: Integers) -> tuple[bool, Floats]:
+    """Whether any subject's values change, and each subject's values in rising order."""
+    if not changes_in_time(values, starts):
+        return False, values
+    subject = np.repeat(np.arange(starts.size - 1), np.diff(starts))
+    return True, values[np.lexsort((values, subject))]

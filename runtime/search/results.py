@@ -1,0 +1,154 @@
+"""What a search does and finds, and the recorder that hears of it as it happens."""
+
+from dataclasses import dataclass, field
+from math import exp
+from typing import Literal, Protocol
+
+from covaria.compiler.relation import Relation
+from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.search.scope import Scope
+
+Phase = Literal["scope", "override", "forward", "backward", "exhaustive", "lasso"]
+Verdict = Literal["added", "rejected", "dropped", "retained", "failed"]
+Action = Literal[
+    Verdict, "excluded", "included", "set_aside", "refitted", "forced_in", "forced_out"
+]
+Purpose = Literal["model", "profile", "penalised", "training", "validation"]
+Cause = Literal["", "failed", "not_converged", "above_parent", "max_delta_ofv"]
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One fit. Only those whose purpose is `model` are free fits to all of the data."""
+
+    id: int
+    """Counts from 1 within the search."""
+    key: str
+    """Text that determines the result, given the problem's model, data, control and engine."""
+    relations: tuple[Relation, ...]
+    job: FitJob
+    result: FitResult
+    purpose: Purpose = "model"
+    number: int = 1
+    """Counts the attempts at these relations for this purpose, from 1."""
+    reason: str = ""
+    """Why it was made, unless it is a model's first attempt."""
+    cause: Cause = ""
+    """What is wrong with it, if anything."""
+    message: str = ""
+    reused: bool = False
+    """The result came from the recorder."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One test of a relation: `fit` is the parent with that relation added or taken out."""
+
+    phase: Phase
+    step: int
+    relation: Relation
+    fit: Attempt
+    parent: Attempt
+    df: int
+    delta_ofv: float | None
+    """The smaller model's OFV minus the larger one's; None without a valid attempt."""
+    log_p: float | None
+    critical: float
+    """The delta_ofv that the criterion asks of this relation."""
+    decision: Verdict
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.delta_ofv is None else self.fit.result.status
+
+    @property
+    def ofv(self) -> float | None:
+        return None if self.delta_ofv is None else self.fit.result.ofv
+
+    @property
+    def p(self) -> float | None:
+        return None if self.log_p is None else exp(self.log_p)
+
+    @property
+    def smaller(self) -> Attempt:
+        return self.parent if self.relation in self.fit.relations else self.fit
+
+    @property
+    def larger(self) -> Attempt:
+        return self.fit if self.relation in self.fit.relations else self.parent
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The outcome of a step, or a change to what is searched. Step 0 precedes a phase's tests."""
+
+    phase: Phase
+    step: int
+    relation: Relation | None
+    decision: Action
+    reason: str
+    threshold: float | None = None
+    """The p value, or the penalty per coefficient, that applied."""
+    fit: Attempt | None = None
+    """The model that the search stands on afterwards."""
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A model that an exhaustive search or the lasso compared. The lowest score wins."""
+
+    relations: tuple[Relation, ...]
+    score: float
+    penalty: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult:
+    scope: Scope
+    base: Attempt
+    final: Attempt
+    attempts: tuple[Attempt, ...]
+    candidates: tuple[Candidate, ...]
+    decisions: tuple[Decision, ...]
+    ranking: tuple[Ranked, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences for the run's summary: failed candidates, and doubts about the test."""
+    failure: str = ""
+    """Why the search could not finish. `final` is then the last model that it stood on."""
+
+    @property
+    def selected(self) -> tuple[Relation, ...]:
+        """The final model's relations, fixed ones included."""
+        return self.final.relations
+
+
+class Recorder(Protocol):
+    """Called from the thread that runs the search, in an order that the workers do not change."""
+
+    def lookup(self, key: str) -> FitResult | None:
+        """The result of an earlier attempt with this key, on the same problem."""
+
+    def attempt(self, attempt: Attempt) -> None: ...
+
+    def candidate(self, candidate: Candidate) -> None: ...
+
+    def decision(self, decision: Decision) -> None: ...
+
+
+@dataclass
+class Memory:
+    """A recorder that only remembers fits. Searches of one problem that share it share fits."""
+
+    fits: dict[str, FitResult] = field(default_factory=dict)
+
+    def lookup(self, key: str) -> FitResult | None:
+        return self.fits.get(key)
+
+    def attempt(self, attempt: Attempt) -> None:
+        self.fits[attempt.key] = attempt.result
+
+    def candidate(self, candidate: Candidate) -> None:
+        pass
+
+    def decision(self, decision: Decision) -> None:
+        pass

@@ -1,0 +1,175 @@
+"""The scope of a search on one data set: what it starts with, may test, and leaves out."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from covaria.compiler.errors import Refusal
+from covaria.compiler.relation import Relation
+from covaria.compiler.search_plan import MOST_RELATIONS, SearchPlan
+from covaria.compiler.walk import assigned
+from covaria.runtime.data.table import EventTable
+from covaria.runtime.search.covariates import Summary
+from covaria.runtime.search.terms import Term, Terms
+
+MOST_LEVELS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    plan: SearchPlan
+    table: EventTable
+    terms: Mapping[Relation, Term]
+    start: frozenset[Relation]
+    """The base model's relations: written in its text, fixed, or forced in."""
+    kept: frozenset[Relation]
+    """Those of them that are never tested."""
+    candidates: tuple[Relation, ...]
+    included: tuple[Relation, ...]
+    excluded: Mapping[Relation, str]
+    """With the reason for each."""
+    summaries: Mapping[tuple[str, bool], Summary]
+    """By lower-case name, and whether it is read as a factor."""
+
+    def admits(self, model: Collection[Relation], relation: Relation) -> bool:
+        """One shape of a pair may be in a model, or any of a factor's levels but one."""
+        pair = relation.pair
+        rivals = [other for other in model if other.pair == pair]
+        return not rivals or _joins(rivals, relation, self.summaries)
+
+
+def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
+    """Refuses what the data cannot support. Fits nothing."""
+    builder = _Builder(plan, Terms(table, plan.settings, plan.shapes))
+    kept = builder.written() | builder.fixed()
+    candidates, included = builder.tested(plan.candidates), builder.tested(plan.included)
+    builder.check_names()
+    summaries = builder.maker.summaries
+    start, excluded = frozenset(builder.start), dict(sorted(builder.excluded.items()))
+    return Scope(plan, table, builder.terms, start, kept, candidates, included, excluded, summaries)
+
+
+def _joins(
+    rivals: list[Relation], relation: Relation, summaries: Mapping[tuple[str, bool], Summary]
+) -> bool:
+    """Whether the relation can stand beside these others of its pair."""
+    levels = {r.level for r in (*rivals, relation) if r.level and r.shape == relation.shape}
+    if len(levels) <= len(rivals):
+        return False
+    return len(levels) < len(summaries[relation.covariate.lower(), True].counts)
+
+
+def _overlap(relation: Relation, others: Iterable[Relation]) -> bool:
+    return any(relation.covers(other) or other.covers(relation) for other in others)
+
+
+@dataclass
+class _Builder:
+    plan: SearchPlan
+    maker: Terms
+    terms: dict[Relation, Term] = field(default_factory=dict)
+    start: list[Relation] = field(default_factory=list)
+    excluded: dict[Relation, str] = field(default_factory=dict)
+
+    def written(self) -> frozenset[Relation]:
+        """Takes in the terms of the model's text, and returns those that stay."""
+        plan, kept = self.plan, set()
+        for relation, thetas in plan.written.items():
+            self.terms[relation] = Term(relation, {theta.name: theta.start for theta in thetas})
+            if not _overlap(relation, plan.forced_out):
+                self.start.append(relation)
+                free = all(not t.fixed and t.lower <= 0 <= t.upper for t in thetas)
+                if not free or _overlap(relation, (*plan.fixed, *plan.forced_in)):
+                    kept.add(relation)
+        return frozenset(kept)
+
+    def fixed(self) -> frozenset[Relation]:
+        before = len(self.start)
+        for stated in sorted({*self.plan.fixed, *self.plan.forced_in}):
+            for relation in self._expanded(stated):
+                if not _overlap(relation, self.start) and self._usable(relation, stated):
+                    self.start.append(relation)
+        return frozenset(self.start[before:])
+
+    def tested(self, listed: Iterable[Relation]) -> tuple[Relation, ...]:
+        found = set()
+        for stated in listed:
+            for relation in self._expanded(stated):
+                if relation in self.start or _overlap(relation, self.plan.forced_out):
+                    continue
+                if reason := self._barred(relation):
+                    self.excluded[relation] = reason
+                elif self._usable(relation, stated):
+                    found.add(relation)
+            if len(found) > MOST_RELATIONS:
+                cause = f"the search has over {MOST_RELATIONS:,} candidates"
+                raise Refusal(cause, "List fewer.", self.plan.at)
+        return tuple(sorted(found))
+
+    def check_names(self) -> None:
+        model = self.plan.model
+        taken = [*model.start, *model.covariates, *assigned(model.statements)]
+        owners: dict[str, object] = dict.fromkeys(taken)
+        for relation, term in self.terms.items():
+            for effect, piece in zip(term.effects, term.pieces, strict=True):
+                owner = relation._replace(level=piece.level)
+                if owners.setdefault(effect.name, owner) != owner:
+                    cause = f"the name {effect.name} of the coefficient of {relation} is taken"
+                    raise Refusal(cause, "Rename the parameter, column or level.", self.plan.at)
+
+    def _expanded(self, stated: Relation) -> list[Relation]:
+        """A factor's relation as one for each level, unless its levels are tested jointly."""
+        at = self.plan.places[stated]
+        summary = self.maker.summary(stated, at)
+        if stated.level or not summary.factor:
+            return [stated]
+        if len(summary.tested) > MOST_LEVELS:
+            cause = f"{stated.covariate} has over {MOST_LEVELS} levels"
+            raise Refusal(cause, "Give it a continuous shape, or raise catCutoff.", at)
+        if self.plan.settings.cat_test == "joint" or not summary.tested:
+            return [stated]
+        for level in summary.merged:
+            self.excluded[stated._replace(level=level)] = self._too_rare(summary, level)
+        return [stated._replace(level=level) for level in summary.tested]
+
+    def _barred(self, relation: Relation) -> str:
+        summary = self.maker.summary(relation)
+        if relation.level in summary.merged:
+            return self._too_rare(summary, relation.level)
+        rivals = [other for other in self.start if other.pair == relation.pair]
+        if rivals and not _joins(rivals, relation, self.maker.summaries):
+            return f"the base model already has {rivals[0]}"
+        return ""
+
+    def _too_rare(self, summary: Summary, level: str) -> str:
+        return (
+            f"{summary.counts[level]} subjects have this level, a share under catCutoff "
+            f"({self.plan.settings.cat_cutoff:g}), so it joins the reference, {summary.reference}"
+        )
+
+    def _usable(self, relation: Relation, stated: Relation) -> bool:
+        """Makes the relation's term, or records why the data say nothing of its coefficients."""
+        start = self.plan.starts[stated]
+        reason = _no_contrast(relation, self.maker.summary(relation), start.fixed)
+        if not reason:
+            term = self.maker.term(relation, start, at=self.plan.places[stated])
+            flat = [piece.text for piece in term.pieces if piece.low == piece.high]
+            if term.held or not flat:
+                self.terms[relation] = term
+                self.excluded.pop(relation, None)
+                return True
+            reason = f"its term {flat[0]} does not vary"
+        self.excluded[relation] = reason
+        return False
+
+
+def _no_contrast(relation: Relation, summary: Summary, held: bool) -> str:
+    values = summary.column.values
+    if np.isnan(summary.typical):
+        return f"{summary.name} is missing for every subject"
+    if not held and np.fmin.reduce(values) == np.fmax.reduce(values):
+        return f"{summary.name} does not vary"
+    if summary.factor and not relation.level and not summary.tested:
+        return f"every level of {summary.name} but {summary.reference} is under catCutoff"
+    return ""

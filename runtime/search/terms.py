@@ -1,0 +1,186 @@
+"""Relations on one data set: the numbers that a fit takes, and the text that means the same."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from covaria.compiler.arrays import evaluate_arrays
+from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
+from covaria.compiler.printer import expression_text
+from covaria.compiler.relation import Relation, level_text
+from covaria.compiler.search_entries import Start
+from covaria.compiler.search_settings import SearchSettings
+from covaria.compiler.shapes import CENTER, COV, LEVEL, SHAPES, Shape
+from covaria.compiler.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.walk import substituted
+from covaria.runtime.data.table import Covariate, EventTable, Floats
+from covaria.runtime.estimate.job import Effect
+from covaria.runtime.search.covariates import Summary, continuous, factor
+
+_INSIDE = 1 - 1e-6  # keeps a proportional factor above 0 at its bound
+
+
+class Piece(NamedTuple):
+    """What one coefficient multiplies, on whichever parameter."""
+
+    side: str
+    level: str
+    expr: Expr
+    text: str
+    values: Floats
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A relation, ready to be fitted. One that the model's text holds has no effects or pieces."""
+
+    relation: Relation
+    start: Mapping[str, float]
+    """By coefficient."""
+    held: bool = False
+    """The coefficients stay at their start."""
+    effects: tuple[Effect, ...] = ()
+    pieces: tuple[Piece, ...] = ()
+    key: str = ""
+    """Text that determines the effects, given the data."""
+
+    @property
+    def df(self) -> int:
+        return len(self.start)
+
+
+@dataclass
+class Terms:
+    """Makes the terms of relations on one table, working out what they share once."""
+
+    table: EventTable
+    settings: SearchSettings = field(default_factory=SearchSettings)
+    shapes: Mapping[str, Shape] = field(default_factory=lambda: SHAPES)
+    summaries: dict[tuple[str, bool], Summary] = field(default_factory=dict)
+    _pieces: dict[tuple[object, ...], tuple[Piece, ...]] = field(default_factory=dict)
+
+    def summary(self, relation: Relation, at: Position = NOWHERE) -> Summary:
+        """The relation's covariate, as a factor or as a number, whichever its shape needs."""
+        name, shape = relation.covariate, self.shapes[relation.shape]
+        key, starts = (name.lower(), shape.factor), self.table.starts
+        if key not in self.summaries:
+            column = self._column(name, at)
+            centers = {name.lower(): value for name, value in self.settings.centers.items()}
+            self.summaries[key] = (
+                factor(name, column, starts, self.settings.cat_cutoff)
+                if shape.factor
+                else continuous(name, column, starts, centers.get(name.lower()))
+            )
+        summary = self.summaries[key]
+        if summary.column.levels and not shape.suits_text:
+            cause = f"the shape {relation.shape} needs numbers, but {name} holds text"
+            raise Refusal(cause, f"List it in catvarsVec, or write cat({name}).", at)
+        if relation.level:
+            _check_level(relation, summary.column, at)
+        return summary
+
+    def term(
+        self,
+        relation: Relation,
+        start: Start | None = None,
+        center: float | None = None,
+        at: Position = NOWHERE,
+    ) -> Term:
+        """`center` replaces the covariate's own."""
+        start, shape = start or Start(), self.shapes[relation.shape]
+        key = (relation.covariate.lower(), relation.shape, relation.level, center)
+        if key not in self._pieces:
+            self._pieces[key] = self._make_pieces(relation, center, at)
+        pieces = self._pieces[key]
+        effects = tuple(_effect(relation, piece, shape, start, at) for piece in pieces)
+        text = " ".join(
+            f"{e.name} on {e.parameter} {e.proportional} {piece.text} [{e.lower!r}, {e.upper!r}]"
+            for e, piece in zip(effects, pieces, strict=True)
+        )
+        values = dict.fromkeys((effect.name for effect in effects), start.value)
+        return Term(relation, values, start.fixed, effects, pieces, text)
+
+    def _column(self, name: str, at: Position) -> Covariate:
+        if name.lower() not in self.table.covariates:
+            hint = nearest(name, (column.name for column in self.table.covariates.values()))
+            raise Refusal(f"the data have no column {name}", hint + "Check its name.", at)
+        return self.table.covariate(name)
+
+    def _make_pieces(
+        self, relation: Relation, center: float | None, at: Position
+    ) -> tuple[Piece, ...]:
+        summary, shape = self.summary(relation, at), self.shapes[relation.shape]
+        levels = summary.tested if shape.factor and not relation.level else [relation.level]
+        center = summary.center if center is None else center
+        pieces = tuple(
+            _piece(summary, side, template, level, center)
+            for level in levels
+            for side, template in shape.terms.items()
+        )
+        for piece in pieces:
+            if not -inf < piece.low <= piece.high < inf:
+                raise self._undefined(relation, summary, piece, at)
+        return pieces
+
+    def _undefined(
+        self, relation: Relation, summary: Summary, piece: Piece, at: Position
+    ) -> Refusal:
+        row = int(np.isfinite(piece.values).argmin())
+        value, line = level_text(summary.column.values[row]), self.table.events["line"][row]
+        cause = (
+            f"{relation} has no value where {summary.name} is {value} "
+            f"({self.table.file or 'the data'}, line {line}): its term is {piece.text}"
+        )
+        remedy = (
+            "power and log need positive values and a positive centre. Use another shape, "
+            "such as lin, or set missingToken if this value stands for a missing one."
+        )
+        return Refusal(cause, remedy, at)
+
+
+def _check_level(relation: Relation, column: Covariate, at: Position) -> None:
+    """A numeric level that no subject has is no fault: a resampled table may have lost it."""
+    cause = f"{relation.covariate} has no level {relation.level}"
+    if column.levels and relation.level not in column.levels:
+        remedy = f"{nearest(relation.level, column.levels)}It has {', '.join(column.levels[:20])}."
+        raise Refusal(cause, remedy, at)
+    try:
+        if not column.levels and level_text(float(relation.level)) != relation.level:
+            raise ValueError
+    except ValueError:
+        raise Refusal(cause, "Its levels are numbers: write one as 1 or 2.5.", at) from None
+
+
+def _piece(summary: Summary, side: str, template: Expr, level: str, center: float) -> Piece:
+    column = summary.column
+    missing = np.isnan(column.values)
+    numbers = {CENTER.name: center, LEVEL.name: summary.value_of(level) if level else 0.0}
+    filled = np.where(missing, summary.typical, column.values)
+    values = evaluate_arrays(template, {COV.name: filled, **numbers})
+    written: dict[str, Expr] = {
+        name: Text(column.levels[int(x)]) if column.levels else Number(x)
+        for name, x in numbers.items()
+    }
+    expr = substituted(template, {COV.name: Name(summary.name), **written})
+    if missing.any():
+        guard = Call("is.na", (Name(summary.name),))
+        expr = Call("ifelse", (guard, Number(float(values[missing.argmax()])), expr))
+    low, high = float(values.min()), float(values.max())
+    return Piece(side, level, expr, expression_text(expr), values, low, high)
+
+
+def _effect(relation: Relation, piece: Piece, shape: Shape, start: Start, at: Position) -> Effect:
+    lower, upper = start.lower, start.upper
+    if shape.proportional:
+        lower = max(lower, -_INSIDE / piece.high) if piece.high > 0 else lower
+        upper = min(upper, -_INSIDE / piece.low) if piece.low < 0 else upper
+    if not lower <= start.value <= upper:
+        cause = f"{relation} starts at {start.value:g}, where its factor is not always positive"
+        raise Refusal(cause, f"Start it between {lower:.4g} and {upper:.4g}.", at)
+    name = relation._replace(level=piece.level).coefficient(piece.side)
+    return Effect(name, relation.parameter, piece.values, shape.proportional, lower, upper)
