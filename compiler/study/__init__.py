@@ -1,0 +1,1 @@
+"""The blocks of a simulation study, read into a checked plan."""

@@ -1,0 +1,218 @@
+"""A simulation study: for each scenario, how its data arise and which searches are run on them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
+
+from covaria.compiler.check import check_model
+from covaria.compiler.control import Control
+from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.model import Model
+from covaria.compiler.printer import block_text
+from covaria.compiler.search_plan import SearchPlan, read_search
+from covaria.compiler.settings import REQUIRED, read_settings, setting
+from covaria.compiler.study.design import ARM, Design, read_design
+from covaria.compiler.study.population import (
+    Population,
+    check_known,
+    covariates_read,
+    read_population,
+)
+from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
+from covaria.compiler.study.truth import Truth, read_truth
+from covaria.compiler.syntax import Assign, Block, Call, Name, Statement
+
+STUDY_BLOCKS = (
+    "population",
+    "design",
+    "truth",
+    "truthIni",
+    "truthModel",
+    "procedures",
+    "scenarios",
+    "study",
+)
+MOST_REPLICATES = 1_000_000
+Failures = Literal["count", "separate"]
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    failures: Failures = setting(
+        "failures",
+        REQUIRED,
+        'A failed search counts as a wrong selection (`"count"`) or leaves the denominators '
+        '(`"separate"`).',
+    )
+    replicates: int = setting(
+        "replicates", 100, "Data sets in each scenario.", minimum=1, maximum=MOST_REPLICATES
+    )
+    seed: int = setting("seed", 1, "The seed of the data.", minimum=0)
+    alpha: float = setting(
+        "alpha", 0.05, "The level of the single test whose power is given.", above=0, maximum=0.5
+    )
+    power: float = setting(
+        "power", 0.8, "The power for which a sample size is given.", above=0.5, maximum=0.9999
+    )
+    weights: tuple[float, ...] = setting(
+        "weights", (), "One for each scenario, to average over them.", minimum=0, maximum=1e12
+    )
+    restart: bool = setting("restart", False, "Reuses no stored replicate.")
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    factors: Mapping[str, Label]
+    settings: StudySettings
+    data: DataSettings
+    model: Model
+    control: Control
+    procedures: Mapping[str, SearchPlan]
+    population: Population
+    design: Design
+    truth: Truth
+    blocks: tuple[Block, ...] = field(repr=False)
+    """The spec, with this scenario's values put in."""
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.factors.items())
+
+    @property
+    def text(self) -> str:
+        """All of the spec that bears on a replicate, apart from the seed."""
+        return "\n".join(block_text(b) for b in self.blocks if b.name not in ("scenarios", "study"))
+
+    @property
+    def generated(self) -> tuple[str, ...]:
+        """The covariates that the population and the design define."""
+        models = (self.model, self.truth.model) if self.design.settings.occasions else ()
+        occasions = {omega.occasion for model in models for omega in model.omegas if omega.occasion}
+        arm = [ARM] if self.design.settings.arms else []
+        return (*self.population.names, *arm, *sorted(occasions))
+
+    @property
+    def needed(self) -> list[Name]:
+        """The covariates that something reads, each with its place in the spec."""
+        place = next(block.at for block in self.blocks if block.name == "model")
+        models = (self.model, self.truth.model)
+        columns = [name for model in models for name in model.covariates]
+        columns += [omega.occasion for model in models for omega in model.omegas if omega.occasion]
+        searched = [entry for plan in self.procedures.values() for entry in plan.places.items()]
+        return [
+            *(Name(effect.relation.covariate, at=effect.at) for effect in self.truth.effects),
+            *(Name(relation.covariate, at=at) for relation, at in searched),
+            *(Name(name, at=place) for name in columns),
+            *(name for term in self.population.derived.values() for name in covariates_read(term)),
+            *self.design.covariates,
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class StudyPlan:
+    scenarios: tuple[Scenario, ...]
+
+    @property
+    def settings(self) -> StudySettings:
+        return self.scenarios[0].settings
+
+
+def first_scenario(blocks: Sequence[Block]) -> tuple[Block, ...]:
+    """The blocks as a single fit or search reads them."""
+    return with_factors(blocks, read_scenarios(blocks)[0])
+
+
+def read_study(blocks: Sequence[Block]) -> StudyPlan:
+    """`blocks` are all of a spec's, as written."""
+    at = next(block.at for block in blocks if block.name in STUDY_BLOCKS)
+    reader = _Reader(at)
+    scenarios = tuple(
+        reader.scenario(with_factors(blocks, factors), {k: x.label for k, x in factors.items()})
+        for factors in read_scenarios(blocks)
+    )
+    _check_weights(scenarios, at)
+    return StudyPlan(scenarios)
+
+
+class _Reader:
+    """Reads each distinct block once, however many scenarios share it."""
+
+    def __init__(self, at: Position) -> None:
+        self.at = at
+        self.model, self.search = cache(check_model), cache(read_search)
+        self.population = cache(read_population)
+
+    def scenario(self, blocks: tuple[Block, ...], factors: Mapping[str, Label]) -> Scenario:
+        named = {block.name: block for block in blocks}
+
+        def block(name: str) -> Block:
+            return named.get(name, Block(name, (), at=self.at))
+
+        model = self.model(block("ini"), block("model"))
+        generating = self.model(
+            named.get("truthIni", block("ini")), named.get("truthModel", block("model"))
+        )
+        procedures = {name: self.search(scm, model) for name, scm in _procedures(block).items()}
+        shapes = {key: shape for plan in procedures.values() for key, shape in plan.shapes.items()}
+        population = self.population(block("population"))
+        scenario = Scenario(
+            factors,
+            read_settings(StudySettings, block("study").statements, block("study").at),
+            read_settings(DataSettings, block("data").statements),
+            model,
+            read_settings(Control, block("control").statements),
+            procedures,
+            population,
+            read_design(block("design"), model),
+            read_truth(block("truth"), generating, shapes, population),
+            blocks,
+        )
+        _check(scenario, block("truthModel").at)
+        return scenario
+
+
+def _procedures(block: Callable[[str], Block]) -> dict[str, Block]:
+    """Each procedure as the `scm` block with its own settings and relations put in."""
+    scm, found = block("scm"), {}
+    for statement in block("procedures").statements:
+        match statement:
+            case Assign(Name(name), Call("scm", relations, settings)) if name not in found:
+                lines: list[Statement] = [
+                    s for s in scm.statements if _sets(s) not in dict(settings)
+                ]
+                lines += [Assign(Name(key), value, at=value.at) for key, value in settings]
+                lines += [Call("list", (relation,), at=relation.at) for relation in relations]
+                found[name] = Block("scm", tuple(lines), at=statement.at)
+            case _:
+                remedy = 'Give each its own name, as in aic <- scm(criterion = "aic").'
+                raise Refusal("this line does not name a new procedure", remedy, statement.at)
+    return found or {"scm": scm}
+
+
+def _sets(statement: Statement) -> str:
+    match statement:
+        case Assign(Name(name) | Call("$", (Name(name), _))):
+            return name
+    return ""
+
+
+def _check(scenario: Scenario, truth_at: Position) -> None:
+    generated = [name.lower() for name in scenario.generated]
+    if len(set(generated)) < len(generated):
+        cause = "the population and the design define the same covariate"
+        raise Refusal(cause, f"Rename it: the design sets {ARM} and occasions.", scenario.design.at)
+    if scenario.design.visits:
+        check_known(scenario.needed, scenario.generated)
+    if len(scenario.truth.model.endpoints) != len(scenario.model.endpoints):
+        cause = "the generating and the fitted model differ in their number of endpoints"
+        raise Refusal(cause, "Give them the same endpoints, in the same order.", truth_at)
+
+
+def _check_weights(scenarios: Sequence[Scenario], at: Position) -> None:
+    weights = scenarios[0].settings.weights
+    if weights and (len(weights) != len(scenarios) or not any(weights)):
+        cause = f"weights has {len(weights)} values for {len(scenarios)} scenarios"
+        place = next((block.at for block in scenarios[0].blocks if block.name == "study"), at)
+        raise Refusal(cause, "Give one for each, in their order, and not all 0.", place)
