@@ -8,8 +8,8 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
@@ -43,16 +43,16 @@ class Segment(NamedTuple):
 
 
 class Journal:
-    """Holds a lock for as long as its process lives, which tells it from an abandoned journal."""
+    """It has a segment at all times and is locked before its first, so a crash always shows."""
 
     def __init__(self, registry: Path, run_id: str) -> None:
-        self.registry, self.run_id = registry, run_id
-        self._lock_path = Path(f"{registry}.{run_id}.lock")
-        self._lock = lock_file(str(self._lock_path), timeout=0, retry_period=0)
-        self._lock.acquire()
         self._turn = threading.Lock()
-        self._file: FileIO | None = None
-        self._number = max((segment.number for segment in self._segments()), default=0)
+        self._current = Segment(registry, run_id, 1)
+        self._torn = False
+        with ExitStack() as lock:
+            lock.enter_context(_locked(registry, run_id))
+            self._file = FileIO(self._current.path, "x")
+            self.release = lock.pop_all().close
 
     def append(self, records: Iterable[Record]) -> None:
         lines = []
@@ -61,49 +61,58 @@ class Journal:
             lines += [table.name.encode(), b" ", table.text(record), b"\n"]
         rest = memoryview(b"".join([*lines, b"\n"]))
         with self._turn:
-            if self._file is None:
-                self._number += 1
-                self._file = FileIO(Segment(self.registry, self.run_id, self._number).path, "x")
-            try:
-                while rest:
-                    rest = rest[self._file.write(rest) :]
-            finally:
-                # Nothing may follow a write that was cut short.
-                if rest or self._file.tell() > _SEGMENT_BYTES:
-                    self._close_file()
+            if self._torn or self._file.tell() > _SEGMENT_BYTES:
+                self._begin_segment()
+            self._torn = True
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            self._torn = False
 
-    def finished_segments(self) -> list[Segment]:
+    def cut(self) -> list[Segment]:
         """All that was appended so far. Later rows go to a new segment."""
         with self._turn:
-            self._close_file()
-            return self._segments()
+            if self._file.tell():
+                self._begin_segment()
+            return _segments(self._current.registry, self._current.run_id)[:-1]
 
-    def release(self) -> None:
-        self._close_file()
-        self._lock.release()
-        if not self._segments():
+    def close(self) -> list[Segment]:
+        self._file.close()
+        return _segments(self._current.registry, self._current.run_id)
+
+    def _begin_segment(self) -> None:
+        following = self._current._replace(number=self._current.number + 1)
+        finished, self._file = self._file, FileIO(following.path, "x")
+        self._current, self._torn = following, False
+        finished.close()
+
+
+@contextmanager
+def abandoned(registry: Path) -> Iterator[list[Segment]]:
+    """The segments whose processes have ended, locked for the caller."""
+    with ExitStack() as locks:
+        segments = []
+        for run_id in sorted({segment.run_id for segment in _segments(registry)}):
+            with suppress(LockError):
+                locks.enter_context(_locked(registry, run_id))
+                segments += _segments(registry, run_id)
+        yield segments
+
+
+@contextmanager
+def _locked(registry: Path, run_id: str) -> Iterator[None]:
+    path = Path(f"{registry}.{run_id}.lock")
+    with ExitStack() as held:
+        held.enter_context(lock_file(str(path), timeout=0, retry_period=0))
+        try:
+            yield
+        finally:
+            held.close()
             with suppress(OSError):  # Windows keeps a file that another process has just opened.
-                self._lock_path.unlink()
-
-    def _close_file(self) -> None:
-        file, self._file = self._file, None
-        if file:
-            file.close()
-
-    def _segments(self) -> list[Segment]:
-        found = _beside(self.registry, rf"{self.run_id}\.(\d+)\.journal")
-        return sorted(Segment(self.registry, self.run_id, int(number)) for number in found)
+                if not _segments(registry, run_id):
+                    path.unlink()
 
 
-def abandoned(registry: Path) -> list[Journal]:
-    """The journals whose processes have ended, locked for the caller."""
-    journals = []
-    for run_id in sorted(_beside(registry, r"([0-9a-f]{12})\.(?:lock|\d+\.journal)")):
-        with suppress(LockError, PermissionError):
-            journals.append(Journal(registry, run_id))
-    return journals
-
-
-def _beside(registry: Path, ending: str) -> set[str]:
-    pattern = re.compile(rf"{re.escape(registry.name)}\.{ending}")
-    return {found[1] for name in os.listdir(registry.parent) if (found := pattern.fullmatch(name))}
+def _segments(registry: Path, run_id: str = "[0-9a-f]{12}") -> list[Segment]:
+    pattern = re.compile(rf"{re.escape(registry.name)}\.({run_id})\.(\d+)\.journal")
+    found = filter(None, map(pattern.fullmatch, os.listdir(registry.parent)))
+    return sorted(Segment(registry, name[1], int(name[2])) for name in found)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from duckdb import DuckDBPyConnection
 
 from covaria.registry import database
-from covaria.registry.errors import Busy, Rejected
+from covaria.registry.errors import RegistryError, Rejected
 from covaria.registry.ingest import recover
 from covaria.registry.records import Data, Record
 from covaria.registry.tables import TABLES
@@ -30,9 +30,7 @@ class Reader:
         """The id of the run that an id, a unique prefix or `last` names."""
         if run == "last":
             found = self.column(
-                "SELECT run_id FROM stored_runs JOIN stored_setups USING (run_id) "
-                "WHERE parent_run_id IS NULL AND run_id NOT IN "
-                "(SELECT run_id FROM stored_endings WHERE status = 'refused') "
+                "SELECT run_id FROM runs WHERE parent_run_id IS NULL AND status != 'refused' "
                 "ORDER BY started_at DESC LIMIT 1"
             )
         else:
@@ -85,12 +83,14 @@ class Reader:
 @contextmanager
 def reading(path: Path, patience: float = database.PATIENCE) -> Iterator[Reader]:
     """Brings the registry up to date with what crashed runs left behind, and opens it."""
+    if not path.parent.is_dir():
+        raise Rejected(f"There is no folder {path.parent}.\nName the registry with --registry.")
     try:
         recover(path)
-    except Busy:
-        logging.getLogger("covaria").warning(
-            f"Another program holds {path}, so the latest runs are not in it yet."
-        )
+    except Rejected:
+        raise
+    except RegistryError as error:
+        logging.getLogger("covaria").warning(f"The latest rows are still in a journal. {error}")
     if not path.exists():
         raise Rejected(
             f"There is no registry at {path}.\nRun a spec first, or name the file with --registry."

@@ -49,7 +49,8 @@ class Setup(NamedTuple):
 class Ending(NamedTuple):
     status: str
     """completed, failed, refused or interrupted."""
-    ended_at: datetime
+    ended_at: datetime | None
+    """None for a run that was killed."""
     seconds: Mapping[str, float]
 
 
@@ -158,10 +159,10 @@ class Parameter(NamedTuple):
     upper: float | None = None
     """The 95% confidence interval."""
     transform: str | None = None
-    """How `natural` comes from the estimate: exp, expit, cv or correlation."""
-    natural: float | None = None
-    natural_lower: float | None = None
-    natural_upper: float | None = None
+    """How `back`, the back-transformed value, comes from the estimate: exp, expit, cv or correlation."""
+    back: float | None = None
+    back_lower: float | None = None
+    back_upper: float | None = None
     shrinkage: float | None = None
 
 

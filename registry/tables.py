@@ -65,6 +65,11 @@ class Table:
     def selection(self) -> str:
         return ", ".join(f'"{name}"' for name in self.record._fields)
 
+    @property
+    def withholdable(self) -> bool:
+        """Whether it holds subject-level data. A refusal may quote the lines of a data file."""
+        return self.record in (r.Data, r.Failure)
+
     def text(self, row: Sequence[object]) -> bytes:
         values = {
             name: plain

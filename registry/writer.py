@@ -50,7 +50,7 @@ class Writer:
         self._closing.set()
         try:
             self._flusher.join()
-            self._flush(CLOSE_SECONDS)
+            ingest(self._path, self._journal.close(), CLOSE_SECONDS)
         except Busy:
             logging.getLogger("covaria").warning(
                 f"Another program holds {self._path}. Run {self.run_id} is safe in its journal "
@@ -65,16 +65,12 @@ class Writer:
     def __exit__(self, *raised: object) -> None:
         self.close()
 
-    def _flush(self, patience: float) -> None:
-        if segments := self._journal.finished_segments():
-            ingest(self._path, segments, patience)
-
     def _flush_while_open(self) -> None:
         pause = FLUSH_SECONDS
         while not self._closing.wait(pause):
             start = perf_counter()
             with suppress(RegistryError, OSError):  # The rows stay in the journal for `close`.
-                self._flush(patience=0.2)
+                ingest(self._path, self._journal.cut(), patience=0.2)
                 cost = perf_counter() - start
                 pause = min(max(FLUSH_SECONDS, cost / _SHARE_OF_TIME), _LONGEST_PAUSE)
 

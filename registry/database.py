@@ -1,0 +1,163 @@
+"""Opening the file: waiting for it, telling its format, creating it and migrating it."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import monotonic, sleep
+
+import duckdb
+from duckdb import DuckDBPyConnection
+from locket import lock_file
+
+from covaria.registry.errors import Busy, RegistryError, Rejected
+
+PATIENCE = 20.0
+FORMATS = sorted((Path(__file__).parent / "formats").glob("*.sql"))
+"""File n turns format n - 1 into format n."""
+
+_VIEWS = Path(__file__).with_name("views.sql")
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "storage_compatibility_version": "v1.0.0",  # So that DuckDB 1.1 opens the file.
+    "default_block_size": 16384,
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+}
+_HELD = re.compile("Could not set lock|already open|another process|different configuration")
+# A POSIX lock belongs to a whole process, and so does not keep its threads apart.
+_TURN = threading.RLock()
+
+
+@contextmanager
+def opened(
+    path: Path, patience: float = PATIENCE, write: bool = False
+) -> Iterator[DuckDBPyConnection]:
+    """A connection to a registry of today's format. One that is opened to write may be new."""
+    with _TURN, _reporting(path):
+        if write and not path.exists():
+            with _sole_creator(path):
+                if not path.exists():
+                    with created(path) as connection:
+                        yield connection
+                    return
+        with _connect(path, patience, write) as connection:
+            if _format(connection, path) == len(FORMATS):
+                yield connection
+                return
+        with _connect(path, patience, write=True) as connection:
+            _migrate(connection, path)
+        with _connect(path, patience, write) as connection:
+            yield connection
+
+
+@contextmanager
+def created(path: Path) -> Iterator[DuckDBPyConnection]:
+    with drafted(path) as draft, duckdb.connect(draft, config=_CONFIG) as connection:
+        _upgrade(connection, 0)
+        yield connection
+        connection.execute("CHECKPOINT")  # Closing would hide a failure.
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Where to build a new database, which takes its name only when it is whole."""
+    draft = Path(f"{path}.draft")
+    _remove(draft)
+    try:
+        yield draft
+        _remove(path)
+        os.replace(draft, path)
+    finally:
+        _remove(draft)
+
+
+def literal(text: object) -> str:
+    """For the statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+@contextmanager
+def _sole_creator(path: Path) -> Iterator[None]:
+    try:
+        with lock_file(f"{path}.lock"):
+            yield
+    finally:
+        if path.exists():
+            with suppress(OSError):
+                os.unlink(f"{path}.lock")
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.OperationalError, duckdb.FatalException) as error:
+        raise RegistryError(
+            f"Cannot use {path}: {error}\nWhat was recorded is kept. If the disk is full, make room."
+        ) from None
+    except duckdb.Error as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+        raise RegistryError(f"{path} is damaged: {error}\nRun `covaria verify`.") from None
+
+
+def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
+    deadline = monotonic() + patience
+    while True:
+        try:
+            # The prefix stops DuckDB from taking a CSV or SQLite file for a database.
+            return duckdb.connect(f"duckdb:{path}", read_only=not write, config=_CONFIG)
+        except duckdb.Error as error:
+            if not _HELD.search(str(error)):
+                if write:
+                    raise
+                raise _foreign(path, f" ({error})") from None
+            if monotonic() > deadline:
+                raise Busy(f"Another program holds {path}.\nClose it there.") from None
+        sleep(0.01)
+
+
+def _foreign(path: Path, detail: str = "") -> Rejected:
+    return Rejected(
+        f"{path} is not a Covaria registry{detail}.\n"
+        "It was left as it is. Name another file with --registry."
+    )
+
+
+def _format(connection: DuckDBPyConnection, path: Path) -> int:
+    try:
+        [(found,)] = connection.execute("SELECT format FROM covaria_registry").fetchall()
+    except (duckdb.ProgrammingError, ValueError):
+        raise _foreign(path) from None
+    if found > len(FORMATS):
+        raise Rejected(
+            f"{path} has format {found}, from a newer Covaria; this one reads up to {len(FORMATS)}."
+            "\nIt was left as it is. Upgrade Covaria, or name another file with --registry."
+        )
+    return int(found)
+
+
+def _migrate(connection: DuckDBPyConnection, path: Path) -> None:
+    found = _format(connection, path)
+    if found < len(FORMATS):
+        backup = Path(f"{path}.format{found}.{os.urandom(3).hex()}.backup")
+        [(name,)] = connection.execute("SELECT current_database()").fetchall()
+        source = '"' + name.replace('"', '""') + '"'
+        connection.execute(
+            f"ATTACH {literal(backup)} AS covaria_backup;"
+            f"COPY FROM DATABASE {source} TO covaria_backup;"
+            "CHECKPOINT covaria_backup; DETACH covaria_backup"
+        )
+        _upgrade(connection, found)
+
+
+def _upgrade(connection: DuckDBPyConnection, found: int) -> None:
+    steps = "\n".join(file.read_text("utf-8") for file in [*FORMATS[found:], _VIEWS])
+    connection.execute(f"BEGIN; {steps} UPDATE covaria_registry SET format = {len(FORMATS)}; COMMIT")
+
+
+def _remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    Path(f"{path}.wal").unlink(missing_ok=True)

@@ -1,0 +1,42 @@
+"""A user's query: it reads the registry, and can neither change it nor touch another file."""
+
+from typing import Any, NamedTuple
+
+import duckdb
+from duckdb import DuckDBPyConnection, StatementType
+
+from covaria.registry.errors import Rejected
+
+
+class Rows(NamedTuple):
+    columns: tuple[str, ...]
+    values: list[tuple[Any, ...]]
+
+    def dicts(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.values]
+
+
+def query(connection: DuckDBPyConnection, text: str) -> Rows:
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+    try:
+        *before, last = connection.extract_statements(text) or [None]
+        # PIVOT begins by making a temporary type, in a statement that has no text of its own.
+        if not last or last.type != StatementType.SELECT or any(s.query.strip() for s in before):
+            raise Rejected("The registry is read-only.\nWrite one SELECT statement.")
+        return _rows(connection.sql(text))
+    except duckdb.Error as error:
+        raise Rejected(f"{error}\nThe views are {', '.join(views(connection))}.") from None
+
+
+def views(connection: DuckDBPyConnection) -> list[str]:
+    listed = connection.execute("SELECT view_name FROM duckdb_views WHERE NOT internal ORDER BY 1")
+    return [name for (name,) in listed.fetchall()]
+
+
+def _rows(result: duckdb.DuckDBPyRelation) -> Rows:
+    # DuckDB needs pytz to hand over a time with a zone, such as now().
+    picks = [
+        f"#{place}::VARCHAR" if "TIME ZONE" in str(kind) else f"#{place}"
+        for place, kind in enumerate(result.types, 1)
+    ]
+    return Rows(tuple(result.columns), result.project(", ".join(picks)).fetchall())

@@ -1,0 +1,99 @@
+"""Checking every stored row against the hash chain."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from covaria.registry.chain import Link, content_hash
+from covaria.registry.tables import TABLES, Table
+
+_ROWS_AT_ONCE = 20_000
+
+
+class Verification(NamedTuple):
+    digest: str
+    """Of the last link, which depends on every row before it."""
+    rows: int
+    faults: tuple[str, ...]
+    withheld: tuple[str, ...]
+    """The tables that an export left out."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+def verify(connection: DuckDBPyConnection, earlier: str | None = None) -> Verification:
+    """`earlier` is a digest that was kept elsewhere: the chain must still pass through it."""
+    stored = connection.execute("SELECT * FROM stored_links ORDER BY link").fetchall()
+    [(withheld,)] = connection.execute("SELECT withheld FROM covaria_registry").fetchall()
+    faults, previous, links = [], "", defaultdict(list)
+    for *values, digest in stored:
+        link = Link(*values)
+        if link.digest(previous) != digest:
+            faults.append(f"Link {link.link} of the chain was changed, or one before it deleted.")
+        previous = digest
+        links[link.table_name].append(link)
+    for table in TABLES.values():
+        if table.withholdable and table.name in withheld:
+            links[table.name] = []
+        try:
+            faults += _table_faults(connection, table, links[table.name])
+        except (duckdb.ProgrammingError, TypeError, AttributeError):
+            faults.append(f"The table {table.name} was dropped, or its columns changed.")
+    if earlier is not None and earlier.strip().lower() not in (row[-1] for row in stored):
+        faults.append(f"The chain does not pass through the digest {earlier}.")
+    rows = sum(link.row_count or 0 for group in links.values() for link in group)
+    return Verification(previous, rows, tuple(faults), tuple(withheld))
+
+
+def _table_faults(
+    connection: DuckDBPyConnection, table: Table, links: Sequence[Link]
+) -> Iterator[str]:
+    strays = connection.execute(
+        f"SELECT run_id, count(*) FROM {table.name} ANTI JOIN "
+        "(SELECT link FROM stored_links WHERE table_name = ?) USING (link) GROUP BY 1 ORDER BY 1",
+        [table.name],
+    )
+    for run_id, count in strays.fetchall():
+        yield f"{table.name}: {count} row(s) of run {run_id} are in no link of the chain."
+    for page in _pages(links):
+        rows = connection.execute(
+            f"SELECT link, place, seal, run_id, {table.selection} FROM {table.name} "
+            "WHERE link BETWEEN ? AND ? ORDER BY link, place",
+            [page[0].link, page[-1].link],
+        ).fetchall()
+        by_link = {link: list(group) for link, group in groupby(rows, itemgetter(0))}
+        for link in page:
+            for fault in _link_faults(table, link, by_link.get(link.link, [])):
+                yield f"{table.name}, run {link.run_id}, link {link.link}: {fault}."
+
+
+def _pages(links: Sequence[Link]) -> Iterator[list[Link]]:
+    page, size = [], 0
+    for link in links:
+        page.append(link)
+        size += _ROWS_AT_ONCE if link.table_name == "stored_data" else link.row_count
+        if size >= _ROWS_AT_ONCE or link is links[-1]:
+            yield page
+            page, size = [], 0
+
+
+def _link_faults(table: Table, link: Link, rows: list[tuple[Any, ...]]) -> list[str]:
+    texts = [table.text(row[4:]) for row in rows]
+    faults = [
+        f"row {place} was edited"
+        for (_, place, seal, run_id, *_), text in zip(rows, texts, strict=True)
+        if seal != crc32(text) or run_id != link.run_id
+    ]
+    deleted = set(range(1, link.row_count + 1)) - {row[1] for row in rows}
+    faults += [f"row {place} was deleted" for place in sorted(deleted)]
+    if not faults and content_hash(texts) != link.content:
+        return ["a row was edited or inserted"]
+    return faults
