@@ -1,6 +1,6 @@
 """The value of a constant expression: a number, a text, a vector or a named list."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import floor, inf, isnan
 from typing import TypeAlias
 

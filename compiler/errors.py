@@ -17,6 +17,7 @@ class Position:
 
 
 NOWHERE = Position()
+_SHOWN = 160  # characters of a long line, around the caret
 
 
 class Refusal(Exception):
@@ -30,14 +31,21 @@ class Refusal(Exception):
         place = ", ".join(filter(None, [self.at.file, self.at.line and f"line {self.at.line}"]))
         lines = [f"{place}: {self.cause}" if place else self.cause]
         if self.at.source:
-            lines.append("    " + self.at.source.replace("\t", " "))
+            skipped = max(0, self.at.column - _SHOWN * 3 // 4)
+            lines.append("    " + self.at.source[skipped : skipped + _SHOWN].replace("\t", " "))
             if self.at.column:
-                lines.append(" " * (3 + self.at.column) + "^")
+                lines.append(" " * (3 + self.at.column - skipped) + "^")
         return "\n".join([*lines, self.remedy] if self.remedy else lines)
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one is most likely a misspelling of."""
+    spelling = {word.lower(): word for word in known}
+    close = get_close_matches(name.lower(), spelling, n=1)
+    return spelling[close[0]] if close else None
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """`Did you mean x? `, or nothing when no known name is close."""
-    spelling = {word.lower(): word for word in known}
-    close = get_close_matches(name.lower(), spelling, n=1)
-    return f"Did you mean {spelling[close[0]]}? " if close else ""
+    close = closest(name, known)
+    return f"Did you mean {close}? " if close else ""

@@ -95,3 +95,5 @@ OPERATORS: dict[str, Function] = {
 
 TIME_NAMES = ("t", "time")
 CONSTANTS: dict[str, float] = {"pi": math.pi, "TRUE": True, "FALSE": False}
+RESERVED = frozenset([*TIME_NAMES, *CONSTANTS, "Inf", "NA", "NaN", "NULL"])
+"""Names that no parameter, variable, state or column may have."""

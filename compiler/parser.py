@@ -4,13 +4,16 @@ import re
 import unicodedata
 from dataclasses import replace
 from functools import cache
+from io import BytesIO
 from math import isinf
 from pathlib import Path
 from typing import Any
 
+import lark
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from covaria.compiler import limits
+from covaria.compiler.cache import cached, digest
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.layout import CLOSING, OPENING, LineBreaks
 from covaria.compiler.syntax import (
@@ -55,9 +58,15 @@ def parse_expression(text: str, file: str = "") -> Expr:
 @cache
 def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(
-        grammar, parser="lalr", lexer="basic", start=["spec", "value"], postlex=LineBreaks()
-    )
+
+    def build() -> bytes:
+        tables = BytesIO()
+        Lark(
+            grammar, parser="lalr", lexer="basic", start=["spec", "value"], postlex=LineBreaks()
+        ).save(tables)
+        return tables.getvalue()
+
+    return Lark.load(BytesIO(cached(f"grammar-{digest(grammar, lark.__version__)}", build)))
 
 
 class _Source:

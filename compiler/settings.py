@@ -80,6 +80,16 @@ def resolved(settings: Any) -> dict[str, Any]:
     return {entry.name: _plain(getattr(settings, name)) for name, entry in table.items()}
 
 
+def written(settings: Any) -> tuple[Assign, ...]:
+    """The lines that give these settings: one for each that is not at its default."""
+    values = [(entry, getattr(settings, name)) for name, entry in declared(settings).items()]
+    return tuple(
+        Assign(Name(entry.name), value if isinstance(value, Expr) else literal(value))
+        for entry, value in values
+        if value != entry.default
+    )
+
+
 def reference(cls: Any) -> str:
     """The settings of a class as a Markdown table, for the manual."""
     rows = ["| setting | default | meaning |", "|---|---|---|"]
@@ -138,6 +148,8 @@ def _read(expr: Expr, kind: Any, entry: Setting) -> Any:
         return read_settings(kind, lines, expr.at)
     if origin is tuple:
         return tuple(_scalar(item, parts[0], entry, expr.at) for item in items(evaluate(expr)))
+    if origin is Literal and isinstance(expr, Name):  # a shell strips the quotes of --set
+        return _scalar(expr.name, kind, entry, expr.at)
     values = items(evaluate(expr))
     return _scalar(values[0] if len(values) == 1 else values, kind, entry, expr.at)
 

@@ -92,8 +92,18 @@ def mapped(statements: Iterable[S], change: Callable[[Expr], Expr]) -> tuple[S, 
 
 
 def operands(expr: Expr, operator: str) -> list[Expr]:
-    """The terms of a sum, or the factors of a product."""
+    """What a chain of one operator joins: the terms of a sum, for "+"."""
     match expr:
         case Call(function, (left, right)) if function == operator:
             return operands(left, operator) + operands(right, operator)
+    return [expr]
+
+
+def factors(expr: Expr) -> list[Expr]:
+    """The factors of a product, less its divisors."""
+    match expr:
+        case Call("*", (left, right)):
+            return factors(left) + factors(right)
+        case Call("/", (numerator, _)):
+            return factors(numerator)
     return [expr]

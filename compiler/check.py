@@ -1,0 +1,198 @@
+"""From the `ini` and `model` blocks to a checked model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from covaria.compiler import limits
+from covaria.compiler.dependence import LINCMT_AMOUNTS, affected
+from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint, read_endpoint
+from covaria.compiler.errors import Refusal, closest, nearest
+from covaria.compiler.functions import RESERVED
+from covaria.compiler.ini import Ini, check_bounds, read_ini
+from covaria.compiler.lincmt import LINCMT, Structure, infer
+from covaria.compiler.model import Endpoint, Model, Theta
+from covaria.compiler.printer import expression_text, statement_text
+from covaria.compiler.scope import Scope, check_state
+from covaria.compiler.syntax import Assign, Block, Call, Expr, If, Name, Number, Statement, Tilde
+from covaria.compiler.walk import assigned, assignments, expressions, flattened, names, nodes
+
+_PROPERTIES = {"d/dt": "d/dt", "f": "f", "F": "f", "alag": "alag", "lag": "alag"}
+_PROPERTIES |= {"rate": "rate", "dur": "dur"}
+
+
+def check_model(ini_block: Block, model_block: Block) -> Model:
+    ini, written = read_ini(ini_block), model_block.statements
+    structure = infer([theta.name for theta in ini.thetas], written)
+    states = _states(written, structure, ini)
+    scope = Scope(ini.places, assigned(written), states, structure)
+    reader = _Reader(scope, {eta for block in ini.omegas for eta in block.etas})
+    statements = reader.statements(written, top=True)
+    if not reader.endpoints:
+        remedy = "End it with a line such as `cp ~ add(add.sd)`."
+        raise Refusal("the model has no endpoint", remedy, model_block.at)
+    if structure:
+        _check_lincmt(written, structure, scope)
+    _check_dosing(statements, states)
+    _check_all_used(ini, scope)
+    thetas = _with_residuals(ini, reader.endpoints)
+    covariates = tuple(sorted(scope.columns.values()))
+    return Model(thetas, ini.omegas, statements, tuple(reader.endpoints), states, covariates)
+
+
+def _states(written: Sequence[Statement], structure: Structure | None, ini: Ini) -> tuple[str, ...]:
+    built_in = structure.states if structure else ()
+    states = dict.fromkeys(built_in)
+    for statement in assignments(written):
+        match statement.target:
+            case Call("d/dt", (Name(state),)):
+                if state in built_in or state in RESERVED:
+                    cause = (
+                        f"{state} belongs to {'linCmt()' if state in built_in else 'the language'}"
+                    )
+                    raise Refusal(cause, "Give this state another name.", statement.at)
+                states[state] = None
+                if len(states) > limits.STATES:
+                    cause = f"a model may have at most {limits.STATES} compartments"
+                    raise Refusal(cause, "Simplify the model.", statement.at)
+    for state in states:
+        if state in ini.places:
+            cause = f"{state} is both a parameter and a state"
+            raise Refusal(cause, "Rename the parameter.", ini.places[state])
+    return tuple(states)
+
+
+class _Reader:
+    """Checks the statements in order, and sets the endpoints apart."""
+
+    def __init__(self, scope: Scope, etas: set[str]) -> None:
+        self.scope, self.etas = scope, etas
+        self.endpoints: list[Endpoint] = []
+        self.settled: dict[str, int] = {}
+        """For each name that an endpoint has read, the line of that endpoint."""
+
+    def statements(
+        self, written: Iterable[Statement], top: bool = False
+    ) -> tuple[Assign | If, ...]:
+        checked: list[Assign | If] = []
+        for statement in written:
+            match statement:
+                case Assign(target, value):
+                    value = self.scope.checked(value)
+                    checked.append(Assign(self.target(target), value, at=statement.at))
+                case If():
+                    checked.append(self.branches(statement))
+                case Tilde() if top:
+                    self.endpoint(statement)
+                case Tilde():
+                    remedy = (
+                        "Set the error's parameters in the branches, and write one ~ line below."
+                    )
+                    raise Refusal("an endpoint cannot stand inside `if`", remedy, statement.at)
+                case Call(function):
+                    remedy = (
+                        "A model holds assignments, `if` and `~` lines; d/dt lines order states."
+                    )
+                    cause = f"{function}() is not supported as a statement"
+                    raise Refusal(cause, remedy, statement.at)
+        return tuple(checked)
+
+    def branches(self, branch: If) -> If:
+        scope = self.scope
+        condition, before = scope.checked(branch.condition), set(scope.ready)
+        then = self.statements(branch.then)
+        after, scope.ready = scope.ready, before
+        otherwise = self.statements(branch.otherwise)
+        scope.ready &= after
+        return If(condition, then, otherwise, at=branch.at)
+
+    def target(self, target: Expr) -> Expr:
+        match target:
+            case Name():
+                return self.variable(target)
+            case Call(state, (Number(0),), ()):
+                kind, argument = "initial", Name(state, at=target.at)
+            case Call(function, (Name() as argument,), ()) if function in _PROPERTIES:
+                kind = _PROPERTIES[function]
+            case _:
+                remedy = "Assign to a name, or to d/dt(x), x(0), f(x), alag(x), rate(x) or dur(x)."
+                raise Refusal(f"{expression_text(target)} cannot be assigned", remedy, target.at)
+        check_state(argument, self.scope.states)
+        if kind == "d/dt":
+            self.scope.rates.add(target)
+        return Call(kind, (argument,), at=target.at)
+
+    def variable(self, target: Name) -> Name:
+        name = target.name
+        if name in self.scope.states:
+            remedy = f"Write d/dt({name}) or {name}(0), or choose another name."
+            raise Refusal(f"{name} is a state and cannot be assigned", remedy, target.at)
+        if name in RESERVED or name in self.etas:
+            cause = (
+                f"{name} is {'an eta' if name in self.etas else 'reserved'} and cannot be assigned"
+            )
+            raise Refusal(cause, "Choose another name.", target.at)
+        if name in self.scope.parameters and name not in self.scope.used:
+            cause = f"{name} is a theta, and this replaces it before it is read"
+            raise Refusal(cause, "Give the theta and the variable different names.", target.at)
+        if name in self.settled:
+            cause = f"{name} changes after the endpoint on line {self.settled[name]} has read it"
+            raise Refusal(cause, "Use a new name for the new value.", target.at)
+        self.scope.ready.add(name)
+        self.scope.touched.add(name)
+        return target
+
+    def endpoint(self, line: Tilde) -> None:
+        endpoint = read_endpoint(line)
+        if isinstance(line.left, Name) and line.left.name not in self.scope.defined:
+            near = nearest(line.left.name, [*sorted(self.scope.variables), *self.scope.states])
+            cause = f"the prediction {line.left.name} is not defined"
+            raise Refusal(cause, near + "Assign it above this line.", line.at)
+        if any(other.name.lower() == endpoint.name.lower() for other in self.endpoints):
+            remedy = "Give each endpoint a variable of its own, or a name after |."
+            raise Refusal(f"there are two endpoints named {endpoint.name}", remedy, line.at)
+        self.endpoints.append(mapped_endpoint(endpoint, self.scope.checked))
+        for expr in endpoint_expressions(endpoint):
+            self.settled |= dict.fromkeys(names(expr), line.at.line)
+
+
+def _check_lincmt(written: Sequence[Statement], structure: Structure, scope: Scope) -> None:
+    """Its parameters have a value on every path, and the volume is final when it is first read."""
+    first = None
+    for statement in flattened(written):
+        own = statement.condition if isinstance(statement, If) else statement
+        read = [own] if isinstance(own, Expr) else expressions([own])
+        first = first or next((n for expr in read for n in nodes(expr) if n == LINCMT), None)
+        if first and isinstance(statement, Assign) and statement.target == structure.volume:
+            cause = f"{structure.volume.name} changes after linCmt() has read it"
+            raise Refusal(cause, f"Move this above line {first.at.line}.", statement.at)
+    assert first
+    for name in structure.parameters:
+        scope.require(name, first.at)
+
+
+def _check_dosing(statements: Sequence[Statement], states: Sequence[str]) -> None:
+    for statement in affected(statements, {*states, LINCMT_AMOUNTS}):
+        if isinstance(statement.target, Call) and statement.target.function != "d/dt":
+            target = statement_text(statement).partition(" <- ")[0]
+            cause = f"{target} depends on a state or on linCmt(), which is not supported"
+            raise Refusal(cause, "Compute it from parameters and covariates.", statement.at)
+
+
+def _check_all_used(ini: Ini, scope: Scope) -> None:
+    for name, at in ini.places.items():
+        if name not in scope.used:
+            remedy = "Use it, or remove it from ini."
+            if near := closest(name, scope.columns.values()):
+                remedy = f"The model reads {near}, which it does not define: is that a misspelling?"
+            raise Refusal(f"{name} is declared in ini, but the model never uses it", remedy, at)
+
+
+def _with_residuals(ini: Ini, endpoints: Iterable[Endpoint]) -> tuple[Theta, ...]:
+    deviations = {sd for endpoint in endpoints for sd in (endpoint.add, endpoint.prop)}
+    thetas = []
+    for theta in ini.thetas:
+        if Name(theta.name) in deviations:
+            theta = replace(theta, lower=max(theta.lower, 0.0), residual=True)
+            check_bounds(theta, ini.places[theta.name])
+        thetas.append(theta)
+    return tuple(thetas)

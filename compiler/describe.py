@@ -1,0 +1,48 @@
+"""What was understood of a model, in words."""
+
+from covaria.compiler.lincmt import Structure, structure
+from covaria.compiler.model import Model, OmegaBlock
+from covaria.compiler.printer import endpoint_line, statement_text
+from covaria.compiler.syntax import Call
+from covaria.compiler.walk import assignments
+
+
+def describe(model: Model) -> dict[str, str]:
+    """A text for each heading that applies to this model."""
+    found = structure(model)
+    odes = len(model.states) - (len(found.states) if found else 0)
+    parts = [_closed_form(found)] if found else []
+    parts += [f"{odes} differential equation{'s' * (odes > 1)}"] if odes else []
+    dosing = [
+        statement_text(s).partition(" <- ")[0]
+        for s in assignments(model.statements)
+        if isinstance(s.target, Call) and s.target.function != "d/dt"
+    ]
+    endpoints = [
+        f"{statement_text(endpoint_line(endpoint))} (DVID {i}, CMT {len(model.states) + i})"
+        for i, endpoint in enumerate(model.endpoints, 1)
+    ]
+    lines = {
+        "structure": ", and ".join(parts) or "algebraic, with no compartments",
+        "compartments": ", ".join(f"{i} {state}" for i, state in enumerate(model.states, 1)),
+        "dosing": ", ".join(dict.fromkeys(dosing)),
+        "thetas": ", ".join(theta.name + " (fixed)" * theta.fixed for theta in model.thetas),
+        "etas": ", ".join(map(_omega, model.omegas)),
+        "covariates": ", ".join(model.covariates),
+        "endpoints": "; ".join(endpoints),
+    }
+    return {heading: text for heading, text in lines.items() if text}
+
+
+def _closed_form(found: Structure) -> str:
+    size = ("one compartment", "two compartments", "three compartments")[len(found.exchanges)]
+    depot = " with first-order absorption" if found.absorption else ""
+    parameters = ", ".join(found.parameters)
+    return f"linCmt(): {size}{depot}, from {parameters} (central volume {found.volume.name})"
+
+
+def _omega(block: OmegaBlock) -> str:
+    notes = ["fixed"] * block.fixed + [f"between occasions of {block.occasion}"] * bool(
+        block.occasion
+    )
+    return " + ".join(block.etas) + (f" ({', '.join(notes)})" if notes else "")

@@ -1,0 +1,111 @@
+"""What a model's text says about its parameters: their scales, their etas, their relations."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from covaria.compiler.dependence import dependents, reads
+from covaria.compiler.endpoints import endpoint_expressions
+from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
+from covaria.compiler.functions import FUNCTIONS
+from covaria.compiler.lincmt import expanded
+from covaria.compiler.model import Model
+from covaria.compiler.syntax import Call, Expr, If, Name, Number
+from covaria.compiler.walk import assigned, assignments, flattened, names
+
+_LARGEST_EXPONENT = 709.0
+
+
+class BackTransform(NamedTuple):
+    """From the scale of `ini` to the natural one. It rises, so it maps an interval's ends."""
+
+    kind: Literal["exp", "expit", "none"] = "none"
+    limits: tuple[float, ...] = ()
+
+    def apply(self, value: float) -> float:
+        if self.kind == "none":
+            return value
+        function = FUNCTIONS[self.kind].value
+        assert function
+        return function(value, *self.limits) if value < _LARGEST_EXPONENT else self._top()
+
+    def _top(self) -> float:
+        return float("inf") if self.kind == "exp" else (self.limits or (1.0,))[-1]
+
+
+def back_transform(model: Model, theta: str) -> BackTransform:
+    """exp for a theta that is only ever a plain term inside exp(), and likewise expit."""
+    carriers = {Name(theta)}  # the theta, and each variable that is it plus other terms
+    found: set[BackTransform] = set()
+    for statement in assignments(model.statements):
+        if carriers & set(_added(statement.value)) and isinstance(statement.target, Name):
+            carriers.add(statement.target)
+        else:
+            found.update(_uses(as_expit(statement.value), carriers))
+    return found.pop() if len(found) == 1 else BackTransform()
+
+
+def eta_of(model: Model, parameter: str) -> str | None:
+    """The one between-subject eta that a parameter is written with, or else inherits."""
+    etas = [eta for block in model.omegas if not block.occasion for eta in block.etas]
+    own = [s.value for s in assignments(model.statements) if s.target == Name(parameter)]
+    found = [eta for eta in etas if any(eta in names(value) for value in own)]
+    found = found or [eta for eta in etas if parameter in dependents(model.statements, {eta})]
+    return found[0] if len(found) == 1 else None
+
+
+def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
+    """Refuses a name that cannot take a relation."""
+    plain = expanded(model)
+    dynamic = dependents(plain.statements, set(model.states))
+    variables = [v for v in dict.fromkeys(assigned(model.statements)) if v not in dynamic]
+    thetas = [theta.name for theta in model.thetas]
+    remedy = f"Its parameters are {', '.join(variables or thetas)}."
+    if name in dynamic or name in model.states:
+        raise Refusal(f"{name} depends on the states and cannot take a relation", remedy, at)
+    if name not in variables + thetas:
+        remedy = nearest(name, variables or thetas) + remedy
+        raise Refusal(f"the model has no parameter {name}", remedy, at)
+    if name not in variables and back_transform(model, name).kind != "none":
+        raise Refusal(f"{name} is on a log or logit scale and cannot take a relation", remedy, at)
+    sinks = [s.value for s in assignments(plain.statements) if isinstance(s.target, Call)]
+    sinks += [expr for endpoint in plain.endpoints for expr in endpoint_expressions(endpoint)]
+    sinks += [s.condition for s in flattened(plain.statements) if isinstance(s, If)]
+    reached = {name} | dependents(plain.statements, {name})
+    if not any(reached & reads(sink) for sink in sinks):
+        raise Refusal(f"{name} has no effect on the predictions", remedy, at)
+
+
+def as_expit(value: Expr) -> Expr:
+    """`1 / (1 + exp(-x))` and `exp(x) / (1 + exp(x))` as `expit(x)`."""
+    match value:
+        case Call("/", (top, Call("+", (Number(1), bottom) | (bottom, Number(1))))):
+            match bottom:
+                case Call("exp", (x,)) if top == bottom:
+                    return Call("expit", (x,))
+                case Call("exp", (Call("-", (x,)),)) if top == Number(1):
+                    return Call("expit", (x,))
+    return value
+
+
+def _added(expr: Expr) -> list[Expr]:
+    """The terms that a sum adds, less those that it subtracts."""
+    match expr:
+        case Call("+", (left, right)):
+            return _added(left) + _added(right)
+        case Call("-", (left, _)):
+            return _added(left)
+    return [expr]
+
+
+def _uses(expr: Expr, carriers: set[Name]) -> Iterator[BackTransform]:
+    match expr:
+        case Name() if expr in carriers:
+            yield BackTransform()
+        case Call("exp", (inner,)) if carriers & set(_added(inner)):
+            yield BackTransform("exp")
+        case Call("expit", (inner, *ends)) if carriers & set(_added(inner)):
+            limits = tuple(end.value for end in ends if isinstance(end, Number))
+            yield BackTransform("expit", limits) if len(limits) == len(ends) else BackTransform()
+        case Call(_, args):
+            for arg in args:
+                yield from _uses(arg, carriers)

@@ -1,0 +1,127 @@
+"""What each name in a model stands for, checked from top to bottom."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from covaria.compiler.constants import evaluate, items, literal
+from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.functions import (
+    CONSTANTS,
+    DOSE_FUNCTIONS,
+    FUNCTIONS,
+    OPERATORS,
+    RESERVED,
+    TIME_NAMES,
+)
+from covaria.compiler.lincmt import Structure
+from covaria.compiler.printer import expression_text
+from covaria.compiler.syntax import Call, Expr, Name, Text
+
+_CALLS = FUNCTIONS | OPERATORS
+_INSTEAD = {
+    "transit": "Write the chain as d/dt lines, or its input rate with podo(), tad() and lgamma().",
+    "d/dt": "Only a rate that a d/dt line above has set can be read.",
+    "c": "A vector may only follow %in%.",
+}
+
+
+class Scope:
+    def __init__(
+        self,
+        parameters: Iterable[str],
+        variables: Iterable[str],
+        states: Sequence[str],
+        structure: Structure | None,
+    ) -> None:
+        self.states, self.structure = states, structure
+        self.parameters, self.variables = set(parameters), set(variables)
+        self.ready = set(self.parameters)
+        """The names that have a value here, whichever branches were taken."""
+        self.defined = self.ready | self.variables | set(states) | RESERVED
+        self.touched: set[str] = set()
+        """The variables that some branch has set."""
+        self.rates: set[Expr] = set()
+        self.used: set[str] = set()
+        self.columns: dict[str, str] = {}
+        """The first spelling of each data column, by its lower-case name."""
+
+    def checked(self, expr: Expr) -> Expr:
+        """The expression with one spelling for each column, and plain values after %in%."""
+        match expr:
+            case Name():
+                return self.read(expr)
+            case Text():
+                remedy = 'Text can only be compared with a data column: sex == "female".'
+                raise Refusal(f"{expression_text(expr)} is text, not a number", remedy, expr.at)
+            case Call("==" | "!=", (Text() as level, column) | (column, Text() as level)):
+                return replace(expr, args=(self.column(column), level))
+            case Call("%in%", (left, right)):
+                return replace(expr, args=self.membership(left, right))
+            case Call("d/dt") if expr in self.rates:
+                return expr
+            case Call():
+                return self.call(expr)
+        return expr
+
+    def read(self, name: Name) -> Name:
+        word = name.name
+        if word not in self.defined:
+            if word.lower() == "time":
+                return replace(name, name="time")
+            return replace(name, name=self.columns.setdefault(word.lower(), word))
+        if word in RESERVED and word not in (*TIME_NAMES, *CONSTANTS):
+            remedy = "Write a number. To test for a missing value, write is.na(column)."
+            raise Refusal(f"{word} is not supported in a model", remedy, name.at)
+        self.require(word, name.at)
+        return name
+
+    def require(self, word: str, at: Position) -> None:
+        self.used.add(word)
+        if word in self.ready or word not in self.variables:
+            return
+        if word in self.touched:
+            remedy = "Give it a value before the `if`, or in an `else`."
+            raise Refusal(f"{word} is set in one branch only, and then read", remedy, at)
+        remedy = "Set it first. If it is a data column, give the variable another name."
+        raise Refusal(f"{word} is read before it is set", remedy, at)
+
+    def column(self, expr: Expr) -> Expr:
+        if not isinstance(expr, Name) or expr.name in self.defined or expr.name.lower() == "time":
+            cause = f"{expression_text(expr)} is not a data column"
+            raise Refusal(cause, "Only a column can be compared with text, or be missing.", expr.at)
+        return self.read(expr)
+
+    def membership(self, left: Expr, right: Expr) -> tuple[Expr, Expr]:
+        values = items(evaluate(right))
+        kinds = {type(value) for value in values}
+        if kinds not in ({str}, {float}):
+            remedy = 'Write c(1, 2) or c("a", "b").'
+            raise Refusal("%in% needs a vector of numbers, or one of texts", remedy, right.at)
+        return self.column(left) if kinds == {str} else self.checked(left), literal(values)
+
+    def call(self, call: Call) -> Call:
+        function = call.function
+        if function not in _CALLS:
+            shown = function + "()" * function[0].isalpha()
+            remedy = nearest(function, FUNCTIONS) + f"The functions are {', '.join(FUNCTIONS)}."
+            cause = f"{shown} is not supported in a model's expressions"
+            raise Refusal(cause, _INSTEAD.get(function, remedy), call.at)
+        arities = _CALLS[function].arities
+        if call.keywords or len(call.args) not in arities:
+            count = " or ".join(map(str, arities)) if len(arities) < 3 else "2 or more"
+            cause = f"{function}() takes {count} argument(s)"
+            raise Refusal(cause, "Give them in order, without names.", call.at)
+        if function in DOSE_FUNCTIONS and call.args:
+            check_state(call.args[0], self.states)
+        if function == "is.na":
+            self.column(call.args[0])
+        if function == "linCmt" and self.structure:
+            self.require(self.structure.volume.name, call.at)
+        return replace(call, args=tuple([self.checked(arg) for arg in call.args]))
+
+
+def check_state(expr: Expr, states: Collection[str]) -> None:
+    if not isinstance(expr, Name) or expr.name not in states:
+        word = expression_text(expr)
+        known = f"The states are {', '.join(states)}." if states else "Give it a d/dt line."
+        raise Refusal(f"{word} is not a state", nearest(word, states) + known, expr.at)

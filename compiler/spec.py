@@ -1,0 +1,140 @@
+"""A whole spec: read from text, checked block by block, and written again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from charset_normalizer import from_bytes
+
+from covaria.compiler import limits
+from covaria.compiler.check import check_model
+from covaria.compiler.constants import evaluate, items, literal
+from covaria.compiler.control import Control
+from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.model import Model
+from covaria.compiler.overrides import overridden, substitute
+from covaria.compiler.parser import parse, too_long
+from covaria.compiler.printer import block_text, model_text
+from covaria.compiler.search_plan import SearchPlan, read_search
+from covaria.compiler.settings import read_settings, written
+from covaria.compiler.syntax import Assign, Block, Name
+
+if TYPE_CHECKING:
+    from covaria.compiler.study.plan import StudyPlan
+
+BLOCKS = ("data", "ini", "model", "control", "scm")
+STUDY_BLOCKS = ("population", "design", "truth", "scenarios", "study")
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""What editors save. A spec has too few accents for a wider guess to be safe."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """In a study, `model`, `data`, `control` and `search` are those of the first scenario."""
+
+    text: str
+    file: str
+    overrides: tuple[str, ...]
+    blocks: tuple[Block, ...]
+    """With the overrides applied, and the names of `scenarios` still in place."""
+    model: Model
+    data: DataSettings
+    control: Control
+    search: SearchPlan | None = None
+    study: StudyPlan | None = None
+
+    @property
+    def data_path(self) -> Path | None:
+        """The file that the `data` block names, which is relative to the spec."""
+        return Path(self.file).parent / self.data.file if self.data.file else None
+
+
+def load_spec(path: str | Path, overrides: Iterable[str] = ()) -> Spec:
+    return read_spec(spec_source(path), str(path), overrides)
+
+
+def spec_source(path: str | Path) -> str:
+    """The text of a spec file."""
+    at, most = Position(str(path)), 4 * limits.SPEC_CHARACTERS
+    try:
+        with open(path, "rb") as file:
+            content = file.read(most + 1)
+    except OSError as error:
+        raise Refusal(f"cannot read the spec: {error.strerror}", "Check the path.", at) from None
+    if len(content) > most:
+        raise too_long(at.file)
+    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if decoded is None:
+        raise Refusal("the spec is not plain text", "Save it as text, in UTF-8.", at)
+    return str(decoded)
+
+
+def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:
+    blocks, overrides = parse(text, file), tuple(overrides)
+    for override in overrides:
+        blocks = overridden(blocks, override)
+    if all(block.name not in STUDY_BLOCKS for block in blocks):
+        return build_spec(blocks, text, file, overrides)
+    from covaria.compiler.study.plan import read_study
+
+    _by_name(blocks, file)
+    first = {
+        s.target.name: literal(items(evaluate(s.value))[0])
+        for block in blocks
+        if block.name == "scenarios"
+        for s in block.statements
+        if isinstance(s, Assign) and isinstance(s.target, Name)
+    }
+    spec = build_spec(substitute(blocks, first), text, file, overrides)
+    return replace(spec, blocks=blocks, study=read_study(blocks))
+
+
+def build_spec(
+    blocks: Iterable[Block], text: str = "", file: str = "", overrides: tuple[str, ...] = ()
+) -> Spec:
+    """The fit or search that these blocks declare. A study's blocks are passed over."""
+    blocks = tuple(blocks)
+    named = _by_name(blocks, file)
+    absent = Block("", ())
+    data = read_settings(DataSettings, named.get("data", absent).statements)
+    model = check_model(named["ini"], named["model"])
+    control = read_settings(Control, named.get("control", absent).statements)
+    search = read_search(named["scm"], model) if "scm" in named else None
+    if search and (token := search.settings.missing_token) is not None:
+        if data.missing_token not in (None, token):
+            raise Refusal("data and scm differ in missingToken", "Set it once.", search.at)
+        data = replace(data, missing_token=token)
+    return Spec(text, file, overrides, blocks, model, data, control, search)
+
+
+def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = None) -> str:
+    """A spec that fits `model` to this spec's data, with its control. It declares no search.
+
+    `data_file` is the path to write: absolute, or relative to where the text will be saved.
+    """
+    data = replace(spec.data, file=data_file or spec.data.file)
+    before, after = Block("data", written(data)), Block("control", written(spec.control))
+    parts = [block_text(block) if block.statements else "" for block in (before, after)]
+    return model_text(model or spec.model).join(parts)
+
+
+def _by_name(blocks: Iterable[Block], file: str) -> dict[str, Block]:
+    known, named = (*BLOCKS, *STUDY_BLOCKS), dict[str, Block]()
+    for block in blocks:
+        if block.name not in known:
+            remedy = f"{nearest(block.name, known)}The blocks are {', '.join(known)}."
+            raise Refusal(f"unknown block {block.name}", remedy, block.at)
+        if block.name in named and block.name in BLOCKS:
+            raise Refusal(f"there are two {block.name} blocks", "Merge them.", block.at)
+        named[block.name] = block
+    for name in ("ini", "model"):
+        if name not in named:
+            raise Refusal(
+                f"the spec has no {name} block", f"Add {name}({{ ... }}).", Position(file)
+            )
+    return named
