@@ -45,11 +45,11 @@ class Chain:
         link = Link(self._length, run_id, segment, table.name, len(texts), content_hash(texts), now)
         self._digest = link.digest(self._digest)
         self._links.append((*link, self._digest))
-        rows = b",".join(
+        rows = b"\n".join(
             b'{"place":%d,"seal":%d,%b' % (place, crc32(text), text[1:])
             for place, text in enumerate(texts, 1)
         )
-        self._connection.execute(_insert(table), [run_id, link.link, f"[{rows.decode()}]"])
+        self._connection.execute(_insert(table), [run_id, link.link, rows.decode()])
 
     def commit(self) -> None:
         if self._links:
@@ -66,5 +66,5 @@ def _insert(table: Table) -> str:
     )
     return (
         f"INSERT INTO {table.name} BY NAME SELECT ? AS run_id, ? AS link, r.place, r.seal, {values} "
-        f"FROM (SELECT unnest(from_json(?, '{json.dumps([shape])}')) AS r)"
+        f"FROM (SELECT from_json(unnest(string_split(?, chr(10))), '{json.dumps(shape)}') AS r)"
     )

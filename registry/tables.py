@@ -7,7 +7,8 @@ a later format adds is NULL in older rows, and so leaves their text as it was.
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from math import isfinite
@@ -21,6 +22,13 @@ from covaria.registry import records as r
 def _number(value: float | None) -> float | None:
     """Adding 0.0 turns -0.0 into 0.0, as DuckDB's compression may."""
     return float(value) + 0.0 if value is not None and isfinite(value) else None
+
+
+def _numbers(values: Collection[float]) -> Sequence[float | None]:
+    with suppress(TypeError):
+        if isfinite(sum(values)):
+            return [float(value) + 0.0 for value in values]
+    return [*map(_number, values)]
 
 
 def _whole(value: int) -> int:
@@ -37,6 +45,15 @@ class _Type(NamedTuple):
     """The SQL that turns it into the column's type."""
 
 
+def _mapping(value: str, plain: Callable[[Any], object]) -> _Type:
+    """As two lists, which DuckDB reads from JSON many times faster than an object."""
+    return _Type(
+        f"STRUCT(k VARCHAR[], v {value}[])",
+        lambda entries: {"k": [*entries], "v": plain(entries.values())},
+        "map({0}.k, {0}.v)",
+    )
+
+
 _TYPES: dict[object, _Type] = {
     str: _Type("VARCHAR", str),
     int: _Type("BIGINT", _whole),
@@ -45,11 +62,9 @@ _TYPES: dict[object, _Type] = {
     datetime: _Type("TIMESTAMP", lambda at: at.isoformat(" ", "microseconds")),
     bytes: _Type("VARCHAR", lambda blob: b64encode(blob).decode(), "from_base64({})"),
     tuple[str, ...]: _Type("VARCHAR[]", lambda texts: [*map(str, texts)]),
-    tuple[float, ...]: _Type("DOUBLE[]", lambda values: [*map(_number, values)]),
-    Mapping[str, str]: _Type("MAP(VARCHAR, VARCHAR)", dict),
-    Mapping[str, float]: _Type(
-        "MAP(VARCHAR, DOUBLE)", lambda values: {k: _number(v) for k, v in values.items()}
-    ),
+    tuple[float, ...]: _Type("DOUBLE[]", _numbers),
+    Mapping[str, str]: _mapping("VARCHAR", list),
+    Mapping[str, float]: _mapping("DOUBLE", _numbers),
 }
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
