@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from covaria.compiler.settings import setting
 from covaria.compiler.syntax import Expr
@@ -22,4 +23,8 @@ class DataSettings:
     )
     missing_token: float | None = setting(
         "missingToken", None, "The number that stands for a missing covariate, such as -99."
+    )
+    sheet: str | None = setting("sheet", None, "The worksheet, if a workbook has several.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = setting(
+        "dateOrder", None, "The order of day, month and year, where the dates do not show it."
     )

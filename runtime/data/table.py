@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 OBSERVATION, DOSE, OTHER = 0, 1, 2
 MODELLED_RATE, MODELLED_DURATION = -1.0, -2.0
@@ -43,6 +44,12 @@ class Covariate:
     values: Floats
     levels: tuple[str, ...] = ()
     """For a column of text: its sorted levels, which `values` then index."""
+    gaps: Flags | None = None
+    """The rows that had no value of their own; None if there were none."""
+
+    def take(self, rows: Integers) -> "Covariate":
+        gaps = None if self.gaps is None else self.gaps[rows]
+        return Covariate(self.name, self.values[rows], self.levels, gaps)
 
     def equals(self, level: str) -> Floats:
         """1 where the value is `level` (or that number), else 0; NaN where it is missing."""
@@ -89,6 +96,6 @@ class EventTable:
             self.events[rows],
             np.append(0, np.diff(self.starts)[subjects].cumsum()),
             tuple(self.subjects[i] for i in subjects),
-            {k: Covariate(c.name, c.values[rows], c.levels) for k, c in self.covariates.items()},
+            {key: covariate.take(rows) for key, covariate in self.covariates.items()},
             self.file,
         )

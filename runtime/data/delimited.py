@@ -1,0 +1,201 @@
+"""Text files of any separator, read as text: no type is guessed and no row is dropped unseen."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from covaria.compiler.errors import Position, Refusal
+from covaria.runtime.data.faults import SHOWN, Faults
+from covaria.runtime.data.layout import (
+    COMMENT,
+    SAMPLE_LINES,
+    SEPARATORS,
+    Layout,
+    find_layout,
+    split,
+)
+from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, printable
+from covaria.runtime.data.source import check_size
+from covaria.runtime.data.table import Flags, Integers
+
+_SAMPLE_BYTES = 1_000_000
+_SAMPLE_CELLS = 500
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_RAGGED = (
+    "Give each row one cell for each column, with . for a missing value, and quotes around a "
+    "cell that holds the separator. Start a line that is not data with #."
+)
+
+
+def read_delimited(
+    text: bytes, file: str, expected: Collection[str], faults: Faults
+) -> tuple[list[Column], Sheet]:
+    """The columns of UTF-8 text, and a sheet that has all but them."""
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    sample = text[:_SAMPLE_BYTES].split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]
+    lines = [line.decode(errors="ignore") for line in sample]
+    if not "".join(lines).strip(PADDING):
+        raise Refusal("the data file is empty", "Save or export it again.", Position(file))
+    layout = find_layout(lines, expected)
+    body = text[sum(len(line) + 1 for line in sample[: layout.line]) :]
+    n_lines = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))
+    check_size(file, rows=int(n_lines), columns=len(layout.names))
+    columns, numbers = _rows(_tidied(body, layout), layout, file, faults)
+    form = f"text separated by {SEPARATORS[layout.separator]}"
+    if _has_decimal_commas(columns, layout.separator):
+        columns, form = [_with_points(column) for column in columns], f"{form}, decimal commas"
+    return columns, Sheet(file, {}, numbers, layout.line, form)
+
+
+def _tidied(body: bytes, layout: Layout) -> bytes:
+    """Arrow knows neither runs of separators, nor spaces before a quote, nor comments."""
+    if b'"' in body:
+        if COMMENT.encode() in body:
+            body = re.sub(rb"(?m)^ *#.*", lambda line: line[0].replace(b'"', b"'"), body)
+        if layout.separator != " " and b' "' in body:
+            separator = re.escape(layout.separator.encode())
+            body = re.sub(rb'(?m)(^|%b) +"' % separator, rb'\1"', body)
+    if layout.separator == " ":
+        letters = np.frombuffer(b"\n" + body.replace(b"\t", b" "), np.uint8)
+        repeated = (letters[1:] == ord(" ")) & (letters[:-1] <= ord(" "))
+        body = letters[1:][~repeated].tobytes().replace(b" \n", b"\n").rstrip(b" ")
+    return body if body.endswith(b"\n") else body + b"\n"
+
+
+def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
+    """The rows with the expected number of cells, and the text of the others by row index."""
+    others: dict[int, str] = {}
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.number - 1] = row.text
+        return "skip"
+
+    keys = [str(i) for i in range(len(layout.names))]
+    table = csv.read_csv(
+        pa.BufferReader(body),
+        # Rows are numbered only without threads; one block gives each column one dictionary.
+        csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=keys),
+        csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, _TEXT)),
+    )
+    return table, others
+
+
+def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[Column], Integers]:
+    table, others = _parsed(body, layout)
+    whole = np.ones(table.num_rows + len(others), bool)
+    whole[list(others)] = False
+    breaks = np.zeros(whole.size, np.int64)
+    if b'"' in body:
+        breaks[whole] = _line_breaks(table)
+        breaks[~whole] = [text.count("\n") for text in others.values()]
+    starts = layout.line + 1 + np.arange(whole.size) + breaks.cumsum() - breaks
+    lines = starts[whole]
+    mended = _mended({int(starts[i]): text for i, text in others.items()}, layout, file, faults)
+    if mended:
+        more, _ = _parsed("".join(mended.values()).encode(), layout)
+        lines = np.append(lines, list(mended))
+        table = pa.concat_tables([table, more]).take(arrow_indices(lines.argsort()))
+        lines.sort()
+    if not lines.size:
+        return [], lines
+    columns = [
+        Column.of(name, _one_chunk(cells))
+        for name, cells in zip(layout.names, table.columns, strict=True)
+    ]
+    _check_quotes(columns, lines, layout, file)
+    return columns, lines
+
+
+def _one_chunk(cells: pa.ChunkedArray) -> pa.DictionaryArray:
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
+def _line_breaks(table: pa.Table) -> Integers:
+    """The line breaks inside each row's quoted cells."""
+    breaks = np.zeros(table.num_rows, np.int64)
+    for cells in map(_one_chunk, table.columns if table.num_rows else ()):
+        counts = np.from_dlpack(pc.count_substring(cells.dictionary, pattern="\n"))
+        if counts.any():
+            breaks += counts.take(np.from_dlpack(cells.indices))
+    return breaks
+
+
+def _check_quotes(columns: Sequence[Column], lines: Integers, layout: Layout, file: str) -> None:
+    """A quote that is never closed would swallow the rows under it."""
+    separator = re.escape(layout.separator)
+    a_row = rf"\n(?:[^\n{separator}]*{separator}){{{min(len(layout.names) - 1, 200)}}}"
+    for column in columns:
+        if b"\n" not in (column.cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+            continue
+        swallows: Flags = column.where(column.matching(a_row))
+        if swallows.any():
+            cause = f"a quote in {column.name} is not closed, so that its cell holds whole rows"
+            at = Position(file, int(lines[swallows.argmax()]))
+            raise Refusal(cause, "Close the quote, or remove it.", at)
+
+
+def _mended(rows: dict[int, str], layout: Layout, file: str, faults: Faults) -> dict[int, str]:
+    """Of rows with too few or too many cells, those that differ only in trailing separators."""
+    width, named = len(layout.names), len(np.trim_zeros(list(map(len, layout.names)), "b"))
+    comments = (COMMENT, "C", "c") if layout.names[0].lower() == "c" else (COMMENT,)
+    mended, ragged = {}, []
+    for line, text in rows.items():
+        cells = split(text, layout.separator)
+        if not any(cells) or cells[0].startswith(comments):
+            continue
+        if len(cells) < named or any(cells[width:]):
+            ragged.append((line, len(cells)))
+        else:
+            quoted = ['"' + cell.replace('"', '""') + '"' for cell in [*cells, *[""] * width]]
+            mended[line] = layout.separator.join(quoted[:width]) + "\n"
+    if ragged:
+        first = [
+            (
+                f"a ragged row: it has {count} cell(s), and the header has {named}"
+                + ", or a quote is not closed" * (rows[line].count('"') % 2),
+                Position(file, line, 0, printable(rows[line].partition("\n")[0])),
+            )
+            for line, count in ragged[:SHOWN]
+        ]
+        faults.add_kind(first, len(ragged), _RAGGED)
+    return mended
+
+
+def _decimal(mark: str) -> str:
+    return rf"^([+-]?[0-9]*){re.escape(mark)}([0-9]+(?:[eE][+-]?[0-9]+)?)$"
+
+
+def _thousands(mark: str) -> str:
+    return rf"^[+-]?[1-9][0-9]{{0,2}}{re.escape(mark)}[0-9]{{3}}$"
+
+
+def _has_decimal_commas(columns: Sequence[Column], separator: str) -> bool:
+    """Columns vote with the numbers that cannot be thousands, such as 12,5 but not 1,250."""
+    heads = [replace(column, cells=column.cells[:_SAMPLE_CELLS]) for column in columns]
+    if not any(head.matching(_decimal(",")).any() for head in heads):
+        return False
+
+    def votes(mark: str) -> int:
+        return sum(
+            (h.matching(_decimal(mark)) & ~h.matching(_thousands(mark))).any() for h in heads
+        )
+
+    return votes(",") + (separator == ";") > votes(".")
+
+
+def _with_points(column: Column) -> Column:
+    """Numbers with a decimal point in place of the comma."""
+    cells = pc.replace_substring_regex(column.cells, pattern=_decimal(","), replacement=r"\1.\2")
+    return replace(column, cells=cells, doubtful=column.matching(_thousands(".")))

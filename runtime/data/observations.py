@@ -1,0 +1,112 @@
+"""The observation rows: DV, MDV, CENS, LIMIT, and the endpoint that DVID or CMT chooses."""
+
+import numpy as np
+
+from covaria.compiler.syntax import Name
+from covaria.runtime.data.doses import Fields, numbered, numbering
+from covaria.runtime.data.rows import Rows
+from covaria.runtime.data.sheet import listed
+from covaria.runtime.data.table import Flags, Floats, Integers
+from covaria.runtime.data.values import MISSING_CODES
+
+
+def read_observations(rows: Rows, observed: Flags, token: float | None, need_dv: bool) -> Fields:
+    dv = np.where(observed, rows.numbers("dv", np.nan), np.nan)
+    wanted = observed & (rows.choice("mdv", (0, 1), "MDV is 1 for an unscored row, else 0.") == 0)
+    _clear_missing_codes(rows, dv, wanted, token)
+    scored = wanted & ~np.isnan(dv)
+    fields = {"dv": dv, "scored": scored}
+    if len(rows.model.endpoints) > 1:
+        fields["endpoint"] = _endpoints(rows, scored if need_dv else wanted)
+    else:
+        _check_one_endpoint(rows, observed, scored if need_dv else wanted)
+    return fields | _censoring(rows, dv, wanted)
+
+
+def _clear_missing_codes(rows: Rows, dv: Floats, wanted: Flags, token: float | None) -> None:
+    """-99 among positive observations is no measurement."""
+    negative = wanted & (dv < 0)
+    if not negative.any() or not np.isin(dv[negative], MISSING_CODES).all():
+        return
+    dv[negative & (dv == token)] = np.nan
+    remedy = "Leave DV empty, or set missingToken to that number in the data block."
+    cause = "DV is {} among positive values, which looks like a code for a missing value"
+    rows.refuse(wanted & (dv < 0), "dv", cause, remedy)
+
+
+def _censoring(rows: Rows, dv: Floats, wanted: Flags) -> Fields:
+    limit = rows.numbers("limit", np.nan, finite=False)
+    if rows.has("limit"):
+        limit = np.where(wanted & np.isfinite(limit), limit, np.nan)
+    if not rows.has("cens"):
+        return {"limit": limit}
+    remedy = "CENS is 1 for a value below DV, -1 for one above DV, else 0."
+    censored = rows.choice("cens", (-1, 0, 1), remedy) * wanted
+    if rows.has("dv"):
+        remedy = "Put the limit of quantification in DV."
+        bad = (censored != 0) & rows.sheet.columns["dv"].missing
+        rows.refuse(bad, "dv", "a row that CENS marks as censored has no DV", remedy)
+    empty = (censored != 0) & (censored * (dv - limit) <= 0)
+    remedy = "LIMIT must be below DV where CENS is 1, and above DV where CENS is -1."
+    rows.refuse(empty, "limit", "LIMIT is {}, which leaves no room for the censored value", remedy)
+    return {"censored": censored, "limit": limit}
+
+
+def _compartment_numbers(rows: Rows) -> Floats:
+    """CMT, where the endpoints are numbered after the states."""
+    names = [*rows.model.states, *(endpoint.name for endpoint in rows.model.endpoints)]
+    return numbered(rows.sheet.columns["cmt"], names)
+
+
+def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
+    states, (endpoint,) = rows.model.states, rows.model.endpoints
+    if rows.has("cmt"):
+        number = _compartment_numbers(rows)
+        unknown = observed & ~((number >= 0) & (number <= len(states) + 1))
+        remedy = f"The model's compartments are {numbering([*states, endpoint.name])}."
+        rows.refuse(unknown, "cmt", "CMT {} is an unknown compartment", remedy)
+    if not rows.has("dvid"):
+        return
+    column = rows.sheet.columns["dvid"]
+    names, index = column.levels()
+    if not column.is_text.any():  # 1 and 1.0 are one DVID, and 0 on an unscored row is none
+        values = np.array([float(name) for name in names])
+        index = np.append(values.argsort()[np.sort(values).searchsorted(values)], -1)[index]
+        observed = needed | (observed & (column.numbers != 0))
+    marked = observed & (index >= 0)
+    found = np.flatnonzero(np.bincount(index[marked]))
+    if found.size > 1:
+        first = index[marked.argmax()]
+        level = f'"{names[first]}"' if column.is_text.any() else names[first]
+        cause = (
+            f"DVID is {{}}, so observations have several DVIDs ({listed(names[i] for i in found)}),"
+            " but the model has one endpoint"
+        )
+        remedy = f"Give each a ~ line, or choose one in the data block: keep <- DVID == {level}."
+        rows.refuse(marked & (index != first), "dvid", cause, remedy)
+
+
+def _endpoints(rows: Rows, needed: Flags) -> Integers:
+    """DVID chooses, and CMT where there is none. Rows that choose none predict the first."""
+    model = rows.model
+    names = [endpoint.name for endpoint in model.endpoints]
+    remedy = (
+        f"Choose one by name or number in DVID ({numbering(names)}) "
+        f"or in CMT ({numbering(names, len(model.states) + 1)})."
+    )
+    chosen = np.zeros(len(rows.sheet))
+    if rows.has("dvid"):
+        chosen = numbered(rows.sheet.columns["dvid"], names)
+    by_dvid = chosen != 0
+    if rows.has("cmt"):
+        number = _compartment_numbers(rows)
+        chosen = np.where(by_dvid, chosen, number - len(model.states))
+        for state, name in enumerate(model.states, 1):
+            direct = [i for i, e in enumerate(model.endpoints, 1) if e.prediction == Name(name)]
+            chosen[~by_dvid & (number == state)] = direct[0] if len(direct) == 1 else 0
+    known = (chosen >= 1) & (chosen <= len(names))
+    bad = needed & ~known
+    rows.refuse(bad & by_dvid, "dvid", "DVID {} is not an endpoint of the model", remedy)
+    cause = f"neither DVID nor CMT says which of the {len(names)} endpoints this row observes"
+    rows.refuse(bad & ~by_dvid, "cmt", cause, remedy)
+    return np.where(known, chosen - 1, 0).astype(np.int64)

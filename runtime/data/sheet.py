@@ -1,0 +1,177 @@
+"""A file's cells as named columns with line numbers, before any meaning is given to them.
+
+A column holds each distinct cell once, and a code per row, so that cleaning and conversion cost
+time per distinct cell rather than per row.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from covaria.compiler.errors import Position
+from covaria.runtime.data.table import Flags, Floats, Integers
+
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+MISSING = r"^(?:|\.|NA)$"
+PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    cells: pa.Array
+    """Strings without padding, which `codes` index."""
+    codes: NDArray[np.int32]
+    doubtful: Flags | None = None
+    """Cells that are not taken for numbers: among decimal commas, 1.234 may stand for 1234."""
+
+    @classmethod
+    def of(cls, name: str, encoded: pa.DictionaryArray) -> "Column":
+        cells = pc.utf8_trim(encoded.dictionary, characters=PADDING)
+        return cls(name, cells, np.from_dlpack(encoded.indices))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The cells with accents composed, and "" for a missing one."""
+        texts = [unicodedata.normalize("NFC", cell) for cell in self.cells.to_pylist()]
+        for i in np.flatnonzero(self.blank):
+            texts[i] = ""
+        return texts
+
+    @cached_property
+    def cell_numbers(self) -> Floats:
+        """The number in each cell; NaN for a missing cell or text."""
+        numbers = np.full(len(self.cells), np.nan)
+        try:
+            numbers[~self.blank] = self._converted(~self.blank)
+        except pa.ArrowInvalid:
+            numeric = self.matching(f"^{NUMBER}$|^[+-]?(?i:inf)$")
+            numbers[numeric] = self._converted(numeric)
+        if self.doubtful is not None:
+            numbers[self.doubtful] = np.nan
+        return numbers
+
+    @property
+    def numbers(self) -> Floats:
+        return self.cell_numbers.take(self.codes)
+
+    @property
+    def missing(self) -> Flags:
+        return self.where(self.blank)
+
+    @property
+    def is_text(self) -> Flags:
+        """The rows that hold something other than a number."""
+        return self.where(np.isnan(self.cell_numbers) & ~self.blank)
+
+    def where(self, cells: Flags) -> Flags:
+        """The rows that hold one of these cells."""
+        return cells.take(self.codes) if cells.any() else np.zeros(self.codes.size, bool)
+
+    def matching(self, pattern: str) -> Flags:
+        """The cells in which this regular expression is found."""
+        found = pc.match_substring_regex(self.cells, pattern=pattern)
+        return np.from_dlpack(found.cast(pa.uint8())).view(bool)
+
+    def levels(self) -> tuple[tuple[str, ...], Integers]:
+        """The sorted texts that occur, and each row's index into them; -1 where it is missing."""
+        occurs = np.flatnonzero(np.bincount(self.codes))
+        levels = sorted({self.texts[cell] for cell in occurs.tolist()} - {""})
+        index = {level: i for i, level in enumerate(levels)}
+        return tuple(levels), np.array([index.get(t, -1) for t in self.texts]).take(self.codes)
+
+    def cell(self, row: int) -> str:
+        return str(self.cells[int(self.codes[row])].as_py())
+
+    def to_list(self) -> list[str]:
+        """Every row's cell, as the file has it."""
+        return list(np.array(self.cells.to_pylist(), object).take(self.codes))
+
+    def take(self, rows: Integers) -> "Column":
+        return replace(self, codes=self.codes.take(rows))
+
+    @cached_property
+    def blank(self) -> Flags:
+        short = np.from_dlpack(pc.binary_length(self.cells)) <= len("NA")
+        blank = np.zeros(len(self.cells), bool)
+        blank[short] = replace(self, cells=self._only(short)).matching(MISSING)
+        return blank
+
+    def _converted(self, cells: Flags) -> Floats:
+        return np.from_dlpack(self._only(cells).cast(pa.float64()))
+
+    def _only(self, cells: Flags) -> pa.Array:
+        return self.cells.take(arrow_indices(np.flatnonzero(cells)))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    reason: str
+    lines: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    file: str
+    columns: Mapping[str, Column]
+    """By lower-case name, in the file's order."""
+    lines: Integers
+    """The line that each row starts on."""
+    header_line: int = 1
+    form: str = ""
+    """What kind of file it was found to be, in words."""
+    left_out: tuple[LeftOut, ...] = ()
+
+    def __len__(self) -> int:
+        return self.lines.size
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns.values()]
+
+    @property
+    def header(self) -> Position:
+        return Position(self.file, self.header_line, 0, printable(",".join(self.names)))
+
+    def take(self, rows: Integers) -> "Sheet":
+        columns = {key: column.take(rows) for key, column in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def without(self, rows: Flags, reason: str) -> "Sheet":
+        """The other rows, with a record of these."""
+        if not rows.any():
+            return self
+        left_out = (*self.left_out, LeftOut(reason, tuple(self.lines[rows].tolist())))
+        return replace(self.take(np.flatnonzero(~rows)), left_out=left_out)
+
+    def position(self, row: int, key: str = "") -> Position:
+        """A row's cells, with the caret under one column."""
+        cells = [printable(column.cell(row)) for column in self.columns.values()]
+        caret = 0
+        if key in self.columns:
+            caret = 1 + sum(len(cell) + 1 for cell in cells[: list(self.columns).index(key)])
+        return Position(self.file, int(self.lines[row]), caret, ",".join(cells))
+
+
+def arrow_indices(indices: Integers) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than a whole fit."""
+    return pa.Array.from_buffers(pa.int64(), indices.size, [None, pa.py_buffer(indices)])
+
+
+def printable(text: str) -> str:
+    """Text from a file, without the characters that would steer a terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\t", " "))
+
+
+def listed(words: Iterable[object], most: int = 12) -> str:
+    """The first few of many words, for a message."""
+    shown = [printable(str(word))[:40] for word in words]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
