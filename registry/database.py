@@ -155,7 +155,9 @@ def _migrate(connection: DuckDBPyConnection, path: Path) -> None:
 
 def _upgrade(connection: DuckDBPyConnection, found: int) -> None:
     steps = "\n".join(file.read_text("utf-8") for file in [*FORMATS[found:], _VIEWS])
-    connection.execute(f"BEGIN; {steps} UPDATE covaria_registry SET format = {len(FORMATS)}; COMMIT")
+    connection.execute(
+        f"BEGIN; {steps} UPDATE covaria_registry SET format = {len(FORMATS)}; COMMIT"
+    )
 
 
 def _remove(path: Path) -> None:

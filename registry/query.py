@@ -19,11 +19,12 @@ class Rows(NamedTuple):
 def query(connection: DuckDBPyConnection, text: str) -> Rows:
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     try:
-        *before, last = connection.extract_statements(text) or [None]
-        # PIVOT begins by making a temporary type, in a statement that has no text of its own.
-        if not last or last.type != StatementType.SELECT or any(s.query.strip() for s in before):
-            raise Rejected("The registry is read-only.\nWrite one SELECT statement.")
-        return _rows(connection.sql(text))
+        match [statement.type for statement in connection.extract_statements(text)]:
+            case [StatementType.SELECT]:
+                return _rows(connection.sql(text))
+            case [StatementType.MULTI]:  # A PIVOT. As a subquery it can only read.
+                return _rows(connection.sql(f"SELECT * FROM ({text.strip().rstrip(';')}\n)"))
+        raise Rejected("The registry is read-only.\nWrite one SELECT statement.")
     except duckdb.Error as error:
         raise Rejected(f"{error}\nThe views are {', '.join(views(connection))}.") from None
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from math import isfinite
 from operator import itemgetter
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -89,11 +90,16 @@ def _link_faults(table: Table, link: Link, rows: list[tuple[Any, ...]]) -> list[
     texts = [table.text(row[4:]) for row in rows]
     faults = [
         f"row {place} was edited"
-        for (_, place, seal, run_id, *_), text in zip(rows, texts, strict=True)
-        if seal != crc32(text) or run_id != link.run_id
+        for (_, place, seal, run_id, *values), text in zip(rows, texts, strict=True)
+        if seal != crc32(text) or run_id != link.run_id or any(map(_not_finite, values))
     ]
     deleted = set(range(1, link.row_count + 1)) - {row[1] for row in rows}
     faults += [f"row {place} was deleted" for place in sorted(deleted)]
     if not faults and content_hash(texts) != link.content:
         return ["a row was edited or inserted"]
     return faults
+
+
+def _not_finite(value: object) -> bool:
+    """No such number is ever stored, and it has the same text as NULL."""
+    return isinstance(value, float) and not isfinite(value)
