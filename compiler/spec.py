@@ -11,23 +11,25 @@ from charset_normalizer import from_bytes
 
 from covaria.compiler import limits
 from covaria.compiler.check import check_model
-from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.control import Control
 from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model import Model
-from covaria.compiler.overrides import overridden, substitute
+from covaria.compiler.overrides import overridden
 from covaria.compiler.parser import parse, too_long
 from covaria.compiler.printer import block_text, model_text
 from covaria.compiler.search_plan import SearchPlan, read_search
 from covaria.compiler.settings import read_settings, written
-from covaria.compiler.syntax import Assign, Block, Name
+from covaria.compiler.syntax import Block
 
 if TYPE_CHECKING:
     from covaria.compiler.study.plan import StudyPlan
 
 BLOCKS = ("data", "ini", "model", "control", "scm")
-STUDY_BLOCKS = ("population", "design", "truth", "scenarios", "study")
+STUDY_BLOCKS = (
+    *("population", "design", "truth", "truthIni", "truthModel"),
+    *("procedures", "scenarios", "study"),
+)
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """What editors save. A spec has too few accents for a wider guess to be safe."""
@@ -80,17 +82,10 @@ def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:
         blocks = overridden(blocks, override)
     if all(block.name not in STUDY_BLOCKS for block in blocks):
         return build_spec(blocks, text, file, overrides)
-    from covaria.compiler.study.plan import read_study
+    from covaria.compiler.study.plan import first_scenario, read_study
 
     _by_name(blocks, file)
-    first = {
-        s.target.name: literal(items(evaluate(s.value))[0])
-        for block in blocks
-        if block.name == "scenarios"
-        for s in block.statements
-        if isinstance(s, Assign) and isinstance(s.target, Name)
-    }
-    spec = build_spec(substitute(blocks, first), text, file, overrides)
+    spec = build_spec(first_scenario(blocks), text, file, overrides)
     return replace(spec, blocks=blocks, study=read_study(blocks))
 
 
@@ -129,7 +124,7 @@ def _by_name(blocks: Iterable[Block], file: str) -> dict[str, Block]:
         if block.name not in known:
             remedy = f"{nearest(block.name, known)}The blocks are {', '.join(known)}."
             raise Refusal(f"unknown block {block.name}", remedy, block.at)
-        if block.name in named and block.name in BLOCKS:
+        if block.name in named:
             raise Refusal(f"there are two {block.name} blocks", "Merge them.", block.at)
         named[block.name] = block
     for name in ("ini", "model"):

@@ -9,7 +9,7 @@ from covaria.compiler.constants import arguments, evaluate, number, numbers
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model import Model
 from covaria.compiler.settings import REQUIRED, declared, read_settings, setting
-from covaria.compiler.study.population import covariates_read
+from covaria.compiler.study.formulas import checked_formula, covariates_read
 from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Tilde
 from covaria.compiler.walk import assignments
 
@@ -134,7 +134,7 @@ def read_design(block: Block, model: Model) -> Design:
             case Call("sample"):
                 visits += _samples(statement, model, settings)
             case Assign(Call("missing", (Name() as name,), ()), chance):
-                missing[name] = chance
+                missing[name] = checked_formula(chance)
             case Tilde(Name() as name, Call(kind, (size,), ()), None) if kind in ERRORS:
                 errors.append(_error(name, kind, size))
             case _:
@@ -175,6 +175,7 @@ def _index(choice: Expr, known: Sequence[str], what: str) -> int:
 
 def _dose(call: Call, model: Model, settings: DesignSettings) -> Visit:
     dose: Dose = _action(Dose, call, settings)
+    checked_formula(dose.amount)
     if not model.states:
         raise Refusal("the model has no compartment to dose", "Remove this line.", call.at)
     index = 0 if dose.compartment is None else _index(dose.compartment, model.states, "compartment")

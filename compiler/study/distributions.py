@@ -54,7 +54,7 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Categorical:
-    """Values count 0, 1, ... in the order written. Without `levels`, they stay numbers."""
+    """Values count 0, 1, ... in the order written."""
 
     levels: tuple[str, ...]
     shares: tuple[float, ...]
@@ -139,7 +139,7 @@ def _categorical(call: Call) -> Categorical:
     if abs(sum(shares) - 1) > 1e-6:
         cause = f"these probabilities sum to {sum(shares):.7g}, not 1"
         raise Refusal(cause, "Make them sum to 1. Fractions such as 1/3 are fine.", call.at)
-    return Categorical(levels, shares)
+    return Categorical(levels or tuple(map(str, range(len(shares)))), shares)
 
 
 _READERS: dict[str, Callable[[Call], Distribution]] = {

@@ -11,29 +11,20 @@ from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model import Model
 from covaria.compiler.printer import block_text
-from covaria.compiler.search_plan import SearchPlan, read_search
+from covaria.compiler.search_plan import SearchPlan
 from covaria.compiler.settings import REQUIRED, read_settings, setting
+from covaria.compiler.spec import BLOCKS, STUDY_BLOCKS, build_spec
 from covaria.compiler.study.design import ARM, Design, read_design
+from covaria.compiler.study.formulas import covariates_read
 from covaria.compiler.study.population import (
     Population,
     check_known,
-    covariates_read,
     read_population,
 )
 from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
 from covaria.compiler.study.truth import Truth, read_truth
 from covaria.compiler.syntax import Assign, Block, Call, Name, Statement
 
-STUDY_BLOCKS = (
-    "population",
-    "design",
-    "truth",
-    "truthIni",
-    "truthModel",
-    "procedures",
-    "scenarios",
-    "study",
-)
 MOST_REPLICATES = 1_000_000
 Failures = Literal["count", "separate"]
 
@@ -86,20 +77,23 @@ class Scenario:
         return "\n".join(block_text(b) for b in self.blocks if b.name not in ("scenarios", "study"))
 
     @property
+    def occasions(self) -> list[str]:
+        """The columns that hold occasions."""
+        omegas = (*self.model.omegas, *self.truth.model.omegas)
+        return sorted({omega.occasion for omega in omegas if omega.occasion})
+
+    @property
     def generated(self) -> tuple[str, ...]:
         """The covariates that the population and the design define."""
-        models = (self.model, self.truth.model) if self.design.settings.occasions else ()
-        occasions = {omega.occasion for model in models for omega in model.omegas if omega.occasion}
         arm = [ARM] if self.design.settings.arms else []
-        return (*self.population.names, *arm, *sorted(occasions))
+        occasions = self.occasions if self.design.settings.occasions else []
+        return (*self.population.names, *arm, *occasions)
 
     @property
     def needed(self) -> list[Name]:
         """The covariates that something reads, each with its place in the spec."""
         place = next(block.at for block in self.blocks if block.name == "model")
-        models = (self.model, self.truth.model)
-        columns = [name for model in models for name in model.covariates]
-        columns += [omega.occasion for model in models for omega in model.omegas if omega.occasion]
+        columns = [*self.model.covariates, *self.truth.model.covariates, *self.occasions]
         searched = [entry for plan in self.procedures.values() for entry in plan.places.items()]
         return [
             *(Name(effect.relation.covariate, at=effect.at) for effect in self.truth.effects),
@@ -141,7 +135,7 @@ class _Reader:
 
     def __init__(self, at: Position) -> None:
         self.at = at
-        self.model, self.search = cache(check_model), cache(read_search)
+        self.model, self.spec = cache(check_model), cache(build_spec)
         self.population = cache(read_population)
 
     def scenario(self, blocks: tuple[Block, ...], factors: Mapping[str, Label]) -> Scenario:
@@ -150,22 +144,24 @@ class _Reader:
         def block(name: str) -> Block:
             return named.get(name, Block(name, (), at=self.at))
 
-        model = self.model(block("ini"), block("model"))
+        common = tuple(block(name) for name in BLOCKS if name != "scm")
+        specs = {name: self.spec((*common, scm)) for name, scm in _procedures(block).items()}
+        procedures = {name: spec.search for name, spec in specs.items() if spec.search}
+        spec = next(iter(specs.values()))
         generating = self.model(
             named.get("truthIni", block("ini")), named.get("truthModel", block("model"))
         )
-        procedures = {name: self.search(scm, model) for name, scm in _procedures(block).items()}
         shapes = {key: shape for plan in procedures.values() for key, shape in plan.shapes.items()}
         population = self.population(block("population"))
         scenario = Scenario(
             factors,
             read_settings(StudySettings, block("study").statements, block("study").at),
-            read_settings(DataSettings, block("data").statements),
-            model,
-            read_settings(Control, block("control").statements),
+            spec.data,
+            spec.model,
+            spec.control,
             procedures,
             population,
-            read_design(block("design"), model),
+            read_design(block("design"), spec.model),
             read_truth(block("truth"), generating, shapes, population),
             blocks,
         )
@@ -204,6 +200,9 @@ def _check(scenario: Scenario, truth_at: Position) -> None:
         cause = "the population and the design define the same covariate"
         raise Refusal(cause, f"Rename it: the design sets {ARM} and occasions.", scenario.design.at)
     if scenario.design.visits:
+        if unset := [name for name in scenario.occasions if name.lower() not in generated]:
+            cause = f"etas vary between the occasions in {unset[0]}, but the design has none"
+            raise Refusal(cause, "Set occasions <- c(0, 24), their starts.", scenario.design.at)
         check_known(scenario.needed, scenario.generated)
     if len(scenario.truth.model.endpoints) != len(scenario.model.endpoints):
         cause = "the generating and the fitted model differ in their number of endpoints"

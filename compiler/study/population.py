@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from covaria.compiler.constants import number
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.functions import CONSTANTS
 from covaria.compiler.study.copula import Correlation, score_factor
 from covaria.compiler.study.distributions import Distribution, Floats, read_distribution
+from covaria.compiler.study.formulas import checked_formula, covariates_read
 from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Text, Tilde
-from covaria.compiler.walk import nodes
 
 MOST_COVARIATES = 200
 
@@ -53,7 +52,7 @@ def read_population(block: Block) -> Population:
                 distributions[name] = read_distribution(distribution)
                 defined.append(target)
             case Assign(Name(name) as target, formula):
-                derived[name] = formula
+                derived[name] = checked_formula(formula)
                 defined.append(target)
             case Assign(Call("cor", (Name(first), Name(second)), ()), value):
                 pairs.append(Correlation(first, second, number(value), statement.at))
@@ -71,10 +70,6 @@ def read_population(block: Block) -> Population:
     correlations = _correlations(pairs, distributions)
     factor = score_factor(distributions, correlations)
     return Population(distributions, correlations, tuple(resampled), derived, factor)
-
-
-def covariates_read(expr: Expr) -> list[Name]:
-    return [node for node in nodes(expr) if isinstance(node, Name) and node.name not in CONSTANTS]
 
 
 def check_known(used: Iterable[Name], known: Iterable[str]) -> None:

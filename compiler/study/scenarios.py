@@ -28,7 +28,7 @@ Factors = Mapping[str, Level]
 
 
 def read_scenarios(blocks: Sequence[Block]) -> list[Factors]:
-    """The grid over the named values, crossed with the `scenario()` lines. The last runs fastest."""
+    """The `scenario()` lines, crossed with the grid of named values. The last varies fastest."""
     block = next((block for block in blocks if block.name == "scenarios"), Block("scenarios", ()))
     axes: list[list[Factors]] = []
     listed: list[Factors] = []
