@@ -95,7 +95,7 @@ def _reporting(path: Path) -> Iterator[None]:
         yield
     except (OSError, duckdb.OperationalError, duckdb.FatalException) as error:
         raise RegistryError(
-            f"Cannot use {path}: {error}\nWhat was recorded is kept. If the disk is full, make room."
+            f"Cannot use {path}: {error}\nIts rows are kept. If the disk is full, make room."
         ) from None
     except duckdb.Error as error:
         if isinstance(error.__cause__, KeyboardInterrupt):

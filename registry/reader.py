@@ -16,15 +16,15 @@ from duckdb import DuckDBPyConnection
 from covaria.registry import database
 from covaria.registry.errors import RegistryError, Rejected
 from covaria.registry.ingest import recover
-from covaria.registry.records import Data, Record
+from covaria.registry.records import Data, Fit, Record
 from covaria.registry.tables import TABLES
 
 R = TypeVar("R", bound=Record)
 
 
 class Reader:
-    def __init__(self, connection: DuckDBPyConnection) -> None:
-        self.connection = connection
+    def __init__(self, path: Path, connection: DuckDBPyConnection) -> None:
+        self.path, self.connection = path, connection
 
     def resolve(self, run: str) -> str:
         """The id of the run that an id, a unique prefix or `last` names."""
@@ -43,14 +43,16 @@ class Reader:
             raise Rejected(f"{run} starts several runs: {', '.join(found)}.\nGive more of the id.")
         return str(found[0])
 
-    def rows(self, record: type[R], run_id: str, **where: str | int | range) -> list[R]:
+    def rows(self, record: type[R], run_id: str, **where: str | int | range | None) -> list[R]:
         """A run's records of one type, in the order of writing. A range has steps of 1."""
         table = TABLES[record]
         tests, values = ["run_id = ?"], list[object]([run_id])
         for column, value in where.items():
-            between = isinstance(value, range)
-            tests.append(f'"{column}" BETWEEN ? AND ?' if between else f'"{column}" = ?')
-            values += [value.start, value.stop - 1] if isinstance(value, range) else [value]
+            if value is None:
+                tests.append(f'"{column}" IS NULL')
+            else:
+                tests.append(f'"{column}" BETWEEN ? AND ?')
+                values += [value.start, value.stop - 1] if isinstance(value, range) else [value] * 2
         query = f"SELECT {table.selection} FROM {table.name} WHERE {' AND '.join(tests)}"
         found = self.connection.execute(f"{query} ORDER BY link, place", values).fetchall()
         return [table.revived(row) for row in found]
@@ -61,6 +63,16 @@ class Reader:
     def runs_with(self, key: str) -> list[str]:
         """The runs whose `Setup` has this key, the latest first."""
         return self.column("SELECT run_id FROM stored_setups WHERE key = ? ORDER BY link DESC", key)
+
+    def fits_with(self, key: str) -> list[Fit]:
+        """The fits that those runs computed, each with its run in `reused_from`."""
+        table = TABLES[Fit]
+        found = self.connection.execute(
+            f"SELECT run_id, {table.selection} FROM stored_fits WHERE reused_from IS NULL "
+            "AND run_id IN (SELECT run_id FROM stored_setups WHERE key = ?) ORDER BY link, place",
+            [key],
+        )
+        return [table.revived(row)._replace(reused_from=run) for run, *row in found.fetchall()]
 
     def children(self, run_id: str) -> list[str]:
         """The runs that name this one as their parent, the latest first."""
@@ -80,20 +92,24 @@ class Reader:
         return [row[0] for row in self.connection.execute(query, values).fetchall()]
 
 
-@contextmanager
-def reading(path: Path, patience: float = database.PATIENCE) -> Iterator[Reader]:
-    """Brings the registry up to date with what crashed runs left behind, and opens it."""
+def exists(path: Path) -> bool:
+    """Whether there is a file, once what killed or delayed runs left behind has been taken in."""
     if not path.parent.is_dir():
         raise Rejected(f"There is no folder {path.parent}.\nName the registry with --registry.")
     try:
         recover(path)
     except Rejected:
         raise
-    except RegistryError as error:
+    except (RegistryError, OSError) as error:
         logging.getLogger("covaria").warning(f"The latest rows are still in a journal. {error}")
-    if not path.exists():
+    return path.exists()
+
+
+@contextmanager
+def reading(path: Path, patience: float = database.PATIENCE) -> Iterator[Reader]:
+    if not exists(path):
         raise Rejected(
             f"There is no registry at {path}.\nRun a spec first, or name the file with --registry."
         )
     with database.opened(path, patience) as connection:
-        yield Reader(connection)
+        yield Reader(path, connection)

@@ -159,7 +159,7 @@ class Parameter(NamedTuple):
     upper: float | None = None
     """The 95% confidence interval."""
     transform: str | None = None
-    """How `back`, the back-transformed value, comes from the estimate: exp, expit, cv or correlation."""
+    """How `back` comes from the estimate: exp, expit, cv, sd or correlation."""
     back: float | None = None
     back_lower: float | None = None
     back_upper: float | None = None

@@ -1,1 +1,61 @@
 """Population PK fits, covariate searches and simulation studies."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from covaria.compiler.errors import Refusal as Refusal
+    from covaria.registry.errors import RegistryError as RegistryError
+    from covaria.runtime.workflows.audit import export as export
+    from covaria.runtime.workflows.audit import note as note
+    from covaria.runtime.workflows.audit import runs as runs
+    from covaria.runtime.workflows.audit import sql as sql
+    from covaria.runtime.workflows.audit import tag as tag
+    from covaria.runtime.workflows.audit import verify as verify
+    from covaria.runtime.workflows.check import check as check
+    from covaria.runtime.workflows.check import compile as compile
+    from covaria.runtime.workflows.diff import diff as diff
+    from covaria.runtime.workflows.fit import fit as fit
+    from covaria.runtime.workflows.init import init as init
+    from covaria.runtime.workflows.kinds import show as show
+    from covaria.runtime.workflows.replay import replay as replay
+    from covaria.runtime.workflows.run import run as run
+    from covaria.runtime.workflows.search import scm as scm
+    from covaria.runtime.workflows.simulate import simulate as simulate
+    from covaria.runtime.workflows.why import why as why
+
+# Each name is loaded when first used, since the engine and pandas take most of a second.
+_MODULES = {
+    "Refusal": "compiler.errors",
+    "RegistryError": "registry.errors",
+    "check": "runtime.workflows.check",
+    "compile": "runtime.workflows.check",
+    "diff": "runtime.workflows.diff",
+    "export": "runtime.workflows.audit",
+    "fit": "runtime.workflows.fit",
+    "init": "runtime.workflows.init",
+    "note": "runtime.workflows.audit",
+    "replay": "runtime.workflows.replay",
+    "run": "runtime.workflows.run",
+    "runs": "runtime.workflows.audit",
+    "scm": "runtime.workflows.search",
+    "show": "runtime.workflows.kinds",
+    "simulate": "runtime.workflows.simulate",
+    "sql": "runtime.workflows.audit",
+    "tag": "runtime.workflows.audit",
+    "verify": "runtime.workflows.audit",
+    "why": "runtime.workflows.why",
+}
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'covaria' has no attribute {name!r}")
+        return getattr(import_module(f"covaria.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *_MODULES]

@@ -1,0 +1,131 @@
+"""What is asked of a run, from a caller or from the record of an earlier one."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
+
+from covaria.compiler.errors import Refusal
+from covaria.compiler.spec import Spec, read_spec, spec_source
+from covaria.registry.reader import Reader
+from covaria.runtime.data.source import Source, source_of
+from covaria.runtime.workflows.location import File, registry_path
+from covaria.runtime.workflows.stored import Stored
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Data: TypeAlias = "File | DataFrame"
+DATA = "data"
+"""The name, among a run's files, of its event data."""
+
+
+class Progress(Protocol):
+    def __call__(self, doing: str, done: int, total: int | None = None, /) -> None: ...
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every function that runs a spec."""
+
+    data: "Data | None"
+    set: "list[str] | tuple[str, ...]"
+    workers: int | None
+    registry: File | None
+    restart: bool
+    progress: Progress | None
+    confirm: Callable[[str], bool] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    file: str
+    text: str | None = None
+    """The spec, if it is not to be read from `file`."""
+    overrides: tuple[str, ...] = ()
+    data: "Data | None" = None
+    registry: Path = field(default_factory=registry_path)
+    workers: int | None = None
+    restart: bool = False
+    progress: Progress | None = None
+    confirm: Callable[[str], bool] | None = None
+    parent: str | None = None
+    """The run that this one examines."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments of one kind of run that bear on its result. They are stored, and replayed."""
+    files: Mapping[str, Source] = field(default_factory=dict)
+    """Stored files, which take the place of those on disk."""
+    replay_into: Path | None = None
+    """A replay is recorded here and writes no other file. It still reads `registry`."""
+
+    @classmethod
+    def of(cls, spec: File, options: Options) -> "Request":
+        """`spec` is a path, or the text of a spec, whose paths are then relative to here."""
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if (workers := options.get("workers")) is not None and workers < 1:
+            raise Refusal(f"workers is {workers}", "Give 1 or more.")
+        text = spec if isinstance(spec, str) and "{" in spec and "}" in spec else None
+        if text and text.endswith(".model"):
+            text = None
+        return cls(
+            "spec" if text else str(Path(spec)),
+            text,
+            tuple(options.get("set", ())),
+            options.get("data"),
+            registry_path(options.get("registry")),
+            workers,
+            options.get("restart", False),
+            options.get("progress"),
+            options.get("confirm"),
+        )
+
+    @classmethod
+    def again(cls, reader: Reader, stored: Stored) -> "Request":
+        """A recorded run's request, which needs nothing outside the registry."""
+        run = stored.run
+        return cls(
+            run.spec_file,
+            run.spec_text,
+            run.overrides,
+            registry=reader.path,
+            parent=run.parent_run_id,
+            options=json.loads(run.options or "{}"),
+            files={
+                key: Source(file["name"], reader.data(file["sha256"]).content)
+                for key, file in stored.fact("files", {}).items()
+            },
+        )
+
+    @cached_property
+    def spec_text(self) -> str:
+        return spec_source(self.file) if self.text is None else self.text
+
+    @cached_property
+    def spec(self) -> Spec:
+        return read_spec(self.spec_text, self.file, self.overrides)
+
+    def source(self, name: str = DATA) -> Source:
+        """The event data, or another file by the name that the spec gives it."""
+        if name not in self._sources:
+            self._sources[name] = self.files.get(name) or source_of(self._located(name))
+        return self._sources[name]
+
+    @property
+    def sources(self) -> Mapping[str, Source]:
+        """The files that were read so far."""
+        return self._sources
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        return {}
+
+    def _located(self, name: str) -> Data:
+        if name != DATA:
+            return Path(self.file).parent / name
+        data = self.spec.data_path if self.data is None else self.data
+        if data is None:
+            remedy = 'Give --data FILE, or add data({ file <- "data.csv" }).'
+            raise Refusal(f"{self.file} names no data", remedy)
+        return data

@@ -1,0 +1,70 @@
+"""What every kind of run has to show."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from covaria.registry.records import Failure, Note, Setup
+from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields, figure
+from covaria.runtime.workflows.stored import Stored
+
+
+class RunResult(Shown):
+    """A kind of run adds its own `findings`, and its own keys to `to_dict`."""
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored = stored
+
+    @property
+    def run(self) -> str:
+        return self.stored.run_id
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return self.stored.seconds
+
+    @property
+    def ok(self) -> bool:
+        return self.stored.status == "completed"
+
+    def findings(self) -> Iterable[Part]:
+        return ()
+
+    def parts(self) -> Iterator[Part]:
+        yield from self.findings()
+        for failure in self.stored.rows(Failure):
+            yield Verbatim(failure.message) if "\n" in failure.message else failure.message
+        total = self.seconds.get("total")
+        ending = f"{self.stored.status}{f' in {figure(total, 2)} s' if total else ''}"
+        yield f"Run {self.run}: {ending}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run": self.run,
+            "kind": self.stored.run.kind,
+            "status": self.stored.status,
+            "failures": [failure.message for failure in self.stored.rows(Failure)],
+            "seconds": self.seconds,
+        }
+
+    def provenance(self) -> Iterator[Part]:
+        run, setup = self.stored.run, self.stored.one(Setup)
+        libraries = ", ".join(f"{name} {number}" for name, number in run.libraries.items())
+        yield fields(
+            "Provenance",
+            {
+                "kind": run.kind + (f" of run {run.parent_run_id}" if run.parent_run_id else ""),
+                "started": f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC",
+                "spec": " --set ".join([run.spec_file, *run.overrides]),
+                "data": (setup and setup.data_file) or "",
+                "data SHA-256": (setup and setup.data_sha256) or "",
+                "seed": str(setup.seed) if setup else "",
+                "code": (setup and setup.code_hash) or "",
+                "versions": f"Covaria {run.covaria_version}, engine {run.engine_version}, "
+                f"Python {run.python_version}, {libraries}, on {run.platform}",
+            },
+        )
+        notes = [
+            (f"{note.added_at:%Y-%m-%d %H:%M}", note.author or "", note.kind, note.text)
+            for note in self.stored.rows(Note)
+        ]
+        yield Table("Notes and tags", ("added (UTC)", "by", "kind", "text"), "<<<<", notes)

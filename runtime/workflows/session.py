@@ -1,0 +1,162 @@
+"""One recorded run, from its start to its ending, however it ends.
+
+with recorded("study", request) as session:
+    earlier = session.earlier(lambda reader: reader.runs_with(key)) or []
+    session.accept(Setup(key, ...))
+    session.add(*records)
+return StudyRun(session.stored)
+"""
+
+import json
+import logging
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from time import perf_counter
+from typing import TypeVar
+
+from covaria import __version__
+from covaria.compiler.errors import Refusal
+from covaria.compiler.settings import resolved
+from covaria.compiler.spec import Spec
+from covaria.registry.errors import Busy, RegistryError
+from covaria.registry.reader import Reader, exists, reading
+from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup
+from covaria.registry.writer import Writer
+from covaria.runtime.engine.version import ENGINE
+from covaria.runtime.workflows.location import refusing
+from covaria.runtime.workflows.request import Request
+from covaria.runtime.workflows.stored import Stored, fact
+
+T = TypeVar("T")
+
+LIBRARIES = ("duckdb", "lark", "llvmlite", "numba", "numpy", "pandas", "pyarrow", "scipy", "sympy")
+PATIENCE = 5.0
+
+
+class Session:
+    def __init__(self, kind: str, request: Request) -> None:
+        self.kind, self.request = kind, request
+        self.stored = Stored("")
+        """What was added, but for data and the rows of replicates."""
+        self.status = "completed"
+        self.seconds = {"compile": 0.0, "estimate": 0.0, "standard_errors": 0.0}
+        self._started_at, self._start = now(), perf_counter()
+        self._writer: Writer | None = None
+        self._checked = False
+
+    def earlier(self, ask: Callable[[Reader], T]) -> T | None:
+        """Reads what this run may reuse. None if there is no registry, or it is to be ignored."""
+        path, found = self.request.registry, None
+        try:
+            with refusing():
+                if not self.request.replay_into and exists(path):
+                    with reading(path, PATIENCE) as reader:
+                        found = None if self.request.restart else ask(reader)
+        except Busy:
+            logging.getLogger("covaria").warning(f"{path} is in use, so nothing is reused.")
+        self._checked = True
+        return found
+
+    def accept(self, setup: Setup) -> None:
+        """Records the setup, and every file that was read through `request.source`."""
+        sources = self.request.sources
+        files = {key: {"name": s.name, "sha256": s.sha256} for key, s in sources.items()}
+        self.add(
+            setup, fact("files", files), *(Data(s.sha256, s.content) for s in sources.values())
+        )
+
+    def add(self, *records: Record) -> None:
+        """A kill keeps all of these records or none."""
+        self.begin().add(*records)
+        self.stored.extend(
+            record
+            for record in records
+            if getattr(record, "replicate", None) is None and not isinstance(record, Data)
+        )
+
+    def fail(self, cause: str, message: str) -> None:
+        self.status = "failed"
+        self.add(Failure(cause, message))
+
+    @contextmanager
+    def timing(self, work: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.seconds[work] = self.seconds.get(work, 0.0) + perf_counter() - start
+
+    def begin(self) -> Writer:
+        """Put off until needed, so that one opening both checks the file and finds stored fits."""
+        if self._writer is None:
+            if not self._checked:
+                self.earlier(lambda _: None)
+            self._writer = Writer(self.request.replay_into or self.request.registry)
+            self.stored.run_id = self._writer.run_id
+            self.add(self._run())
+        return self._writer
+
+    def end(self, status: str, *why: Failure) -> None:
+        with self.begin():
+            seconds = self.seconds | {"total": perf_counter() - self._start}
+            self.add(*why, Ending(status, now(), seconds))
+
+    def _run(self) -> Run:
+        request, text = self.request, ""
+        with suppress(Refusal):
+            text = request.spec_text
+        return Run(
+            self.kind,
+            self._started_at,
+            request.file,
+            text,
+            request.overrides,
+            *environment(),
+            request.parent,
+            json.dumps(request.options) if request.options else None,
+        )
+
+
+@contextmanager
+def recorded(kind: str, request: Request) -> Iterator[Session]:
+    session = Session(kind, request)
+    try:
+        yield session
+    except BaseException as error:
+        with suppress(RegistryError):  # The first error is the one to tell.
+            session.end(*_ending(error))
+        raise
+    session.end(session.status)
+
+
+@cache
+def environment() -> tuple[str, str, str, dict[str, str], str]:
+    """The versions of Covaria, Python, the engine and the libraries, and the platform."""
+    libraries = {name: version(name) for name in LIBRARIES}
+    system = f"{platform.system()} {platform.machine()}"
+    return __version__, platform.python_version(), ENGINE, libraries, system
+
+
+def key_of(*parts: object) -> str:
+    """A hash of these values, which JSON must hold, and of all that computes with them."""
+    return sha256(json.dumps([parts, environment()]).encode()).hexdigest()
+
+
+def settings_text(spec: Spec, **more: object) -> str:
+    blocks = {"data": resolved(spec.data), "control": resolved(spec.control)}
+    return json.dumps(blocks | {name: resolved(settings) for name, settings in more.items()})
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _ending(error: BaseException) -> tuple[str, Failure]:
+    if isinstance(error, Refusal):
+        return "refused", Failure("refused", str(error))
+    if isinstance(error, Exception):
+        return "failed", Failure("error", f"{type(error).__name__}: {error}")
+    return "interrupted", Failure("interrupted", "The run was stopped before it finished.")
