@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from covaria.compiler.errors import Refusal
@@ -21,8 +22,7 @@ class Relation(NamedTuple):
     level: str = ""
 
     def __str__(self) -> str:
-        level = f", {expression_text(Text(self.level))}" if self.level else ""
-        return f"{self.parameter} ~ {self.shape}({self.covariate}{level})"
+        return _text(self)
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -46,6 +46,13 @@ class Relation(NamedTuple):
         return same and self.level in ("", other.level)
 
 
+@lru_cache(maxsize=10_000)
+def _text(relation: Relation) -> str:
+    level = (Text(relation.level),) if relation.level else ()
+    term = Call(relation.shape, (Name(relation.covariate), *level))
+    return expression_text(Call("~", (Name(relation.parameter), term)))
+
+
 def level_text(level: float | str) -> str:
     """A level as relations spell it: the number 2.0 is "2"."""
     return level if isinstance(level, str) else repr(float(level)).removesuffix(".0")
@@ -59,7 +66,8 @@ def read_relation(node: Expr | Tilde) -> Relation:
                 case Name(parameter), Call(shape, (Name(covariate),), ()):
                     return Relation(parameter, shape, covariate)
                 case Name(parameter), Call(shape, (Name(covariate), Text(x) | Number(x)), ()):
-                    return Relation(parameter, shape, covariate, level_text(x))
+                    if x != "":
+                        return Relation(parameter, shape, covariate, level_text(x))
     raise Refusal(
         "this is not a relation",
         'Write parameter ~ shape(covariate), as in v ~ power(wt) or v ~ cat(sex, "female").',
@@ -69,7 +77,8 @@ def read_relation(node: Expr | Tilde) -> Relation:
 
 def relation_named(name: str, model: Model, shapes: Mapping[str, Shape]) -> Relation | None:
     """The relation that a theta belongs to, if it is named as runSCM names coefficients."""
-    parameters = [p for p in assigned(model.statements) if name.endswith("_" + p)]
+    known = (*assigned(model.statements), *model.start)
+    parameters = [parameter for parameter in known if name.endswith("_" + parameter)]
     if not name.startswith("cov_") or not parameters:
         return None
     parameter = max(parameters, key=len)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
+from covaria.compiler.edit import with_term
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model import Model, Theta
 from covaria.compiler.parser import parse_expression
@@ -12,8 +13,7 @@ from covaria.compiler.search_entries import Entry, Start, read_entries
 from covaria.compiler.search_settings import SearchSettings
 from covaria.compiler.settings import read_settings
 from covaria.compiler.shapes import SHAPES, Shape, custom_shape
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
-from covaria.compiler.walk import assigned
+from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Text, Tilde
 
 MOST_RELATIONS = 10_000
 
@@ -90,6 +90,7 @@ class _Reader:
     starts: dict[Relation, Start] = field(default_factory=dict)
     places: dict[Relation, Position] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
+    parameters: set[str] = field(default_factory=set)
 
     def shape(self, name: str, at: Position) -> Shape:
         if name not in self.shapes:
@@ -99,11 +100,11 @@ class _Reader:
 
     def relations(self, entries: Iterable[Entry], tested: bool = False) -> dict[Relation, str]:
         """The entries' relations in sorted order, each with its entry's reason."""
-        found, variables = {}, dict.fromkeys(assigned(self.model.statements))
+        found = {}
         for entry in entries:
-            if entry.parameter not in variables:
-                remedy = f"{nearest(entry.parameter, variables)}It sets {', '.join(variables)}."
-                raise Refusal(f"the model has no parameter {entry.parameter}", remedy, entry.at)
+            if entry.parameter not in self.parameters:
+                with_term(self.model, entry.parameter, Number(0.0), entry.at)  # or refuses
+                self.parameters.add(entry.parameter)
             for relation in self._of(entry):
                 start = {**self.settings.starts, **entry.starts}.get(relation.shape, Start())
                 if tested and (start.fixed or not start.lower <= 0 <= start.upper):
@@ -183,11 +184,13 @@ def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
     if not plan.relations and not plan.written:
         remedy = "Set varsVec and covarsVec, or list relations such as v ~ power(wt)."
         raise Refusal("the search has no relation to test", remedy, plan.at)
+    centred = set(map(str.lower, plan.settings.centers))
     for name in plan.settings.centers:
-        if name.lower() not in map(str.lower, plan.covariates):
-            if hint := nearest(name, plan.covariates):
-                cause = f"centers names {name}, which no relation uses"
-                raise Refusal(cause, hint + "Correct it.", places.get(Name("centers"), plan.at))
+        # As in runSCM, a centre may outlive its candidates. One that looks misspelt may not.
+        hint = nearest(name, set(map(str.lower, plan.covariates)) - centred)
+        if hint and name.lower() not in map(str.lower, plan.covariates):
+            cause = f"centers names {name}, which no relation uses"
+            raise Refusal(cause, hint + "Correct it.", places.get(Name("centers"), plan.at))
     for out in plan.forced_out:
         if any(out.covers(kept) or kept.covers(out) for kept in (*plan.fixed, *plan.forced_in)):
             raise Refusal(f"{out} is forced both in and out", "Keep one.", plan.places[out])

@@ -19,6 +19,8 @@ class Shape:
     """The parameter's factor is 1 + beta * term, in place of exp(beta * term)."""
     factor: bool = False
     """The terms repeat for each level, and `center` is the reference level."""
+    positive: bool = False
+    """The covariate must be above 0."""
 
     def contribution(self, coefficient: str, term: Expr) -> Expr:
         """What one coefficient adds on the parameter's log or logit scale."""
@@ -42,9 +44,9 @@ class Shape:
 _CENTRED = Call("-", (COV, CENTER))
 
 SHAPES: Mapping[str, Shape] = {
-    "power": Shape({"": Call("log", (Call("/", (COV, CENTER)),))}),
+    "power": Shape({"": Call("log", (Call("/", (COV, CENTER)),))}, positive=True),
     "lin": Shape({"": _CENTRED}),
-    "log": Shape({"": Call("log", (COV,))}),
+    "log": Shape({"": Call("log", (COV,))}, positive=True),
     "identity": Shape({"": COV}),
     "proportional": Shape({"": _CENTRED}, proportional=True),
     "hockey": Shape(

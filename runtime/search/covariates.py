@@ -41,7 +41,7 @@ class Summary:
 
 
 def continuous(name: str, column: Covariate, starts: Integers, center: float | None) -> Summary:
-    by_subject = subject_medians(column.values, starts)
+    by_subject = subject_medians(column, starts)
     known = np.sort(by_subject[~np.isnan(by_subject)])
     middle = (known[(known.size - 1) // 2] + known[known.size // 2]) / 2 if known.size else np.nan
     median = float(f"{middle:.15g}")  # a model's text should show 71.7, not 71.69999999999999
@@ -49,11 +49,9 @@ def continuous(name: str, column: Covariate, starts: Integers, center: float | N
 
 
 def factor(name: str, column: Covariate, starts: Integers, cutoff: float) -> Summary:
-    by_subject = subject_medians(column.values, starts)
-    _, held = _sorted_within(column.values, starts)
-    first = np.append(True, held[1:] != held[:-1])
-    first[starts[:-1]] = True
-    values, subjects = np.unique(held[first & ~np.isnan(held)], return_counts=True)
+    by_subject = subject_medians(column, starts)
+    held = _levels_held(column.values, starts)
+    values, subjects = np.unique(held[~np.isnan(held)], return_counts=True)
     if not values.size:
         return Summary(name, column, True, by_subject, np.nan, np.nan)
     levels = [column.levels[int(x)] if column.levels else level_text(x) for x in values]
@@ -64,12 +62,16 @@ def factor(name: str, column: Covariate, starts: Integers, cutoff: float) -> Sum
     return Summary(name, column, True, by_subject, value, value, counts, levels[mode], merged)
 
 
-def subject_medians(values: Floats, starts: Integers) -> Floats:
-    """A subject has a value on every row or on none."""
-    changes, held = _sorted_within(values, starts)
-    if not changes:
-        return values[starts[:-1]]
-    return (held[(starts[:-1] + starts[1:] - 1) // 2] + held[(starts[:-1] + starts[1:]) // 2]) / 2
+def subject_medians(column: Covariate, starts: Integers) -> Floats:
+    """Over each subject's own values: the rows that were filled in do not count."""
+    first = starts[:-1]
+    if not changes_in_time(column.values, starts):
+        return column.values[first]
+    own = column.values if column.gaps is None else np.where(column.gaps, np.nan, column.values)
+    sizes = np.maximum(1, np.add.reduceat(~np.isnan(own), first, dtype=np.int64))
+    held = _sorted_within(own, starts)
+    medians: Floats = (held[first + (sizes - 1) // 2] + held[first + sizes // 2]) / 2
+    return medians
 
 
 def changes_in_time(values: Floats, starts: Integers) -> bool:
@@ -78,9 +80,17 @@ def changes_in_time(values: Floats, starts: Integers) -> bool:
     return bool(steps.any())
 
 
-def _sorted_within(values: Floats, starts: Integers) -> tuple[bool, Floats]:
-    """Whether any subject's values change, and each subject's values in rising order."""
+def _levels_held(values: Floats, starts: Integers) -> Floats:
+    """Each subject's distinct values, one subject after another."""
     if not changes_in_time(values, starts):
-        return False, values
+        return values[starts[:-1]]
+    held = _sorted_within(values, starts)
+    new = np.append(True, held[1:] != held[:-1])
+    new[starts[:-1]] = True
+    return held.compress(new)
+
+
+def _sorted_within(values: Floats, starts: Integers) -> Floats:
+    """Each subject's values in rising order, NaN last."""
     subject = np.repeat(np.arange(starts.size - 1), np.diff(starts))
-    return True, values[np.lexsort((values, subject))]
+    return values[np.lexsort((values, subject))]

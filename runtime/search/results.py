@@ -1,7 +1,7 @@
 """What a search does and finds, and the recorder that hears of it as it happens."""
 
 from dataclasses import dataclass, field
-from math import exp
+from math import exp, inf
 from typing import Literal, Protocol
 
 from covaria.compiler.relation import Relation
@@ -38,6 +38,11 @@ class Attempt:
     message: str = ""
     reused: bool = False
     """The result came from the recorder."""
+
+    @property
+    def ofv(self) -> float:
+        """Infinite if the fit failed."""
+        return inf if self.result.ofv is None else self.result.ofv
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,46 @@
 """Runs the search that a plan describes."""
 
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from covaria.compiler.control import Control
+from covaria.compiler.errors import Refusal
 from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.search_settings import SearchSettings
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.search.results import Recorder, SearchResult
-from covaria.runtime.search.scope import Scope
+from covaria.runtime.search.criterion import Criterion, penalty_of
+from covaria.runtime.search.exhaustive import exhaustive
+from covaria.runtime.search.fitter import Fitter
+from covaria.runtime.search.lasso import lasso
+from covaria.runtime.search.notes import notes
+from covaria.runtime.search.results import Memory, Ranked, Recorder, SearchResult
+from covaria.runtime.search.retries import Optima, Outcome
+from covaria.runtime.search.scope import Scope, build_scope
+from covaria.runtime.search.state import DeadEnd, Search
+from covaria.runtime.search.stepwise import backward, backward_alone, forward
+from covaria.runtime.search.terms import Term
+
+_PHASES: Mapping[str, Sequence[Callable[[Search], list[Ranked] | None]]] = {
+    "scm": (forward, backward),
+    "forward": (forward,),
+    "backward": (backward_alone,),
+    "exhaustive": (exhaustive,),
+    "lasso": (lasso,),
+}
+
+
+def search_control(control: Control, plan: SearchPlan) -> Control:
+    """The control to build a search's problem with: `rxThreads` and `print` act inside each fit."""
+    if control.max_outer_iterations == 0:
+        cause = "a search compares optima, but maxOuterIterations is 0"
+        raise Refusal(cause, "Remove that setting, or run a fit.", plan.at)
+    settings = plan.settings
+    return replace(
+        control,
+        threads=max(settings.fit_threads, control.threads),
+        print_every=settings.print_every or control.print_every,
+    )
 
 
 def run_search(
@@ -14,8 +51,65 @@ def run_search(
     scope: Scope | None = None,
     workers: int | None = None,
 ) -> SearchResult:
-    """`scope` is `build_scope(plan, table)`, for a caller that has it already.
+    """`scope` is `build_scope(plan, problem.table)`, for a caller that has it already.
 
     `workers` replaces the plan's. A numerical failure is reported in the result, never raised.
     """
-    raise NotImplementedError
+    scope, settings = scope or build_scope(plan, problem.table), plan.settings
+    workers = min(workers or settings.workers, os.cpu_count() or 1)
+    fitter = Fitter(problem, scope.terms, recorder or Memory(), settings.restart, workers)
+    optima = Optima(fitter, settings)
+    ((base, valid),) = fitter.run([optima.find(scope.start, None)])
+    criterion = Criterion(settings.p_values, penalty_of(settings.criterion, problem.table))
+    search = Search(scope, optima, criterion, base)
+    _announce(search)
+    ranking, failure = None, ""
+    try:
+        if not valid:
+            raise DeadEnd("base model", base)
+        for phase in _PHASES[settings.search_type]:
+            ranking = phase(search)
+    except DeadEnd as end:
+        failure = str(end)
+        search.decide(None, "failed", failure)
+    return SearchResult(
+        scope,
+        base,
+        search.current,
+        tuple(fitter.attempts),
+        tuple(search.candidates),
+        tuple(search.decisions),
+        tuple(ranking or ()),
+        tuple(notes(search)),
+        failure,
+    )
+
+
+def fit_terms(
+    problem: Problem,
+    terms: Iterable[Term],
+    recorder: Recorder | None = None,
+    start: Mapping[str, float] = {},
+    settings: SearchSettings | None = None,
+) -> Outcome:
+    """Fits one given set of relations, with a search's retries. `Terms.term` makes the terms."""
+    by_relation = {term.relation: term for term in terms}
+    fitter = Fitter(problem, by_relation, recorder or Memory())
+    optima = Optima(fitter, settings or SearchSettings())
+    return fitter.run([optima.find(frozenset(by_relation), None, start=start)])[0]
+
+
+def _announce(search: Search) -> None:
+    """Records what was settled before the first test."""
+    plan = search.scope.plan
+    search.phase = "override"
+    for relation, reason in plan.forced_in.items():
+        search.decide(relation, "forced_in", reason)
+    for relation, reason in plan.forced_out.items():
+        search.decide(relation, "forced_out", reason)
+    search.phase = "scope"
+    for relation in plan.fixed:
+        if any(map(relation.covers, search.scope.kept)):
+            search.decide(relation, "included", "it is listed in fixedRelations, and never tested")
+    for relation, reason in search.scope.excluded.items():
+        search.decide(relation, "excluded", reason)

@@ -1,7 +1,9 @@
 """The scope of a search on one data set: what it starts with, may test, and leaves out."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from math import prod
 
 import numpy as np
 
@@ -32,6 +34,11 @@ class Scope:
     summaries: Mapping[tuple[str, bool], Summary]
     """By lower-case name, and whether it is read as a factor."""
 
+    @property
+    def pool(self) -> list[Relation]:
+        """What the exhaustive search and the lasso choose from."""
+        return sorted({*self.candidates, *self.included})
+
     def admits(self, model: Collection[Relation], relation: Relation) -> bool:
         """One shape of a pair may be in a model, or any of a factor's levels but one."""
         pair = relation.pair
@@ -47,7 +54,30 @@ def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
     builder.check_names()
     summaries = builder.maker.summaries
     start, excluded = frozenset(builder.start), dict(sorted(builder.excluded.items()))
-    return Scope(plan, table, builder.terms, start, kept, candidates, included, excluded, summaries)
+    terms = builder.terms
+    scope = Scope(plan, table, terms, start, kept, candidates, included, excluded, summaries)
+    _check_size(scope)
+    return scope
+
+
+def _check_size(scope: Scope) -> None:
+    settings, at = scope.plan.settings, scope.plan.at
+    if settings.search_type == "exhaustive" and _subsets(scope) > settings.max_models:
+        cause = f"an exhaustive search of {len(scope.pool)} candidates is over maxModels"
+        remedy = f"List fewer, search stepwise, or raise maxModels from {settings.max_models:,}."
+        raise Refusal(cause, remedy, at)
+    validated = settings.search_type == "lasso" and settings.lasso_select == "cv"
+    if validated and settings.lasso_folds > scope.table.n_subjects:
+        cause = f"lassoFolds is more than the {scope.table.n_subjects} subjects"
+        raise Refusal(cause, "Use fewer folds.", at)
+
+
+def _subsets(scope: Scope) -> int:
+    """At most: each pair is out, or in one shape with any of that shape's levels."""
+    ways: Counter[tuple[str, str]] = Counter()
+    for (pair, _, _), n in Counter((r.pair, r.shape, not r.level) for r in scope.pool).items():
+        ways[pair] += 2**n - 1
+    return prod(1 + n for n in ways.values())
 
 
 def _joins(

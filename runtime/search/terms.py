@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -123,14 +122,14 @@ class Terms:
             for side, template in shape.terms.items()
         )
         for piece in pieces:
-            if not -inf < piece.low <= piece.high < inf:
-                raise self._undefined(relation, summary, piece, at)
+            defined = np.isfinite(piece.values) & ~(shape.positive & (summary.column.values <= 0))
+            if not defined.all():
+                raise self._undefined(relation, summary, piece, int(defined.argmin()), at)
         return pieces
 
     def _undefined(
-        self, relation: Relation, summary: Summary, piece: Piece, at: Position
+        self, relation: Relation, summary: Summary, piece: Piece, row: int, at: Position
     ) -> Refusal:
-        row = int(np.isfinite(piece.values).argmin())
         value, line = level_text(summary.column.values[row]), self.table.events["line"][row]
         cause = (
             f"{relation} has no value where {summary.name} is {value} "

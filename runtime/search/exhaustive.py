@@ -1,0 +1,44 @@
+"""The exhaustive search: every subset of the candidates, smaller ones first."""
+
+from collections.abc import Iterator
+
+from covaria.compiler.relation import Relation
+from covaria.runtime.search.results import Attempt, Ranked
+from covaria.runtime.search.selection import select, winner
+from covaria.runtime.search.state import Search
+
+
+def exhaustive(search: Search) -> list[Ranked]:
+    """Under the likelihood-ratio test, a relation costs its critical value at pVal$bck."""
+    search.phase, search.step = "exhaustive", 1
+    scope, optima, criterion = search.scope, search.optima, search.criterion
+    cost = {r: criterion.critical(scope.terms[r].df, forward=False) for r in search.scope.pool}
+    ranking = [Ranked(search.current.relations, search.current.ofv)]
+    for layer in _layers(search):
+        tasks = [optima.find(model, _parent(search, model), candidate=True) for model in layer]
+        for attempt, valid in optima.fitter.run(tasks):
+            if valid:
+                score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
+                ranking.append(Ranked(attempt.relations, score))
+    best = winner(ranking)
+    reason = f"the best of {len(ranking)} subsets, with a penalised OFV of {best.score:.3f}"
+    select(search, best, reason, criterion.threshold(forward=False))
+    return sorted(ranking, key=lambda entry: (entry is not best, entry.score))
+
+
+def _layers(search: Search) -> Iterator[list[frozenset[Relation]]]:
+    """The models with one candidate, with two, and so on."""
+    relations, layer = search.scope.pool, [(search.model, 0)]
+    while layer := [
+        (model | {relations[index]}, index + 1)
+        for model, first in layer
+        for index in range(first, len(relations))
+        if search.scope.admits(model, relations[index])
+    ]:
+        yield [model for model, _ in layer]
+
+
+def _parent(search: Search, model: frozenset[Relation]) -> Attempt:
+    """The best of the models with one relation less: the nesting rule then holds for them all."""
+    smaller = (search.optima.known.get(model - {r}) for r in sorted(model - search.model))
+    return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=search.current)

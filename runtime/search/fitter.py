@@ -1,0 +1,162 @@
+"""The one path to a fit: look it up, else run it, then record it."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from covaria.compiler.relation import Relation
+from covaria.runtime.data.table import Integers
+from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder
+from covaria.runtime.search.terms import Term
+
+T = TypeVar("T")
+
+HEAVY_SECONDS = 5e-4
+"""Threads pay off once an evaluation of the OFV outweighs the Python around it."""
+
+
+class Subset(NamedTuple):
+    """Some of the subjects. The label determines which."""
+
+    label: str
+    problem: Problem
+    rows: Integers
+
+
+class Limits(NamedTuple):
+    """The OFVs that an attempt is judged by."""
+
+    ceiling: float = inf
+    parent: float = 0.0
+    max_delta: float = inf
+
+    def fault(self, result: FitResult, purpose: Purpose = "model") -> tuple[Cause, str]:
+        if result.ofv is None:
+            return "failed", result.message
+        if not result.converged and purpose != "validation":
+            return "not_converged", result.message
+        change = result.ofv - self.parent
+        if result.ofv > self.ceiling:
+            return "above_parent", f"the OFV ended {change:.3f} above that of a nested model"
+        if abs(change) > self.max_delta:
+            return "max_delta_ofv", f"the OFV changed by {abs(change):.3f}, more than maxDeltaOFV"
+        return "", ""
+
+
+class Request(NamedTuple):
+    model: frozenset[Relation]
+    start: Mapping[str, float]
+    reason: str = ""
+    limits: Limits = Limits()
+    purpose: Purpose = "model"
+    frozen: frozenset[str] = frozenset()
+    penalty: Mapping[str, float] = {}
+    subset: Subset | None = None
+
+
+Task: TypeAlias = Generator[Request, Attempt, T]
+"""Asks for one fit after another, and returns what it makes of them."""
+
+
+@dataclass
+class Fitter:
+    problem: Problem
+    terms: Mapping[Relation, Term]
+    recorder: Recorder
+    restart: bool = False
+    workers: int = 1
+    attempts: list[Attempt] = field(default_factory=list)
+    _counts: Counter[tuple[object, ...]] = field(default_factory=Counter)
+
+    def run(self, tasks: Sequence[Task[T]]) -> list[T]:
+        """Advances all tasks by one fit at a time, so that the record's order never varies."""
+        outcomes: dict[int, T] = {}
+        answers: Mapping[int, Attempt | None] = dict.fromkeys(range(len(tasks)))
+        while answers:
+            requests = {}
+            for index, answer in answers.items():
+                try:
+                    requests[index] = tasks[index].send(answer) if answer else next(tasks[index])
+                except StopIteration as done:
+                    outcomes[index] = done.value
+            answers = dict(zip(requests, self._answer(list(requests.values())), strict=True))
+        return [outcomes[index] for index in range(len(tasks))]
+
+    def _answer(self, requests: list[Request]) -> Iterator[Attempt]:
+        jobs = [self._job(request) for request in requests]
+        stored = [None if self.restart else self.recorder.lookup(key) for _, key in jobs]
+        missing = [i for i, result in enumerate(stored) if result is None]
+        problems = [r.subset.problem if r.subset else self.problem for r in requests]
+        fresh = self._fits([problems[i] for i in missing], [jobs[i][0] for i in missing])
+        try:
+            for request, (job, key), result in zip(requests, jobs, stored, strict=True):
+                yield self._record(request, job, key, result or next(fresh), result is not None)
+        finally:
+            fresh.close()
+
+    def _fits(
+        self, problems: list[Problem], jobs: list[FitJob]
+    ) -> Generator[FitResult, None, None]:
+        if min(self.workers, len(jobs)) > 1 and self._heavy():
+            with ThreadPoolExecutor(self.workers) as pool:
+                yield from pool.map(fit, problems, jobs)
+        else:
+            yield from map(fit, problems, jobs)
+
+    def _heavy(self) -> bool:
+        recent = [attempt.result for attempt in self.attempts[-3:]]
+        return all(r.seconds > HEAVY_SECONDS * r.evaluations for r in recent)
+
+    def _job(self, request: Request) -> tuple[FitJob, str]:
+        start, frozen = dict(request.start), set(request.frozen)
+        for relation, term in self.terms.items():
+            if not term.effects and relation not in request.model:
+                start |= dict.fromkeys(term.start, 0.0)  # written in the model's text
+                frozen |= term.start.keys()
+        terms = [self.terms[relation] for relation in sorted(request.model)]
+        for term in terms:
+            if term.held:
+                start |= term.start
+                frozen |= term.start.keys()
+        effects = tuple(effect for term in terms for effect in term.effects)
+        if subset := request.subset:
+            effects = tuple(replace(effect, term=effect.term[subset.rows]) for effect in effects)
+        evaluate = request.purpose == "validation"
+        job = FitJob(effects, start, frozenset(frozen), request.penalty, evaluate)
+        parts = sorted(start.items()), sorted(frozen), sorted(request.penalty.items()), evaluate
+        return job, repr(([term.key for term in terms], *parts, subset and subset.label))
+
+    def _record(
+        self, request: Request, job: FitJob, key: str, result: FitResult, reused: bool
+    ) -> Attempt:
+        purpose, relations = request.purpose, tuple(sorted(request.model))
+        kind = (
+            request.model,
+            purpose,
+            request.subset and request.subset.label,
+            *job.penalty.values(),
+        )
+        self._counts[kind] += 1
+        cause, message = request.limits.fault(result, purpose)
+        attempt = Attempt(
+            len(self.attempts) + 1,
+            key,
+            relations,
+            job,
+            result,
+            purpose,
+            number=self._counts[kind],
+            reason=request.reason,
+            cause=cause,
+            message=message,
+            reused=reused,
+        )
+        self.attempts.append(attempt)
+        self.recorder.attempt(attempt)
+        return attempt

@@ -1,0 +1,102 @@
+"""A search's scope in words, before any fit."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from covaria.compiler.relation import Relation, level_text
+from covaria.runtime.data.table import Floats
+from covaria.runtime.search.covariates import Summary, changes_in_time
+from covaria.runtime.search.scope import Scope
+
+STRONG = 0.7
+
+
+class Correlation(NamedTuple):
+    first: str
+    second: str
+    r: float
+
+
+def correlations(scope: Scope) -> list[Correlation]:
+    """Pearson's r over the subjects that have both values, where it is STRONG, largest first."""
+    found = []
+    summaries = [summary for _, summary in sorted(scope.summaries.items())]
+    for one, other in combinations([(s.column, _columns(s)) for s in summaries], 2):
+        if one[0] is not other[0]:
+            pairs = ((a, b, _pearson(x, y)) for a, x in one[1].items() for b, y in other[1].items())
+            found += [Correlation(a, b, r) for a, b, r in pairs if abs(r) >= STRONG]
+    return sorted(found, key=lambda correlation: -abs(correlation.r))
+
+
+def scope_lines(scope: Scope) -> list[str]:
+    """The candidates, centres, levels, missing counts and strong correlations, under headings."""
+    plan = scope.plan
+    overrides = {"in": plan.forced_in, "out": plan.forced_out}
+    sections: dict[str, Iterable[str]] = {
+        f"Candidates ({len(scope.candidates)})": _terms(scope, scope.candidates),
+        "Joining at the backward phase": _terms(scope, scope.included),
+        "In the model's text, tested in a backward phase": _terms(scope, scope.start - scope.kept),
+        "In every model": _terms(scope, scope.kept),
+        "Overrides": (
+            f"{relation} is forced {way}: {reason}"
+            for way, reasons in overrides.items()
+            for relation, reason in reasons.items()
+        ),
+        "Left out": (f"{relation}: {reason}" for relation, reason in scope.excluded.items()),
+        "Covariates": (_covariate(scope, s) for _, s in sorted(scope.summaries.items())),
+        f"Strongly correlated (|r| of {STRONG} or more), so one may stand in for the other": (
+            f"{first} and {second}: r = {r:.2f}" for first, second, r in correlations(scope)
+        ),
+    }
+    filled = {title: [f"  {line}" for line in lines] for title, lines in sections.items()}
+    return [line for title, lines in filled.items() if lines for line in (title, *lines)]
+
+
+def _terms(scope: Scope, relations: Iterable[Relation]) -> Iterator[str]:
+    for relation in sorted(relations):
+        term = scope.terms[relation]
+        held = f", held at {', '.join(map(level_text, term.start.values()))}" if term.held else ""
+        yield f"{relation}{held}" + (f", {term.df} df" if term.df > 1 else "")
+
+
+def _covariate(scope: Scope, summary: Summary) -> str:
+    if summary.missing == scope.table.n_subjects:
+        return f"{summary.name}: missing for every subject"
+    if summary.factor:
+        counts = ", ".join(f"{level} ({count})" for level, count in summary.counts.items())
+        parts = [f"levels {counts}", f"reference {summary.reference}"]
+        parts += [f"merged with it: {', '.join(summary.merged)}"] if summary.merged else []
+    else:
+        values, median = summary.column.values, summary.center == summary.typical
+        origin = "the median" if median else f"stated; the median is {summary.typical:g}"
+        parts = [f"centre {summary.center:g} ({origin})"]
+        parts.append(f"from {np.nanmin(values):g} to {np.nanmax(values):g}")
+    if changes_in_time(summary.column.values, scope.table.starts):
+        parts.append("changes in time")
+    filler = "mode" if summary.factor else "median"
+    missing = f"missing for {summary.missing} of {scope.table.n_subjects} subjects"
+    parts.append(f"{missing}, who take the {filler}" if summary.missing else "none missing")
+    return f"{summary.name}: " + "; ".join(parts)
+
+
+def _columns(summary: Summary) -> dict[str, Floats]:
+    """A factor has one indicator for each level that is tested."""
+    values = summary.by_subject
+    if not summary.factor:
+        return {summary.name: values}
+    return {
+        f"{summary.name} = {level}": np.where(
+            np.isnan(values), np.nan, values == summary.value_of(level)
+        )
+        for level in summary.tested
+    }
+
+
+def _pearson(x: Floats, y: Floats) -> float:
+    both = ~np.isnan(x + y)
+    if both.sum() < 3 or not (np.ptp(x[both]) and np.ptp(y[both])):
+        return 0.0
+    return float(np.corrcoef(x[both], y[both])[0, 1])

@@ -1,0 +1,64 @@
+"""An attempt of a search as a model of its own, which prints as spec text."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from covaria.compiler.edit import with_start, with_term, with_thetas
+from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint
+from covaria.compiler.model import Model, Theta
+from covaria.compiler.syntax import Call, Expr, Number
+from covaria.compiler.walk import expressions, mapped, names, rewritten, substituted
+from covaria.runtime.search.results import Attempt
+from covaria.runtime.search.scope import Scope
+
+
+def model_of(scope: Scope, attempt: Attempt) -> Model:
+    """The model with the attempt's relations in its text, starting at the attempt's estimates."""
+    plan = scope.plan
+    dropped = [relation for relation in plan.written if relation not in attempt.relations]
+    model = _without(plan.model, [name for r in dropped for name in scope.terms[r].start])
+    for relation in attempt.relations:
+        term, shape = scope.terms[relation], plan.shapes[relation.shape]
+        for effect, piece in zip(term.effects, term.pieces, strict=True):
+            start = term.start[effect.name]
+            theta = Theta(effect.name, start, effect.lower, effect.upper, term.held)
+            contribution = shape.contribution(effect.name, piece.expr)
+            model = with_term(with_thetas(model, [theta]), relation.parameter, contribution)
+    return with_start(model, attempt.result.estimates)
+
+
+def _without(model: Model, coefficients: Collection[str]) -> Model:
+    """The model with these thetas at 0, less the terms that this empties."""
+    zeros = dict.fromkeys(coefficients, Number(0.0))
+
+    def change(expr: Expr) -> Expr:
+        if zeros.keys().isdisjoint(names(expr)):
+            return expr
+        return rewritten(substituted(expr, zeros), lambda node: _simpler(node, model.start))
+
+    statements = mapped(model.statements, change)
+    endpoints = tuple(mapped_endpoint(endpoint, change) for endpoint in model.endpoints)
+    read = [*expressions(statements), *(e for end in endpoints for e in endpoint_expressions(end))]
+    used = {name for expr in read for name in names(expr)}
+    return replace(
+        model,
+        thetas=tuple(theta for theta in model.thetas if theta.name not in zeros),
+        statements=statements,
+        endpoints=endpoints,
+        covariates=tuple(name for name in model.covariates if name in used),
+    )
+
+
+def _simpler(node: Expr, parameters: Collection[str]) -> Expr:
+    match node:
+        case Call("+" | "-", (rest, Number(0))) | Call("+", (Number(0), rest)):
+            return rest
+        case Call("*", (rest, Number(1)) | (Number(1), rest)):
+            return rest
+        case _ if any(name in parameters for name in names(node)):
+            return node  # a parameter of `ini` that nothing used would be refused
+        case Call("*", (Number(0), _) | (_, Number(0))) | Call("log", (Number(1),)):
+            return Number(0.0)
+        case Call("^", (_, Number(0))) | Call("exp", (Number(0),)):
+            return Number(1.0)
+    return node

@@ -1,0 +1,50 @@
+"""What the summary of a search must say beside its result."""
+
+from collections.abc import Iterator
+from math import hypot
+
+from covaria.compiler.relation import relations_text
+from covaria.runtime.search.state import Search
+
+FEW_SUBJECTS = 50
+
+
+def notes(search: Search) -> Iterator[str]:
+    yield from _failures(search)
+    close = {
+        test.relation
+        for test in search.candidates
+        if test.delta_ofv is not None
+        and abs(test.delta_ofv - test.critical)
+        < 2 * hypot(test.fit.result.ofv_error, test.parent.result.ofv_error)
+    }
+    if close:
+        yield (
+            "These relations came within the OFV's sampling error of a threshold, so another seed "
+            f"may decide otherwise: {relations_text(sorted(close))}."
+        )
+    table, etas = search.scope.table, len(search.scope.plan.model.etas)
+    few = f"under {FEW_SUBJECTS} subjects" if table.n_subjects < FEW_SUBJECTS else ""
+    sparse = table.n_observations < etas * table.n_subjects
+    if few or sparse:
+        yield (
+            f"With {few or 'fewer observations per subject than etas'}, the chi-square test may be "
+            "inexact. `covaria calibrate` measures its real error rate."
+        )
+
+
+def _failures(search: Search) -> Iterator[str]:
+    failed = [test for test in search.candidates if test.decision == "failed"]
+    if failed:
+        relations = relations_text(sorted({test.relation for test in failed}))
+        yield (
+            f"{len(failed)} of {len(search.candidates)} tests failed for want of a valid fit, and "
+            f"say nothing of their relations: {relations}."
+        )
+    if search.phase in ("exhaustive", "lasso"):
+        attempts = search.optima.fitter.attempts
+        models = {frozenset(a.relations) for a in attempts if a.purpose == "model"}
+        lost = len(models - search.optima.known.keys())
+        lost += sum(bool(a.cause) for a in attempts if a.purpose not in ("model", "profile"))
+        if lost:
+            yield f"{lost} of the models compared failed for want of a valid fit, and took no part."

@@ -1,0 +1,60 @@
+"""Other starts for a model whose fit went wrong."""
+
+from collections.abc import Mapping, Sequence
+from math import exp, inf, sqrt
+
+import numpy as np
+
+from covaria.compiler.model import Model
+from covaria.runtime.search.terms import Term
+
+Bounds = tuple[float, float]
+
+
+def near_zero(
+    start: Mapping[str, float], model: Model, terms: Sequence[Term], small: float
+) -> dict[str, float]:
+    """These terms' coefficients at `small`, or nearer 0 where the covariate's units are large."""
+    bounds, values = _free(model, terms), dict(start)
+    for term in terms:
+        sizes = [max(-piece.low, piece.high) for piece in term.pieces] or [0.0] * term.df
+        for name, size in zip(term.start, sizes, strict=True):
+            if name in bounds:
+                value = small / max(1.0, abs(small) * size)
+                values[name] = _within(value, 0.0, bounds[name])
+    return values
+
+
+def perturbed(
+    start: Mapping[str, float],
+    model: Model,
+    terms: Sequence[Term],
+    sd: float,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """Every free parameter times a log-normal factor. Correlations between etas are kept."""
+    values = dict(start)
+    for name, bounds in sorted(_free(model, terms).items()):
+        # An unbounded theta is usually a logarithm, which a factor would move much too far.
+        spread = sd / max(1.0, abs(start[name])) if bounds == (-inf, inf) else sd
+        values[name] = _within(start[name] * exp(rng.normal(0, spread)), start[name], bounds)
+    for block in model.omegas:
+        if not block.fixed:
+            factors = np.exp(rng.normal(0, sd, len(block.etas))).tolist()
+            for name, (row, column) in block.entries.items():
+                values[name] *= sqrt(factors[row] * factors[column])
+    return values
+
+
+def _free(model: Model, terms: Sequence[Term]) -> dict[str, Bounds]:
+    thetas = {theta.name: (theta.lower, theta.upper) for theta in model.thetas if not theta.fixed}
+    effects = [effect for term in terms if not term.held for effect in term.effects]
+    return thetas | {effect.name: (effect.lower, effect.upper) for effect in effects}
+
+
+def _within(value: float, origin: float, bounds: Bounds) -> float:
+    """A value past a bound goes half of the way from its origin to that bound."""
+    lower, upper = bounds
+    if lower < value < upper:
+        return value
+    return (min(max(origin, lower), upper) + min(max(value, lower), upper)) / 2

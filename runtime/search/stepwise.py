@@ -1,0 +1,122 @@
+"""Forward selection and backward elimination: one loop, with a criterion and a scope rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import log
+from typing import Literal, Protocol
+
+from covaria.compiler.relation import Relation
+from covaria.runtime.search.results import Candidate
+from covaria.runtime.search.state import Search
+
+
+class ScopeRule(Protocol):
+    def to_test(self, search: Search) -> list[Relation]:
+        """The relations of the next step. With none, the phase ends."""
+
+    def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None: ...
+
+
+@dataclass
+class Everything:
+    """Tests every relation that can enter or leave, until a step changes nothing."""
+
+    done: bool = False
+
+    def to_test(self, search: Search) -> list[Relation]:
+        if self.done:
+            return []
+        if search.phase == "forward":
+            return search.admitted(search.scope.candidates)
+        return sorted(search.model - search.scope.kept)
+
+    def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
+        self.done = not moved
+
+
+@dataclass
+class Reduced(Everything):
+    """SCM+: the first step's weak candidates wait until nothing else enters."""
+
+    aside: set[Relation] = field(default_factory=set)
+
+    def to_test(self, search: Search) -> list[Relation]:
+        active = [relation for relation in super().to_test(search) if relation not in self.aside]
+        if not active:
+            active, self.aside = search.admitted(sorted(self.aside)), set()
+        return active
+
+    def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
+        super().after(search, tests, moved)
+        limit = search.criterion.p_values.forward
+        if search.step == 1 and moved:
+            for test in tests:
+                if test.decision == "rejected" and (test.log_p or 0.0) > log(limit):
+                    self.aside.add(test.relation)
+                    reason = f"p = {test.p:.3g} in the first step: it waits until no other enters"
+                    search.decide(test.relation, "set_aside", reason, limit)
+
+
+def forward(search: Search) -> None:
+    rule = Reduced() if search.scope.plan.settings.scope_reduction else Everything()
+    _loop(search, "forward", rule)
+
+
+def backward(search: Search) -> None:
+    _include(search, search.scope.included, "it is listed in includedRelations")
+    _loop(search, "backward", Everything())
+
+
+def backward_alone(search: Search) -> None:
+    """With nothing else to eliminate, starts from all candidates, each pair in one shape."""
+    scope = search.scope
+    if not scope.included and search.model == scope.kept:
+        order = list(scope.plan.shapes)
+        relations = sorted(scope.candidates, key=lambda relation: order.index(relation.shape))
+        _include(search, relations, "a backward search starts from the full model")
+    backward(search)
+
+
+def _include(search: Search, relations: Sequence[Relation], reason: str) -> None:
+    search.phase, search.step = "backward", 0
+    before = model = search.model
+    for relation in relations:
+        if search.scope.admits(model, relation):
+            model |= {relation}
+        elif relation not in model:
+            cause = f"the model has this pair of {relation.parameter} and {relation.covariate}"
+            search.decide(relation, "excluded", cause)
+    if model != before:
+        search.current = search.fit(model, "model that starts the backward phase")
+    for relation in sorted(model - before):
+        search.decide(relation, "included", reason)
+
+
+def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule) -> None:
+    search.phase, search.step = phase, 0
+    while relations := rule.to_test(search):
+        search.step += 1
+        before = search.model
+        tests = _step(search, relations, phase == "forward")
+        rule.after(search, tests, search.model != before)
+
+
+def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[Candidate]:
+    criterion, threshold = search.criterion, search.criterion.threshold(forward)
+    tests = search.additions(search.current, relations) if forward else search.removals(relations)
+    first = criterion.first(tests, forward)
+    if first is None or first.delta_ofv is None:
+        search.report(tests)
+        search.decide(None, "failed", "no candidate of this step has a valid fit", threshold)
+        return tests
+    reason = f"the {'strongest' if forward else 'weakest'} of {len(tests)} tested: "
+    reason += criterion.evidence(first, forward)
+    if first.delta_ofv > first.critical if forward else first.delta_ofv < first.critical:
+        index, first = (
+            tests.index(first),
+            replace(first, decision="added" if forward else "dropped"),
+        )
+        tests[index], search.current = first, first.fit
+    search.report(tests)
+    search.decide(first.relation, first.decision, reason, threshold)
+    return tests
