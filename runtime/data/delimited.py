@@ -21,7 +21,7 @@ from covaria.runtime.data.layout import (
 )
 from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, printable
 from covaria.runtime.data.source import check_size
-from covaria.runtime.data.table import Flags, Integers
+from covaria.runtime.data.table import Integers
 
 _SAMPLE_BYTES = 1_000_000
 _SAMPLE_CELLS = 500
@@ -83,7 +83,7 @@ def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
         csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=keys),
         csv.ParseOptions(
             delimiter=layout.separator,
-            newlines_in_values=True,
+            newlines_in_values=b'"' in body,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
@@ -100,7 +100,7 @@ def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[
     if b'"' in body:
         breaks[whole] = _line_breaks(table)
         breaks[~whole] = [text.count("\n") for text in others.values()]
-    starts = layout.line + 1 + np.arange(whole.size) + breaks.cumsum() - breaks
+    starts = layout.line + (breaks + 1).cumsum() - breaks
     lines = starts[whole]
     mended = _mended({int(starts[i]): text for i, text in others.items()}, layout, file, faults)
     if mended:
@@ -114,7 +114,8 @@ def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[
         Column.of(name, _one_chunk(cells))
         for name, cells in zip(layout.names, table.columns, strict=True)
     ]
-    _check_quotes(columns, lines, layout, file)
+    if breaks.any():
+        _check_quotes(columns, lines, layout, file)
     return columns, lines
 
 
@@ -137,9 +138,7 @@ def _check_quotes(columns: Sequence[Column], lines: Integers, layout: Layout, fi
     separator = re.escape(layout.separator)
     a_row = rf"\n(?:[^\n{separator}]*{separator}){{{min(len(layout.names) - 1, 200)}}}"
     for column in columns:
-        if b"\n" not in (column.cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
-            continue
-        swallows: Flags = column.where(column.matching(a_row))
+        swallows = column.where(column.matching(a_row))
         if swallows.any():
             cause = f"a quote in {column.name} is not closed, so that its cell holds whole rows"
             at = Position(file, int(lines[swallows.argmax()]))
@@ -155,7 +154,11 @@ def _mended(rows: dict[int, str], layout: Layout, file: str, faults: Faults) -> 
         cells = split(text, layout.separator)
         if not any(cells) or cells[0].startswith(comments):
             continue
-        if len(cells) < named or any(cells[width:]):
+        if (
+            len(cells) < named
+            or any(cells[width:])
+            or (len(cells) < width and not cells[named - 1])
+        ):
             ragged.append((line, len(cells)))
         else:
             quoted = ['"' + cell.replace('"', '""') + '"' for cell in [*cells, *[""] * width]]

@@ -59,15 +59,18 @@ def kept(sheet: Sheet, keep: Expr, token: float | None, faults: Faults) -> Sheet
     text = expression_text(keep)
     if not own:
         used = [name for name in names(keep) if name.lower() in sheet.columns] or [""]
-        remedy = f"Say what a missing value means, as in keep <- is.na({used[0]}) | {text}."
+        remedy = (
+            f"Say what a missing value means, as in keep <- is.na({used[0]}) | {text}. "
+            "Start a line that is not data with #."
+        )
         cause = f"keep cannot tell whether {text}, because a value is missing"
         own.rows(sheet, np.isnan(truth), used[0].lower(), cause, remedy)
-    if not truth.any():
-        own.add(f"no row meets keep <- {text}", "Loosen the condition.", keep.at)
-    if own:
-        faults.extend(own)
+    faults.extend(own)
+    meets = np.abs(truth) > 0
+    if not meets.any():
+        faults.add(f"no row meets keep <- {text}", "Loosen the condition.", keep.at)
         faults.refuse()
-    return sheet.without(truth == 0, f"does not meet keep <- {text}")
+    return sheet.without(~meets, f"does not meet keep <- {text}")
 
 
 class _Filter:

@@ -42,7 +42,8 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
     def as_names(names: list[str]) -> tuple[int, int]:
         return len({name.lower() for name in names}.intersection(expected)), _width(names)
 
-    header = max(filled, key=as_header)
+    naming = [i for i in filled if not _words(lines[i]).isdisjoint(expected)]
+    header = max(naming or filled, key=as_header)
     below = [lines[i] for i in filled if i > header and not _is_comment(lines[i])]
 
     def as_separator(separator: str) -> tuple[int, bool, int]:
@@ -55,6 +56,10 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
     names = _names(lines[header], separator)
     rows = [split(line, separator) for line in below]
     return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]))
+
+
+def _words(line: str) -> set[str]:
+    return set(re.findall(r"[\w.]+", line.lower()))
 
 
 def _is_comment(line: str) -> bool:

@@ -14,6 +14,7 @@ from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.layout import COMMENT
 from covaria.runtime.data.sheet import Column, Sheet, printable
 from covaria.runtime.data.source import Source
+from covaria.runtime.data.values import MISSING_LIKE
 
 _PARQUET, _TRANSPORT, _WORKBOOK = b"PAR1", b"HEADER RECORD*******LIB", b"PK\x03\x04"
 _UNSUPPORTED = {
@@ -97,7 +98,8 @@ def _data_rows(columns: Sequence[Column], sheet: Sheet) -> tuple[list[Column], S
     if blank.any():
         sheet = sheet.take(np.flatnonzero(~blank))
     first = sheet.columns["0"]
-    sheet = sheet.without(first.where(first.matching(f"^{COMMENT}")), f"starts with {COMMENT}")
+    comments = first.matching(f"^{COMMENT}") & ~first.matching(MISSING_LIKE)  # not Excel's #N/A
+    sheet = sheet.without(first.where(comments), f"starts with {COMMENT}")
     first = sheet.columns["0"]
     if first.name.lower() == "c":
         sheet = sheet.without(first.where(first.matching("^[Cc]")), "marked in the C column")

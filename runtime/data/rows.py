@@ -35,9 +35,11 @@ class Rows:
         """A column of codes, with 0 for a missing one."""
         values = self.numbers(key)
         if self.has(key):
-            known = np.isin(values, list(allowed))
-            self.refuse(~known & ~np.isnan(values), key, f"{key.upper()} is {{}}", remedy)
-            values[~known] = 0
+            column = self.sheet.columns[key]
+            cells = column.cell_numbers
+            unknown = column.where(np.isfinite(cells) & ~np.isin(cells, list(allowed)))
+            self.refuse(unknown, key, f"{key.upper()} is {{}}", remedy)
+            values[unknown | np.isnan(values)] = 0
         return values
 
     def refuse(self, bad: Flags, key: str, cause: str | Callable[[int], str], remedy: str) -> None:

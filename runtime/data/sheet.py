@@ -41,7 +41,10 @@ class Column:
     @cached_property
     def texts(self) -> list[str]:
         """The cells with accents composed, and "" for a missing one."""
-        texts = [unicodedata.normalize("NFC", cell) for cell in self.cells.to_pylist()]
+        texts = [
+            cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+            for cell in self.cells.to_pylist()
+        ]
         for i in np.flatnonzero(self.blank):
             texts[i] = ""
         return texts

@@ -1,0 +1,182 @@
+"""A first spec for a data file: a one-compartment model with starting values from the data."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.functions import RESERVED
+from covaria.compiler.parser import parse_expression
+from covaria.compiler.printer import block_text, expression_text
+from covaria.compiler.settings import written
+from covaria.compiler.spec import read_spec
+from covaria.compiler.syntax import Block, Call, Expr, Name, Number, Text
+from covaria.runtime.data.clock import DATE_COLUMNS
+from covaria.runtime.data.covariates import Use, read_column
+from covaria.runtime.data.faults import Faults
+from covaria.runtime.data.load import OTHER_NAMES, Dataset, likely_column, load_data
+from covaria.runtime.data.pooled import Pooled, pooled_fits
+from covaria.runtime.data.reader import read_sheet
+from covaria.runtime.data.sheet import Sheet
+from covaria.runtime.data.source import Source, source_of
+from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE
+from covaria.runtime.data.values import EVENT_COLUMNS, MISSING_CODES
+
+_ANY_DOSING = """
+ini({ ka <- 1; cl <- 1; v <- 1; q <- 1; vp <- 1; sd <- 1 })
+model({
+  rate(depot) <- 1; dur(depot) <- 1; rate(central) <- 1; dur(central) <- 1
+  linCmt() ~ add(sd)
+})
+"""
+"""A model that accepts the doses of most data sets, to read them before the real one is known."""
+_MEANING = {
+    "ka": "absorption rate",
+    "cl": "clearance",
+    "v": "volume",
+    "tinf": "duration of the infusion",
+    "rinf": "rate of the infusion",
+}
+_MOST_LEVELS = 6
+_ABSORPTION_GAIN = 0.9  # of the misfit, to prefer a depot
+
+
+def starter_spec(data: Path, folder: Path = Path(), settings: DataSettings | None = None) -> str:
+    """The text of a spec that is to be saved in `folder`. `settings` say how to read the file."""
+    source = source_of(data)
+    settings = replace(_guessed(source, settings or DataSettings()), file=_relative(data, folder))
+    dataset = load_data(source, read_spec(_ANY_DOSING).model, settings)
+    blocks = [
+        "# A first model, with starting values from a pooled fit. Check the data block, then run.",
+        block_text(Block("data", written(settings))).rstrip(),
+        *_model(dataset),
+        *_search(dataset, settings.missing_token),
+    ]
+    text = "\n".join(blocks) + "\n"
+    load_data(source, read_spec(text).model, settings)
+    return text
+
+
+def _relative(data: Path, folder: Path) -> str:
+    data, folder = data.resolve(), folder.resolve()
+    shared = data.parts[:2] == folder.parts[:2]  # on Windows, another drive has no relative path
+    return Path(os.path.relpath(data, folder) if shared else data).as_posix()
+
+
+def _guessed(source: Source, settings: DataSettings) -> DataSettings:
+    """With the renames, filter and missing token that the file seems to need."""
+    expected = [*EVENT_COLUMNS, *(name for names in OTHER_NAMES.values() for name in names)]
+    sheet = read_sheet(source, settings, expected)
+    found = {n: likely_column(n, sheet) for n in OTHER_NAMES if n.lower() not in sheet.columns}
+    renames = {new: old for new, old in found.items() if old}
+    if renames:
+        settings = replace(settings, renames={**renames, **settings.renames})
+        sheet = read_sheet(source, settings, expected)
+    cells = np.concatenate([column.cell_numbers for column in sheet.columns.values()])
+    token = next((code for code in MISSING_CODES if code in cells), None)
+    keep = settings.keep or _one_endpoint(sheet)
+    return replace(settings, keep=keep, missing_token=settings.missing_token or token)
+
+
+def _one_endpoint(sheet: Sheet) -> Expr | None:
+    """A filter for the doses and the first kind of observation, if there are several kinds."""
+    columns = sheet.columns
+    key = next((key for key in ("dvid", "cmt") if key in columns), None)
+    if key is None or not {"dv", "amt"} <= columns.keys():
+        return None
+    by_evid = "evid" in columns and not columns["evid"].missing.any()
+    other = columns["evid" if by_evid else "amt"].numbers > 0
+    levels, index = columns[key].levels()
+    kinds = np.unique(index[~other & ~columns["dv"].missing & (index >= 0)])
+    if kinds.size < 2:
+        return None
+    first = levels[kinds[0]]
+    value = Text(first) if columns[key].is_text.any() else Number(float(first))
+    chosen = Call("==", (Name(columns[key].name), value))
+    if (index[other] == kinds[0]).all() and (index >= 0).all():
+        return chosen
+    return Call(
+        "||", (chosen, parse_expression("EVID > 0" if by_evid else "!is.na(AMT) & AMT > 0"))
+    )
+
+
+def _typical(dataset: Dataset) -> Pooled:
+    """The fit with a depot if CMT shows one, or else if it is clearly better."""
+    fits = pooled_fits(dataset.table)
+    if fits is None:
+        remedy = "Starting values need concentrations after doses. Write the spec by hand."
+        raise Refusal("no positive DV follows a dose", remedy, Position(dataset.table.file))
+    direct, absorbed = fits
+    events, cmt = dataset.table.events, dataset.sheet.columns.get("cmt")
+    doses = events[events["kind"] == DOSE]
+    if (doses["compartment"] > 0).all():
+        return direct
+    if (doses["compartment"] > 0).any() or (cmt and (cmt.numbers[events["scored"]] == 2).all()):
+        return absorbed
+    infused = ((doses["rate"] != 0) | (doses["duration"] > 0)).all()
+    return (
+        absorbed if not infused and absorbed.misfit < _ABSORPTION_GAIN * direct.misfit else direct
+    )
+
+
+def _model(dataset: Dataset) -> list[str]:
+    events, fit = dataset.table.events, _typical(dataset)
+    doses = events[events["kind"] == DOSE]
+    varying = ({"ka": fit.ka} if fit.ka else {}) | {"cl": fit.cl, "v": fit.v}
+    unused_depot = not fit.ka and doses["compartment"].any()
+    states = ("depot", "central") if fit.ka or unused_depot else ("central",)
+    thetas = dict(varying)
+    lines = [f"{name} <- exp(t{name} + eta.{name})" for name in varying]
+    lines += ["ka <- 1 # the doses go to compartment 2, so an empty depot is 1"] * bool(
+        unused_depot
+    )
+    brief = 0.02 * fit.v / fit.cl
+    for code, function, name, start in [
+        (MODELLED_DURATION, "dur", "tinf", brief),
+        (MODELLED_RATE, "rate", "rinf", doses["amount"].max() / brief),
+    ]:
+        for compartment in np.unique(doses["compartment"][doses["rate"] == code]):
+            thetas[name] = start
+            lines.append(f"{function}({states[compartment]}) <- exp(t{name})")
+    low = np.quantile(events["dv"][events["scored"] & (events["dv"] > 0)], 0.05)
+    ini = [
+        *(f"t{name} <- log({value:.3g}) # {_MEANING[name]}" for name, value in thetas.items()),
+        *(f"eta.{name} ~ {0.4 if name == 'ka' else 0.1}" for name in varying),
+        f"add.sd <- {low / 4:.2g}",
+        "prop.sd <- 0.2",
+    ]
+    return [_block("ini", ini), _block("model", [*lines, "linCmt() ~ add(add.sd) + prop(prop.sd)"])]
+
+
+def _search(dataset: Dataset, token: float | None) -> list[str]:
+    """An `scm` block, as a comment, of the columns that are constant within each subject."""
+    table, sheet = dataset.table, dataset.sheet
+    found: dict[str, list[Expr]] = {"covarsVec": [], "catvarsVec": []}
+    for key, column in sheet.columns.items():
+        if key in (*EVENT_COLUMNS, *DATE_COLUMNS, *RESERVED, "c"):
+            continue
+        faults = Faults()
+        covariate = read_column(sheet, Use(key), token, faults)
+        highest = np.fmax.reduceat(covariate.values, table.starts[:-1])
+        distinct = np.unique(highest[~np.isnan(highest)])
+        if faults or (covariate.values < np.repeat(highest, np.diff(table.starts))).any():
+            continue
+        if 1 < distinct.size <= _MOST_LEVELS:
+            found["catvarsVec"].append(Text(column.name))
+        elif distinct.size > _MOST_LEVELS and not covariate.levels and distinct[0] > 0:
+            found["covarsVec"].append(Text(column.name))
+    lines = [f"{k} <- {expression_text(Call('c', tuple(v)))}" for k, v in found.items() if v]
+    if not lines:
+        return []
+    block = _block("scm", ['varsVec <- c("cl", "v")', *lines]).split("\n")
+    return ["# Once the model fits, remove the # marks below to search for covariates."] + [
+        f"# {line}" for line in block
+    ]
+
+
+def _block(name: str, lines: Iterable[str]) -> str:
+    return "\n".join([f"{name}({{", *(f"  {line}" for line in lines), "})"])
