@@ -1,0 +1,62 @@
+"""The driver: model -> graph -> kernels -> machine code, cached by content."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from covaria.compiler.cache import cached, digest, source_digest
+from covaria.compiler.model import Model
+from covaria.compiler.native.layout import Layout
+from covaria.compiler.native.machine import Library, host, object_code
+
+if TYPE_CHECKING:
+    from covaria.compiler.native.program import Program
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    layout: Layout
+    library: Library
+    code_hash: str
+    """Of the generated LLVM text, which is the same on every machine."""
+
+
+@cache
+def generator_version() -> str:
+    here = Path(__file__).parent
+    return source_digest(here, here.parent)
+
+
+def program(model: Model, targets: tuple[str, ...], censoring: bool) -> "Program":
+    # These import sympy, which a warm run does without.
+    from covaria.compiler.native.program import Program
+    from covaria.compiler.native.system import System
+
+    return Program(System(model, targets), censoring)
+
+
+@lru_cache(maxsize=64)
+def compile_model(model: Model, targets: tuple[str, ...], censoring: bool) -> CompiledModel:
+    """`targets` may take relations. Starting values and bounds are data, not code."""
+
+    def build() -> bytes:
+        from covaria.compiler.native.emit import module_text
+
+        kernels = program(model, targets, censoring)
+        text = module_text(kernels)
+        header = json.dumps([asdict(kernels.layout), digest(text)])
+        return header.encode() + b"\n" + object_code(text)
+
+    names = [(theta.name, theta.fixed) for theta in model.thetas], model.etas, model.states
+    content = repr((names, model.statements, model.endpoints, targets, censoring))
+    entry = cached(f"model-{digest(content, generator_version(), *host())}", build)
+    header, code = entry.split(b"\n", 1)
+    fields, code_hash = json.loads(header)
+    layout = Layout(**{name: _frozen(value) for name, value in fields.items()})
+    return CompiledModel(layout, Library(code), code_hash)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,66 @@
+"""What generated kernels and the engine agree on.
+
+A *jet* is a value with its derivatives: the first ones in some directions, and the second ones
+between each eta and each direction. The first directions are the etas. Directions are seeded at
+run time, so one compiled model serves any number of occasions and relations.
+
+A *bank* holds the jets of several variables as an array [slab, variable, lane]. Slab 0 has the
+values, in lane 0. Each block of LANES directions then has one slab of first derivatives, followed
+by one slab of second derivatives per eta ("row").
+
+Every kernel is `kernel(registers, source, target, blocks, rows)` on three banks. No blocks gives
+values alone; no rows gives first derivatives alone.
+"""
+
+from dataclasses import dataclass
+
+LANES = 4
+
+# Registers. Jets: the clock, the length of the interval to cross, and the time of a dose's arrival.
+TIME, SPAN = 0, 1
+# Plain numbers: how much of the interval is crossed, fields of the current row, a standard normal
+# draw, a factor on estimated lags, and the closed form's verdict on its own precision.
+FRACTION, AMOUNT, RATE, DURATION, DV, CENS, LIMIT, NOISE, LAG_SCALE, TRUSTED = range(2, 12)
+# Then these for each compartment, and once more for all compartments together.
+FIRST_COMPARTMENT = 12
+INFUSION, LAST_DOSE_TIME, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT = range(4)
+PER_COMPARTMENT = 4
+# Then the inputs (thetas, etas, relation offsets, data columns), then what `prepare` stores.
+
+# A dose, once lag, bioavailability, rate and duration are applied. A bolus has no length.
+DOSE_START, DOSE_AMOUNT, DOSE_RATE, DOSE_LENGTH = range(4)
+DOSE_WIDTH = 4
+
+# An observation. BOUND is the residual of LIMIT; SLOPE and CURVE differentiate the variance with
+# respect to the mean. A model has only the first `Layout.record_width` of these.
+RESIDUAL, VARIANCE, JACOBIAN, BOUND, SIDE, SLOPE, CURVE = range(7)
+
+# A reported row; the model's individual parameters follow.
+PREDICTION, STANDARDISED, SIMULATED = range(3)
+REPORT_WIDTH = 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the runtime must know of one compiled model."""
+
+    registers: int
+    first_input: int
+    columns: tuple[tuple[str, str | None], ...]
+    """The data inputs: a column's value, or whether it equals a level."""
+    direction: tuple[int, ...]
+    """For each theta, eta and offset: the first input that always has the same derivative."""
+    dynamic: tuple[bool, ...]
+    """For each theta, eta and offset: whether the states depend on it."""
+    observed: tuple[bool, ...]
+    """For each state: whether an endpoint reads it."""
+    sinks: tuple[bool, ...]
+    """For each state: whether it only accumulates, and so has no steady state."""
+    parameters: tuple[str, ...]
+    record_width: int
+    switches: int
+    """How many times there are at which a rate jumps."""
+    linear: bool
+    moving: bool
+    """Whether any event's time depends on a parameter."""
+    reads_doses: bool

@@ -1,0 +1,223 @@
+"""The kernels of a model: what each computes, and where in the banks its variables live."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from covaria.compiler.native import layout
+from covaria.compiler.native.derive import FORMULAS, derivative
+from covaria.compiler.native.graph import Node, affine, ancestors, substitute
+from covaria.compiler.native.linear import closed_form
+from covaria.compiler.native.residual import likelihood
+from covaria.compiler.native.system import System
+
+REGISTERS, SOURCE, TARGET = range(3)
+RECORD_FIELDS = ("residual", "variance", "jacobian", "bound", "side", "slope", "curve")
+
+
+class Depends(IntEnum):
+    """Which parts of a node's jet can differ from 0."""
+
+    NOTHING = 0
+    THETAS = 1  # first derivatives, in directions that are not etas
+    ETA = 2  # first derivatives in any direction: the node is itself an eta
+    ALL = 3
+
+
+class Slot(NamedTuple):
+    bank: int
+    variable: int
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    purpose: str
+    loads: dict[Node, Slot]
+    stores: dict[Slot, Node]
+    widths: tuple[int, int]
+    """The number of variables in the source and in the target."""
+    order: int = 2
+
+
+def carriers(node: Node) -> tuple[Node, ...]:
+    """The arguments that pass their derivatives on to a node."""
+    return node.args if node.op in FORMULAS else node.args[1:] if node.op == "select" else ()
+
+
+class Program:
+    """Whatever depends on parameters and covariates alone is hoisted into `prepare`."""
+
+    def __init__(self, system: System, censoring: bool) -> None:
+        self.system, self.graph, self.kernels = system, system.graph, list[Kernel]()
+        self._registers = [*system.registers, *system.inputs, *system.columns.values()]
+        self._slots = {node: Slot(REGISTERS, i) for i, node in enumerate(self._registers)}
+        self._slots |= {node: Slot(SOURCE, i) for i, node in enumerate(system.states)}
+        self._given = dict(self._slots)
+        self._depends = {n: Depends.THETAS for n in system.inputs if n.estimated}
+        self._depends |= dict.fromkeys(system.etas, Depends.ETA)
+        self._depends |= dict.fromkeys(system.states, Depends.ALL)
+
+        self._add(
+            "initial", "the states at the start and after a reset", system.of_states("initial")
+        )
+        timing = self._doses()
+        switches = self._rates()
+        moving = any(node.estimated for node in timing + switches)
+        self._mark_jets(moving)
+        linear = self._closed_forms()
+        dynamics = self._stored()
+        record_width = self._observations(censoring)
+        stored = self._stored()
+        hoisted = {slot: node for node, slot in self._slots.items() if node not in self._given}
+        purpose = "parameters, when a subject's covariates or etas change"
+        self.kernels.insert(0, Kernel("prepare", purpose, self._given, hoisted, (0, 0)))
+
+        slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
+        moves, used = set(ancestors(dynamics)), set(ancestors(stored))
+        read = set(ancestors(endpoint.prediction for endpoint in system.endpoints))
+        feeding = set(ancestors(system.of_states("d/dt")))
+        self.layout = layout.Layout(
+            registers=len(self._registers),
+            first_input=len(system.registers),
+            columns=tuple(system.columns),
+            direction=tuple(slopes.index(slope) for slope in slopes),
+            dynamic=tuple(node in moves for node in system.inputs),
+            observed=tuple(state in read for state in system.states),
+            sinks=tuple(state not in feeding for state in system.states),
+            parameters=tuple(system.parameters),
+            record_width=record_width,
+            switches=len(switches),
+            linear=linear,
+            moving=moving,
+            reads_doses=not used.isdisjoint(self._compartments(*range(1, layout.PER_COMPARTMENT))),
+        )
+
+    def depends(self, roots: Iterable[Node]) -> dict[Node, Depends]:
+        found = {}
+        for node in ancestors(roots):
+            most = max((found[a] for a in carriers(node)), default=Depends.NOTHING)
+            found[node] = self._depends.get(node, Depends.ALL if most >= Depends.ETA else most)
+        return found
+
+    def _stored(self) -> list[Node]:
+        return [node for kernel in self.kernels if kernel.order for node in kernel.stores.values()]
+
+    def _compartments(self, *fields: int) -> list[Node]:
+        everywhere = range(len(self.system.states) + 1)
+        return [self.system.compartment(i, field) for i in everywhere for field in fields]
+
+    def _mark_jets(self, moving: bool) -> None:
+        jets = self._compartments(layout.INFUSION)
+        if moving:
+            jets += [self._registers[layout.TIME], self._registers[layout.SPAN]]
+            jets += self._compartments(layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
+        self._depends |= dict.fromkeys(jets, Depends.ALL)
+
+    def _add(self, name: str, purpose: str, outputs: Sequence[Node], order: int = 2) -> Kernel:
+        stores = {Slot(TARGET, i): node for i, node in enumerate(outputs)}
+        if order:
+            self._hoist(outputs)
+        widths = len(self.system.states), len(outputs)
+        self.kernels.append(Kernel(name, purpose, self._slots, stores, widths, order))
+        return self.kernels[-1]
+
+    def _hoist(self, outputs: Iterable[Node]) -> None:
+        for node in ancestors(outputs, lambda node: node.static):
+            if node.static and node.args and node not in self._slots:
+                self._slots[node] = Slot(REGISTERS, len(self._registers))
+                self._registers.append(node)
+
+    def _doses(self) -> list[Node]:
+        """Adds each compartment's dose kernel, and returns the times that they work out."""
+        row, timing = self._registers, []
+        rate = row[layout.RATE]
+        of_states = (self.system.of_states(kind) for kind in ("f", "alag", "rate", "dur"))
+        for i, (share, lag, own_rate, own_length) in enumerate(zip(*of_states, strict=True)):
+            amount = share * row[layout.AMOUNT]
+            by_rate = (rate > 0) + rate.equals(-1)
+            speed = (rate > 0).choose(rate, own_rate)
+            stated = rate.equals(-2).choose(own_length, row[layout.DURATION])
+            length = by_rate.choose(amount / speed, stated)
+            start = row[layout.TIME] + (lag * row[layout.LAG_SCALE] if lag.estimated else lag)
+            flow = by_rate.choose(speed, (stated > 0).choose(amount / stated, 0))
+            purpose = f"start, amount, rate and length of a dose into {self.system.model.states[i]}"
+            self._add(f"dose{i}", purpose, [start, amount, flow, length])
+            timing += [start, length]
+        return timing
+
+    def _rates(self) -> list[Node]:
+        """Adds the right-hand side, and returns the times at which it jumps.
+
+        The solver crosses each interval as fraction goes from 0 to 1, so an event time that moves
+        with the parameters needs no jump terms. No interval holds a switch, so a condition on time
+        is decided once, in the middle.
+        """
+        time, span, fraction = (
+            self._registers[i] for i in (layout.TIME, layout.SPAN, layout.FRACTION)
+        )
+        rates, states = self.system.of_states("d/dt"), set(self.system.states)
+        varying = {time} | states
+        changes, switches = {time: time + fraction * span}, []
+        for node in ancestors(rates):
+            if not varying.isdisjoint(node.args):
+                varying.add(node)
+            if node in varying and node.op in ("lt", "le"):
+                line = affine(node.args[0] - node.args[1], [time], lambda n: _free_of(n, varying))
+                if line:
+                    switches.append(-line[1] / line[0])
+                    [changes[node]] = substitute([node], {time: time + 0.5 * span})
+        infusions = self._compartments(layout.INFUSION)
+        flows = zip(substitute(rates, changes), infusions, strict=False)
+        self._add("rates", "d(states)/d(fraction)", [span * (x + given) for x, given in flows])
+        self._add("switches", "the times at which a rate jumps", switches)
+        return switches
+
+    def _closed_forms(self) -> bool:
+        states, rates = self.system.states, self.system.of_states("d/dt")
+        forms = [form for rate in rates if (form := affine(rate, states, lambda n: n.static))]
+        if len(forms) < len(rates):
+            return False
+        matrix, constant = [form[:-1] for form in forms], [form[-1] for form in forms]
+        infused = list(map(Node.__add__, constant, self._compartments(layout.INFUSION)))
+        for name, inputs in ("decay", constant), ("flow", infused):
+            solution = closed_form(matrix, inputs, states, self._registers[layout.SPAN])
+            if solution is None:
+                return False
+            purpose = "the states after span, " + ("with" if name == "flow" else "with no")
+            kernel = self._add(name, f"{purpose} infusions", solution[0])
+            self._hoist(solution[1:])
+            kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
+        return True
+
+    def _observations(self, censoring: bool) -> int:
+        """Adds the kernels that turn states into likelihood, and returns the width of a record."""
+        system, row = self.system, self._registers
+        transformed = any(endpoint.transform != "none" for endpoint in system.endpoints)
+        width = len(RECORD_FIELDS) if censoring else layout.JACOBIAN + transformed
+        for i, endpoint in enumerate(system.endpoints):
+            name = system.model.endpoints[i].name
+            record = endpoint.record(row[layout.DV], row[layout.CENS], row[layout.LIMIT])
+            self._add(
+                f"observe{i}", f"{', '.join(RECORD_FIELDS[:width])} of {name}", record[:width]
+            )
+            report = endpoint.report(row[layout.DV], row[layout.NOISE])
+            purpose = f"prediction, IWRES and simulated value of {name}, then the parameters"
+            self._add(f"report{i}", purpose, report + list(system.parameters.values()), order=0)
+        record = [self.graph.leaf(field) for field in RECORD_FIELDS[:width]]
+        total = self.graph.leaf("total")
+        self._depends |= dict.fromkeys([total, *record], Depends.ALL)
+        loads = {node: Slot(SOURCE, i) for i, node in enumerate(record)} | {total: Slot(TARGET, 0)}
+        term, weights = likelihood(record)
+        for name, purpose, outputs, order in (
+            ("score", "adds an observation's term to -2 log L", [total + term], 2),
+            ("weigh", "the weights of residual and variance in the eta Hessian", weights, 1),
+        ):
+            stores = {Slot(TARGET, i): node for i, node in enumerate(outputs)}
+            self.kernels.append(Kernel(name, purpose, loads, stores, (width, len(stores)), order))
+        return width
+
+
+def _free_of(node: Node, varying: set[Node]) -> bool:
+    return node not in varying and varying.isdisjoint(node.args)

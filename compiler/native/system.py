@@ -1,0 +1,124 @@
+"""A checked model, evaluated once from top to bottom into a graph."""
+
+from collections.abc import Iterable, Sequence
+
+from covaria.compiler.edit import with_term
+from covaria.compiler.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
+from covaria.compiler.lincmt import expanded
+from covaria.compiler.model import Endpoint, Model
+from covaria.compiler.native import layout
+from covaria.compiler.native.graph import Graph, Node
+from covaria.compiler.native.residual import ErrorModel
+from covaria.compiler.native.special import FUNCTIONS
+from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+
+Scope = dict[Expr, Node]
+
+DEFAULTS = {"d/dt": 0.0, "initial": 0.0, "f": 1.0, "alag": 0.0, "rate": 0.0, "dur": 0.0}
+ROW_FIELDS = ("fraction", "AMT", "RATE", "DUR", "DV", "CENS", "LIMIT", "noise", "lags", "trusted")
+COMPARTMENT_FIELDS = ("infusion", "last_dose_time", "first_dose_time", "last_dose_amount")
+
+
+class System:
+    """`registers` lists the leaves in the order of `layout`; the states are leaves too."""
+
+    def __init__(self, model: Model, targets: Sequence[str]) -> None:
+        offsets = [f"relations({target})" for target in targets]
+        for target, offset in zip(targets, offsets, strict=True):
+            model = with_term(model, target, Name(offset))
+        self.model = model = expanded(model)
+        self.graph = graph = Graph()
+        fixed = {theta.name for theta in model.thetas if theta.fixed}
+        names = [*(theta.name for theta in model.thetas), *model.etas, *offsets]
+        self.inputs = [graph.leaf(n, static=True, estimated=n not in fixed) for n in names]
+        self.etas = self.inputs[len(model.thetas) :][: len(model.etas)]
+        self.states = [graph.leaf(state) for state in model.states]
+        self.registers = [graph.leaf(name) for name in ("t", "span", *ROW_FIELDS)]
+        for state in (*model.states, "any"):
+            self.registers += [graph.leaf(f"{field}({state})") for field in COMPARTMENT_FIELDS]
+        self.columns: dict[tuple[str, str | None], Node] = {}
+        self._scope: Scope = {Name(graph.names[n]): n for n in self.inputs + self.states} | {
+            Call(kind, (Name(state),)): graph.node(default)
+            for kind, default in DEFAULTS.items()
+            for state in model.states
+        }
+        given = dict(self._scope)
+        self._run(model.statements)
+        self.endpoints = [self._endpoint(endpoint) for endpoint in model.endpoints]
+        self.parameters = {
+            target.name: node
+            for target, node in self._scope.items()
+            if isinstance(target, Name) and node.static and node is not given.get(target)
+        }
+
+    def of_states(self, kind: str) -> list[Node]:
+        return [self._scope[Call(kind, (Name(state),))] for state in self.model.states]
+
+    def compartment(self, index: int, field: int) -> Node:
+        return self.registers[layout.FIRST_COMPARTMENT + index * layout.PER_COMPARTMENT + field]
+
+    def _run(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            match statement:
+                case Assign(target, value):
+                    self._assign(target, self._value(value))
+                case If(condition, then, otherwise):
+                    test, before = self._value(condition), dict(self._scope)
+                    self._run(then)
+                    yes, self._scope = self._scope, before
+                    self._run(otherwise)
+                    for target, node in yes.items():
+                        self._assign(target, test.choose(node, self._scope.get(target, node)))
+
+    def _assign(self, target: Expr, node: Node) -> None:
+        self._scope[target] = node
+        if isinstance(target, Name) and node.args:
+            self.graph.names.setdefault(node, target.name)
+
+    def _value(self, expr: Expr) -> Node:
+        match expr:
+            case Number(value):
+                return self.graph.node(value)
+            case Name() | Call("d/dt") if expr in self._scope:
+                return self._scope[expr]
+            case Name(name) if name in TIME_NAMES:
+                return self.registers[layout.TIME]
+            case Name(name):
+                return self.graph.node(CONSTANTS[name]) if name in CONSTANTS else self._column(name)
+            case Call("%in%", (item, Call("c", options))):
+                tests = (self._value(Call("==", (item, option))) for option in options)
+                return self.graph.total(tests) > 0
+            case Call("%in%", args):
+                return self._value(Call("==", args))
+            case Call("==" | "!=" as op, (Name(name), Text(level)) | (Text(level), Name(name))):
+                return FUNCTIONS[op](self._column(name, level), self.graph.one)
+            case Call(function, args) if function in DOSE_FUNCTIONS:
+                return self._dose_function(function, args)
+            case Call(function, args):
+                return FUNCTIONS[function](*map(self._value, args))
+        raise AssertionError(f"the model check let {expr} through")
+
+    def _column(self, name: str, level: str | None = None) -> Node:
+        if (name, level) not in self.columns:
+            label = name if level is None else f"[{name} is {level!r}]"
+            self.columns[name, level] = self.graph.leaf(label, static=True)
+        return self.columns[name, level]
+
+    def _dose_function(self, function: str, args: tuple[Expr, ...]) -> Node:
+        states = [Name(state) for state in self.model.states]
+        index = next((i for i, state in enumerate(states) if state in args), len(states))
+        if function == "podo":
+            return self.compartment(index, layout.LAST_DOSE_AMOUNT)
+        field = layout.LAST_DOSE_TIME if function == "tad" else layout.FIRST_DOSE_TIME
+        return self.registers[layout.TIME] - self.compartment(index, field)
+
+    def _endpoint(self, endpoint: Endpoint) -> ErrorModel:
+        return ErrorModel(
+            self._value(endpoint.prediction),
+            self._value(endpoint.add or Number(0.0)),
+            self._value(endpoint.prop or Number(0.0)),
+            self._value(endpoint.power or Number(1.0)),
+            endpoint.combined1,
+            endpoint.transform,
+            tuple(map(self._value, endpoint.transform_args)),
+        )

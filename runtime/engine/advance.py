@@ -1,0 +1,97 @@
+"""Moving the clock. Only here does it matter whether the states have a closed form."""
+
+from covaria.compiler.native.layout import (
+    DOSE_AMOUNT,
+    DOSE_LENGTH,
+    DOSE_START,
+    FIRST_DOSE_TIME,
+    LAST_DOSE_AMOUNT,
+    LAST_DOSE_TIME,
+    SPAN,
+    TIME,
+    TRUSTED,
+)
+from covaria.runtime.engine.jets import add, assign, move, move_all, of_compartment, value
+from covaria.runtime.engine.jit import compiled, lanes, run
+from covaria.runtime.engine.solver import integrate
+from covaria.runtime.engine.state import Walk
+from covaria.runtime.engine.struct import Bank
+
+LINEAR_RTOL = 1e-10
+"""For the solver where it stands in for a closed form that has lost precision (ka = k)."""
+
+
+@compiled
+def set_order(w: Walk, blocks: int, rows: int) -> None:
+    """Which derivatives are carried along from here on."""
+    w.blocks, w.rows, w.state_blocks = blocks, rows, min(blocks, w.design.state_blocks)
+    w.slabs, w.state_slabs = 1 + blocks * (1 + rows), 1 + w.state_blocks * (1 + rows)
+    w.time_slabs = w.slabs if w.code.moving else 1
+
+
+@compiled
+def _cross(w: Walk, times: Bank, which: int) -> bool:
+    code, registers = w.code, w.registers
+    for s in range(w.time_slabs):
+        registers[s, SPAN] = times[s, which] - registers[s, TIME]
+    moves = value(registers, SPAN) != 0
+    for s in range(1, 1 if moves else w.time_slabs):
+        span = registers[s, SPAN]
+        moves = moves or span[0] != 0 or span[1] != 0 or span[2] != 0 or span[3] != 0
+    if moves and w.x.shape[1]:
+        if code.linear:
+            run(
+                code.flow if w.infusing else code.decay, registers, w.x, w.y, w.state_blocks, w.rows
+            )
+        if code.linear and value(registers, TRUSTED):
+            move_all(w.x, w.y, w.state_slabs)
+        elif not integrate(w, LINEAR_RTOL if code.linear else code.rtol):
+            return False
+    move(registers, TIME, times, which, w.time_slabs)
+    return True
+
+
+@compiled
+def advance(w: Walk) -> bool:
+    """To `goal`, stopping wherever a rate jumps."""
+    for _ in range(w.switches.shape[1]):
+        run(w.code.switches, w.registers, w.x, w.switches, w.blocks, w.rows)
+        first, earliest = -1, value(w.goal, 0)
+        for i in range(w.switches.shape[1]):
+            if value(w.registers, TIME) < value(w.switches, i) < earliest:
+                first, earliest = i, value(w.switches, i)
+        if first >= 0 and not _cross(w, w.switches, first):
+            return False
+    return _cross(w, w.goal, 0)
+
+
+@compiled
+def advance_to(w: Walk, time: float) -> bool:
+    assign(w.goal, 0, time, w.time_slabs)
+    return advance(w)
+
+
+@compiled
+def aim(w: Walk, dose: Bank, shift: float, at_end: bool) -> None:
+    """Sets `goal` to the start or the end of a dose, `shift` later."""
+    move(w.goal, 0, dose, DOSE_START, w.time_slabs)
+    w.goal[0, 0] += lanes(shift, 0)
+    if at_end:
+        add(w.goal, 0, 1.0, dose, DOSE_LENGTH, w.time_slabs)
+
+
+@compiled
+def arrive(w: Walk, row: int, dose: Bank) -> None:
+    """A dose reaches its compartment now."""
+    event, registers = w.design.events[row], w.registers
+    if value(dose, DOSE_LENGTH) == 0:
+        add(w.x, event.compartment, 1.0, dose, DOSE_AMOUNT, w.state_slabs)
+    if w.code.reads_doses:
+        for compartment in (event.compartment, w.x.shape[1]):
+            amount = of_compartment(compartment, LAST_DOSE_AMOUNT)
+            for field in (LAST_DOSE_TIME, FIRST_DOSE_TIME):
+                if field == LAST_DOSE_TIME or value(registers, amount) == 0:
+                    move(
+                        registers, of_compartment(compartment, field), registers, TIME, w.time_slabs
+                    )
+            assign(registers, amount, event.amount, 1)

@@ -1,0 +1,216 @@
+"""What numba must learn to compile the engine: structs, lanes, and calls into a model's kernels.
+
+Compiled functions allocate nothing and raise nothing, so their object code needs no interpreter and
+no numba to run. Their signatures come from their annotations.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, get_type_hints
+
+import numba
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_global, make_concrete_template
+from numba.np.arrayobj import populate_array
+
+from covaria.compiler.native.layout import LANES
+from covaria.runtime.engine.struct import JET, Shape, Struct, kind_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+WORD, REAL = ir.IntType(64), ir.DoubleType()
+VECTOR = ir.VectorType(REAL, LANES)
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+MODULES: dict[object, tuple[str, str]] = {}
+"""The symbol and the LLVM text of every compiled function."""
+
+NumbaType: Any = types.Type
+Template: Any = AttributeTemplate
+
+
+class LanesType(NumbaType):  # type: ignore[misc]
+    pass
+
+
+class StructType(NumbaType):  # type: ignore[misc]
+    def __init__(self, struct: type[Struct]) -> None:
+        self.fields = struct.fields
+        super().__init__(struct.__name__)
+
+
+class StructFields(Template):  # type: ignore[misc]
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        return _numba_type(struct.fields[name][1])
+
+
+LANES_TYPE = LanesType("Lanes")
+
+
+def _numba_type(kind: Any) -> Any:
+    if isinstance(kind, Shape):
+        element = LANES_TYPE if kind.element == JET else numba.from_dtype(kind.element)
+        return types.Array(element, kind.dimensions, "C")
+    return SCALARS[kind] if kind in SCALARS else StructType(kind)
+
+
+def _signature(function: Callable[..., Any]) -> Any:
+    hints = get_type_hints(function, include_extras=True)
+    kinds = {name: _numba_type(kind_of(hint)) for name, hint in hints.items()}
+    return kinds.pop("return")(*kinds.values())
+
+
+def compiled(function: F) -> F:
+    """Compiles at once, so a function stands below those that it calls.
+
+    Callers refer to it by name, and all of MODULES are linked once. Left to itself, numba would
+    copy it into each caller and compile it there again, which takes three times as long.
+    """
+    signature = _signature(function)
+    dispatcher = numba.njit(signature, **OPTIONS)(function)
+    description = dispatcher.overloads[signature.args].fndesc
+    MODULES[function] = description.mangled_name, dispatcher.inspect_llvm(signature.args)
+
+    def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.call_internal_no_propagate(builder, description, signature, args)[1]
+
+    template = make_concrete_template(function.__name__, function, [signature])
+    infer_global(function, types.Function(template))
+    extending.lower_builtin(function, *signature.args)(call)
+    return function
+
+
+# Structs
+
+
+def _word(builder: Any, struct: Any, offset: int, content: Any = WORD) -> Any:
+    return builder.bitcast(builder.gep(struct, [WORD(offset)]), content.as_pointer())
+
+
+def _get_field(context: Any, builder: Any, owner: StructType, struct: Any, name: str) -> Any:
+    offset, kind = owner.fields[name]
+    field = _numba_type(kind)
+    if not isinstance(kind, Shape):
+        return context.unpack_value(
+            builder, field, _word(builder, struct, offset, context.get_data_type(field))
+        )
+    array = context.make_array(field)(context, builder)
+    shape = [builder.load(_word(builder, struct, offset + 1 + i)) for i in range(kind.dimensions)]
+    strides = [WORD(kind.element.itemsize)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.load(_word(builder, struct, offset, array.data.type))
+    populate_array(array, data, shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    offset, kind = signature.args[0].fields[name]
+    field = _numba_type(kind)
+    value = context.cast(builder, args[1], signature.args[1], field)
+    context.pack_value(
+        builder, field, value, _word(builder, args[0], offset, context.get_data_type(field))
+    )
+
+
+def _model(value: Any) -> Callable[..., Any]:
+    return lambda manager, kind: extending.models.PrimitiveModel(manager, kind, value)
+
+
+extending.register_model(StructType)(_model(WORD.as_pointer()))
+extending.register_model(LanesType)(_model(VECTOR))
+extending.infer_getattr(StructFields)
+extending.lower_getattr_generic(StructType)(_get_field)
+extending.lower_setattr_generic(StructType)(_set_field)
+
+
+# Lanes: a + b, a - b, number * a, a / b, abs(a) and a[lane], and the functions below.
+
+
+def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes `emit(builder, *values)` callable from compiled code."""
+
+    def register(emit: Callable[..., Any], name: Any = None) -> Any:
+        name = name or emit
+        extending.type_callable(name)(lambda context: _typer(result, arguments))
+        extending.lower_builtin(name, *arguments)(lambda _, b, __, values: emit(b, *values))
+        return name
+
+    return register
+
+
+def _typer(result: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    def typer(a: Any, b: Any = None) -> Any:
+        given = tuple(types.unliteral(kind) for kind in (a, b) if kind is not None)
+        return result(*arguments) if given == arguments else None
+
+    return typer
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(VECTOR(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+def _operators(result: Any, *arguments: Any, **emitters: Callable[..., Any]) -> None:
+    for name, emit in emitters.items():
+        cast(Any, _instruction(result, *arguments))(emit, getattr(operator, name, None) or name)
+
+
+_FUSED = ("contract",)
+_operators(
+    *[LANES_TYPE] * 3,
+    **dict.fromkeys(("add", "iadd"), lambda b, x, y: b.fadd(x, y, flags=_FUSED)),
+    **dict.fromkeys(("sub", "isub"), lambda b, x, y: b.fsub(x, y, flags=_FUSED)),
+    truediv=lambda b, x, y: b.fdiv(x, y),
+)
+_operators(
+    LANES_TYPE,
+    types.float64,
+    LANES_TYPE,
+    mul=lambda b, x, y: b.fmul(_spread(b, x), y, flags=_FUSED),
+)
+_operators(types.float64, LANES_TYPE, types.int64, getitem=lambda b, x, i: b.extract_element(x, i))
+
+
+@_instruction(LANES_TYPE, types.float64, types.int64)
+def lanes(builder: Any, number: Any, lane: Any) -> Any:
+    """`lanes(number, lane)`: that number in that lane, and 0 in the others."""
+    return builder.insert_element(VECTOR(None), number, lane)
+
+
+@_instruction(LANES_TYPE, types.float64)
+def everywhere(builder: Any, number: Any) -> Any:
+    return _spread(builder, number)
+
+
+@_instruction(LANES_TYPE, LANES_TYPE)
+def magnitude(builder: Any, a: Any) -> Any:
+    return _larger(builder, a, builder.fneg(a))
+
+
+def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, rows: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        banks = [
+            cgutils.create_struct_proxy(kind)(context, builder, value).data
+            for kind, value in zip(signature.args[1:4], args[1:4], strict=True)
+        ]
+        kernel = ir.FunctionType(ir.VoidType(), [*(bank.type for bank in banks), WORD, WORD])
+        pointer = builder.inttoptr(args[0], kernel.as_pointer())
+        builder.call(pointer, [*banks, *args[4:]], attrs=("nounwind",))
+
+    return types.none(types.int64, a, b, c, types.int64, types.int64), emit
+
+
+run: Callable[..., None] = extending.intrinsic(_run)
+"""`run(kernel, registers, source, target, blocks, rows)` calls one of a model's kernels."""

@@ -1,0 +1,134 @@
+"""A subject's OFV and its exact gradient, from the mode of its etas.
+
+With D the data's deviance, A the data's part of the eta Hessian (its expectation for FO, FOCE and
+FOCEi, D''/2 for Laplace) and C = (omega⁻¹ + A)⁻¹:
+
+    OFV = D + u'u + log|I + omega A|
+    L_m = trace(C dA/dm)                     w = (D'' + 2 omega⁻¹)⁻¹ L_eta
+    dOFV/dm     = D_m + L_m - w' D''_m       for each direction m
+    dOFV/domega = A - A C A - b b' + p b' + b p',    b = -D_eta / 2,    p = (L_eta - D'' w) / 2
+
+This is the gradient of Almquist, Leander and Jirstrand (2015), arranged so that omega is never
+inverted: variances of 0 and correlations of 1 are ordinary points.
+"""
+
+import math
+
+from covaria.compiler.native.layout import LANES, RESIDUAL, VARIANCE
+from covaria.runtime.engine.algebra import (
+    backward,
+    copy,
+    dot,
+    forward,
+    log_determinant,
+    times,
+    transposed_times,
+    whitened_factor,
+)
+from covaria.runtime.engine.conditional import deviance, expected_information
+from covaria.runtime.engine.jets import slab_of, slope, value
+from covaria.runtime.engine.jit import compiled, everywhere
+from covaria.runtime.engine.state import LAPLACE, NO_MODE, Marginal
+from covaria.runtime.engine.struct import Matrix
+
+PROBE = 1e-3
+"""For Laplace's third derivatives, in posterior standard deviations."""
+
+
+@compiled
+def _expected_trace(m: Marginal, spread: Matrix) -> None:
+    """Adds up trace(C dA/dm), where A = sum weight a a' and C = spread spread'."""
+    w, q = m.walk, len(m.u)
+    a, ca, covariance = m.vectors[0], m.vectors[1], m.squares[2]
+    for i in range(q):
+        times(covariance[i], spread, spread[i])
+    for j in range(w.n_records):
+        record, weights = w.records[j], m.weights[j]
+        for field in (RESIDUAL, VARIANCE):
+            moves = False
+            for i in range(q):
+                a[i] = slope(record, field, i, q)
+                moves |= a[i] != 0
+            if not moves:
+                continue
+            times(ca, covariance, a)
+            square, twice = dot(a, ca), 2 * value(weights, field)
+            for block in range(w.blocks):
+                first = slab_of(block * LANES, q)
+                total = square * weights[first, field]
+                for i in range(q):
+                    total += twice * ca[i] * record[first + 1 + i, field]
+                m.sums[block, 0] += total
+
+
+@compiled
+def _exact_trace(m: Marginal, subject: int, spread: Matrix) -> bool:
+    """The same for A = D''/2, by differences of exact second derivatives along C's axes."""
+    w, q, mode, blocks = m.walk, len(m.u), m.vectors[0], m.walk.design.all_blocks
+    copy(mode, w.eta)
+    for axis in range(q):
+        for shift in (PROBE, -PROBE):
+            for i in range(q):
+                w.eta[i] = mode[i] + shift * spread[i, axis]
+            if deviance(m, subject, blocks, q) == math.inf:
+                return False
+            for block in range(blocks):
+                for i in range(q):
+                    second = m.total[slab_of(block * LANES, q) + 1 + i, 0]
+                    m.sums[block, 0] += spread[i, axis] / (4 * shift) * second
+    return True
+
+
+@compiled
+def _gradients(m: Marginal, spread: Matrix) -> float:
+    """Returns what the Newton step that was not taken adds to the log determinant."""
+    q, trace = len(m.u), m.log_det_slope
+    shift, w, b, p = m.vectors[0], m.vectors[1], m.vectors[2], m.vectors[3]
+    transposed_times(p, m.root, trace)
+    forward(m.factor, p)
+    backward(m.factor, p)
+    times(w, m.root, p)  # twice the w of the formula: `factor` is of half the Hessian
+    times(shift, m.root, m.step)
+    for k in range(len(trace)):
+        data, determinant = m.slope[k], trace[k]
+        for i in range(q):
+            data += shift[i] * m.curvature[i, k]
+            determinant -= 0.5 * w[i] * m.curvature[i, k]
+        m.gradient[k] = data + determinant
+        if k < q:
+            b[k], p[k] = -0.5 * data, 0.5 * determinant
+    scaled = m.squares[2]
+    for i in range(q):
+        transposed_times(scaled[i], spread, m.information[i])
+        for j in range(i + 1):
+            entry = m.information[i, j] - dot(scaled[i], scaled[j])
+            entry += p[i] * b[j] + b[i] * p[j] - b[i] * b[j]
+            m.omega_gradient[i, j] = m.omega_gradient[j, i] = entry
+    return dot(shift, trace)
+
+
+@compiled
+def approximate(m: Marginal, subject: int, g: float) -> float:
+    """The OFV at a mode of value g; sets `gradient` and `omega_gradient`."""
+    q, factor, spread = len(m.u), m.squares[0], m.squares[1]
+    if m.method == LAPLACE:
+        for i in range(q):
+            for j in range(q):
+                m.information[i, j] = 0.5 * m.curvature[i, j]
+    else:
+        expected_information(m, m.information)
+    if not whitened_factor(factor, m.information, m.root, 1.0, m.vectors[0]):
+        m.walk.fault, m.walk.fault_time = NO_MODE, math.nan
+        return math.inf
+    for i in range(q):
+        copy(spread[i], m.root[i])
+        forward(factor, spread[i])
+    for block in range(len(m.sums)):
+        m.sums[block, 0] = everywhere(0.0)
+    if m.method != LAPLACE:
+        _expected_trace(m, spread)
+    elif not _exact_trace(m, subject, spread):
+        return math.inf
+    for k in range(len(m.log_det_slope)):
+        m.log_det_slope[k] = m.sums[k // LANES, 0][k % LANES]
+    return g + log_determinant(factor) + _gradients(m, spread)

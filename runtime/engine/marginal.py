@@ -1,0 +1,106 @@
+"""The one marginal likelihood: each subject's lowest mode, then its OFV and scores."""
+
+import math
+
+from covaria.runtime.engine.algebra import copy, dot, times
+from covaria.runtime.engine.conditional import set_root, walk_population, write_scores
+from covaria.runtime.engine.jit import compiled
+from covaria.runtime.engine.laplace import approximate
+from covaria.runtime.engine.mode import descend, predict_mode
+from covaria.runtime.engine.quadrature import integrate_etas
+from covaria.runtime.engine.state import (
+    CHECK,
+    CURVATURE,
+    ETA,
+    EXPLORE,
+    FO,
+    FOCE,
+    FOLLOW,
+    GRADIENT,
+    NO_FAULT,
+    NOT_FINITE,
+    QUADRATURE,
+    RIVALLED,
+    WHITE,
+    Marginal,
+)
+
+FAR_START = 2.5
+"""Fresh starts lie this many standard deviations out along each eta."""
+LOWER_MODE = 1e-4
+SERIOUS_RIVAL = 20.0
+
+
+@compiled
+def _keep(m: Marginal, subject: int, g: float) -> bool:
+    """Takes the mode that was just found as the subject's."""
+    found, q = m.found[subject], len(m.u)
+    copy(m.best, m.u)
+    times(m.vectors[0], m.root, m.u)
+    for i in range(q):
+        copy(m.best_factor[i], m.factor[i])
+        found[i, WHITE], found[i, ETA], found[i, GRADIENT] = m.u[i], m.vectors[0, i], m.slope[i]
+        for k in range(len(m.slope)):
+            found[i, CURVATURE + k] = m.curvature[i, k]
+    ofv = integrate_etas(m, subject, g) if m.method == QUADRATURE else approximate(m, subject, g)
+    write_scores(m, subject)
+    usable = math.isfinite(ofv + dot(m.scores[subject], m.scores[subject]))
+    m.ofv[subject] = ofv if usable else math.inf
+    return usable
+
+
+@compiled
+def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
+    """Descends from `u`, and returns the value of the lowest mode so far."""
+    g = descend(m, subject, close, best < math.inf)
+    if LOWER_MODE < abs(g - best) < SERIOUS_RIVAL:
+        m.found[subject, 0, RIVALLED] = 1.0
+    if not g < best - LOWER_MODE:
+        return best
+    m.improved[subject] |= best < math.inf
+    return g if _keep(m, subject, g) else math.inf
+
+
+@compiled
+def _start_at(m: Marginal, axis: int, distance: float) -> None:
+    for i in range(len(m.u)):
+        m.u[i] = distance if i == axis else 0.0
+
+
+@compiled
+def _evaluate_subject(m: Marginal, subject: int) -> None:
+    q, best = len(m.u), math.inf
+    if q:
+        m.found[subject, 0, RIVALLED] = m.known[subject, 0, RIVALLED] if m.warm else 0.0
+    if m.warm:
+        best = _challenge(m, subject, best, predict_mode(m, subject) < 0.05)
+    if m.warm and best == math.inf:
+        for i in range(q):
+            m.u[i] = m.known[subject, i, WHITE]
+        best = _challenge(m, subject, best, False)
+    effort = FOLLOW if m.method == FO or q == 0 else m.effort
+    if best == math.inf or effort != FOLLOW:
+        _start_at(m, 0, 0.0)
+        best = _challenge(m, subject, best, q == 0)
+    if q and effort == CHECK and best < math.inf:
+        unusual = dot(m.best, m.best) > q + 2 * math.sqrt(2 * q)
+        effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
+    for axis in range(q if effort == EXPLORE or best == math.inf else 0):
+        for distance in (FAR_START, -FAR_START):
+            if m.root[axis, axis]:
+                _start_at(m, axis, distance)
+                best = _challenge(m, subject, best, False)
+
+
+@compiled
+def evaluate(m: Marginal, first: int, last: int) -> None:
+    """Stops at the first subject that fails: one is enough to make the OFV infinite."""
+    set_root(m)
+    for subject in range(first, last):
+        m.ofv[subject], m.improved[subject], m.fault[subject] = math.inf, 0, NO_FAULT
+        if m.method not in (FO, FOCE) or walk_population(m, subject):
+            _evaluate_subject(m, subject)
+        if m.ofv[subject] == math.inf:
+            m.fault[subject] = m.walk.fault if m.walk.fault else NOT_FINITE
+            m.fault_time[subject] = m.walk.fault_time if m.walk.fault else math.nan
+            return

@@ -1,0 +1,79 @@
+"""A subject's OFV with no approximation but the rule's: nodes around the mode, scaled by its curvature.
+
+Gradients are posterior means (Fisher's identity). The gradient of the joint in u has mean 0, so
+the multiple of it that follows the moving mode is subtracted, which removes most of the noise.
+"""
+
+import math
+
+from covaria.runtime.engine.algebra import (
+    backward,
+    copy,
+    forward,
+    log_determinant,
+    times,
+    transposed_times,
+)
+from covaria.runtime.engine.conditional import joint
+from covaria.runtime.engine.jets import slope
+from covaria.runtime.engine.jit import compiled
+from covaria.runtime.engine.state import Marginal
+
+NEGLIGIBLE = 1e-9
+
+
+@compiled
+def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
+    """The total weight, with weighted sums of D' in `gradient`, u in vector 1, u u' in square 0."""
+    q, centre, mean, moment, mass = len(m.u), m.vectors[0], m.vectors[1], m.squares[0], 0.0
+    for i in range(q):
+        centre[i], mean[i] = m.u[i] + m.step[i], 0.0
+        for j in range(q):
+            moment[i, j] = 0.0
+    for k in range(len(m.gradient)):
+        m.gradient[k] = 0.0
+    for node in range(len(m.nodes)):
+        copy(m.u, m.nodes[node])
+        backward(m.factor, m.u)
+        for i in range(q):
+            m.u[i] += centre[i]
+        height = joint(m, subject, m.walk.design.all_blocks, 0)
+        weight = math.exp(m.node_weights[node] + 0.5 * (g - height))
+        if weight > NEGLIGIBLE * mass:
+            mass += weight
+            for k in range(len(m.gradient)):
+                m.gradient[k] += weight * slope(m.total, 0, k, 0)
+            for i in range(q):
+                mean[i] += weight * m.u[i]
+                for j in range(q):
+                    moment[i, j] += weight * m.u[i] * m.u[j]
+    return mass
+
+
+@compiled
+def integrate_etas(m: Marginal, subject: int, g: float) -> float:
+    """The OFV around a mode of value g; sets `gradient` and `omega_gradient`."""
+    mass, q = _sum_nodes(m, subject, g), len(m.u)
+    if not 0 < mass < math.inf:
+        return math.inf
+    mean, pull, shift, moment = m.vectors[1], m.vectors[2], m.vectors[3], m.squares[0]
+    transposed_times(pull, m.root, m.gradient)
+    for i in range(q):
+        pull[i] = 0.5 * pull[i] + mean[i]
+    forward(m.factor, pull)
+    backward(m.factor, pull)
+    times(shift, m.root, pull)
+    for k in range(len(m.gradient)):
+        for i in range(q):
+            m.gradient[k] -= shift[i] * m.curvature[i, k]
+        m.gradient[k] /= mass
+    # dOFV/domega = root'⁻¹ (I - E[u u']) root⁻¹
+    for i in range(q):
+        for j in range(q):
+            moment[i, j] = (i == j) - moment[i, j] / mass
+        backward(m.root, moment[i])
+    for i in range(q):
+        for j in range(q):
+            m.omega_gradient[i, j] = moment[j, i]
+        backward(m.root, m.omega_gradient[i])
+    return g + log_determinant(m.factor) - 2 * math.log(mass)

@@ -1,0 +1,90 @@
+"""Named arrays and numbers that Python and compiled code share through one pointer.
+
+A struct is a row of 8-byte words: one for a number or another struct, and for an array its address
+followed by its shape. Python fills it once, so a call into the engine converts nothing.
+"""
+
+import ctypes
+import math
+from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covaria.compiler.native.layout import LANES
+from covaria.runtime.data.table import EVENT
+
+JET = np.dtype((np.float64, LANES))
+"""Compiled code reads and writes the lanes of a bank as one element."""
+
+
+class Shape(NamedTuple):
+    element: np.dtype[Any]
+    dimensions: int
+
+
+Vector = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 1)]
+Matrix = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 2)]
+Matrices = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 3)]
+Indices = Annotated[NDArray[np.int64], Shape(np.dtype("i8"), 1)]
+IndexMatrix = Annotated[NDArray[np.int64], Shape(np.dtype("i8"), 2)]
+Events = Annotated[NDArray[np.void], Shape(EVENT, 1)]
+Bank = Annotated[NDArray[np.float64], Shape(JET, 2)]
+Banks = Annotated[NDArray[np.float64], Shape(JET, 3)]
+
+
+def bank(*shape: int) -> NDArray[np.float64]:
+    """Zeros of that shape by LANES, aligned so that no element straddles a cache line."""
+    size = math.prod(shape) * LANES
+    memory = np.zeros(size + LANES)
+    skip = -(memory.ctypes.data // 8) % LANES
+    return memory[skip : skip + size].reshape(*shape, LANES)
+
+
+def kind_of(annotation: Any) -> Any:
+    """A Shape, or int, float, bool or a Struct class."""
+    return get_args(annotation)[1] if get_args(annotation) else annotation
+
+
+class Struct:
+    """Fields are declared by annotation. Those not given are 0, or arrays of no elements."""
+
+    fields: ClassVar[dict[str, tuple[int, Any]]]
+    size: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.fields, cls.size = {}, 0
+        for name, annotation in get_type_hints(cls, include_extras=True).items():
+            if name not in Struct.__annotations__:
+                kind = kind_of(annotation)
+                cls.fields[name] = cls.size, kind
+                cls.size += 1 + kind.dimensions if isinstance(kind, Shape) else 1
+
+    def __init__(self, **values: Any) -> None:
+        words = (ctypes.c_int64 * self.size)()
+        reals = (ctypes.c_double * self.size).from_buffer(words)
+        vars(self).update(words=words, reals=reals, address=ctypes.addressof(words))
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        offset, kind = self.fields[name]
+        if isinstance(kind, Shape):
+            element, n = kind
+            fits = value.dtype == element.base and value.shape[n:] == element.shape
+            if not (fits and value.ndim >= n and value.flags.c_contiguous):
+                raise TypeError(f"{name} must be a contiguous array of {kind}")
+            self.words[offset : offset + 1 + n] = (value.ctypes.data, *value.shape[:n])
+            vars(self)[name] = value
+        elif isinstance(value, Struct):
+            self.words[offset] = value.address
+            vars(self)[name] = value
+        else:
+            (self.reals if kind is float else self.words)[offset] = value
+
+    def __getattr__(self, name: str) -> Any:
+        """Numbers live in the words alone, since compiled code changes them."""
+        if name not in self.fields:
+            raise AttributeError(name)
+        offset, kind = self.fields[name]
+        return (self.reals if kind is float else self.words)[offset]

@@ -1,0 +1,76 @@
+"""The arrays that the engine needs from a table, whatever the parameters and relations."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.model import Model
+from covaria.compiler.native.layout import Layout
+from covaria.runtime.data.table import DOSE, EventTable, Floats, Integers
+
+MOST_ETAS = 200
+"""Of one subject, counting those of each occasion."""
+
+
+class Inputs:
+    """A subject's etas are those between subjects, then a set for each of its occasions."""
+
+    def __init__(self, model: Model, table: EventTable, layout: Layout) -> None:
+        events, firsts = table.events, table.starts[:-1]
+        self.subject = np.repeat(np.arange(table.n_subjects), np.diff(table.starts))
+        """Of each row."""
+        self.continues = np.diff(self.subject, prepend=-1) == 0
+        self.columns = np.empty((len(events), len(layout.columns)))
+        for i, (name, level) in enumerate(layout.columns):
+            column = table.covariate(name)
+            self.columns[:, i] = column.values if level is None else column.equals(level)
+        self.eta_names: list[str] = []
+        self.eta_of = np.empty((len(events), len(model.etas)), dtype=np.int64)
+        self.omega_entry = self._lay_out_etas(model, table)
+        self.changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
+        scored = events["scored"]
+        self.ends = np.maximum.reduceat(np.arange(1, len(events) + 1) * scored, firsts)
+        self.most_observations = int(np.add.reduceat(scored, firsts, dtype=np.int64).max())
+        self.most_doses = int(np.add.reduceat(events["kind"] == DOSE, firsts, dtype=np.int64).max())
+        self.n_observations = int(scored.sum())
+        self.n_censored = int((events["censored"][scored] != 0).sum())
+
+    def changing(self, values: Floats | Integers) -> NDArray[np.bool_]:
+        """Along the last axis: where a value differs from that on the subject's row before."""
+        bits = values.view(np.int64)  # so that NaN equals NaN
+        changed = np.zeros(values.shape, dtype=bool)
+        changed[..., 1:] = (bits[..., 1:] != bits[..., :-1]) & self.continues[1:]
+        return changed
+
+    def _lay_out_etas(self, model: Model, table: EventTable) -> Integers:
+        """Fills `eta_names` and `eta_of`. Returns each entry's place among the omega parameters."""
+        names = [name for block in model.omegas for name in block.entries]
+        places = {}
+        for block in sorted(model.omegas, key=lambda block: block.occasion is not None):
+            occasion = self._occasions(table, block.occasion)
+            first, size = len(self.eta_names), len(block.etas)
+            for i, eta in enumerate(block.etas):
+                self.eta_of[:, model.etas.index(eta)] = first + occasion * size + i
+            for k in range(occasion.max() + 1):
+                self.eta_names += [
+                    f"{eta}[{k + 1}]" if block.occasion else eta for eta in block.etas
+                ]
+                for name, (i, j) in block.entries.items():
+                    places[first + k * size + i, first + k * size + j] = names.index(name)
+                if len(self.eta_names) > MOST_ETAS:
+                    cause = f"a subject has more than {MOST_ETAS} etas, counting each occasion's"
+                    raise Refusal(
+                        cause, "Group the rows into fewer occasions.", Position(table.file)
+                    )
+        entry = np.full((len(self.eta_names),) * 2, -1, dtype=np.int64)
+        for (i, j), place in places.items():
+            entry[i, j] = entry[j, i] = place
+        return entry
+
+    def _occasions(self, table: EventTable, column: str | None) -> Integers:
+        """Each row's occasion, numbered from 0 within its subject."""
+        if column is None:
+            return np.zeros(len(self.subject), dtype=np.int64)
+        values, code = np.unique(table.covariate(column).values, return_inverse=True)
+        _, rank = np.unique(self.subject * len(values) + code, return_inverse=True)
+        return np.asarray(rank - np.minimum.reduceat(rank, table.starts[:-1])[self.subject])

@@ -1,0 +1,147 @@
+"""SAEM: stochastic approximation of EM, with a scoring step as the M step for thetas.
+
+Omega follows the mean of eta eta' over the chains. The other parameters take a Fisher-scoring step
+on the complete-data likelihood in which the etas are free to absorb the change. For a mu-referenced
+theta that is the usual regression on the individual parameters, and it serves just as well for a
+theta with no eta or one that is not mu-referenced, where plain EM hardly moves.
+"""
+
+import math
+
+import numpy as np
+
+from covaria.compiler.native.layout import LANES
+from covaria.runtime.data.table import Floats
+from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
+from covaria.runtime.estimate.coordinates import Coordinates
+from covaria.runtime.estimate.crew import Crew
+from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
+from covaria.runtime.estimate.objective import Objective
+
+SAMPLED_TOLERANCE = 2e-3
+"""The gain in the integrated OFV that may be left after SAEM's estimates are refined."""
+SETTLING = 5
+"""Iterations that only move the chains."""
+COOLING = 0.95
+"""In the first half of the burn-in, a variance keeps at least this share per iteration."""
+REFRESH = 5
+"""Iterations between updates of the information."""
+
+
+def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
+    """The standard error of an integrated OFV, from rules with other nodes."""
+    problem, parameters = objective.problem, objective.parameters
+    q = len(problem.inputs.eta_names)
+    objective.accept()
+    ofvs = [ofv]
+    for variant in range(1, 2 if q in GAUSS_POINTS else 4):
+        other = Objective(problem, parameters, QUADRATURE, integration_rule(q, variant))
+        other.resume(objective.modes, values)
+        ofvs.append(other(values).ofv)
+    return float(np.std(ofvs, ddof=1)) if math.isfinite(sum(ofvs)) else math.inf
+
+
+def saem(objective: Objective) -> Floats:
+    control, sampler = objective.problem.control, _Sampler(objective)
+    for iteration in range(-SETTLING, control.n_burn + control.n_em):
+        burning = iteration < control.n_burn
+        sampler.simulate(adaptation=0.4 if burning else 0.0)
+        if iteration % REFRESH == 0:
+            sampler.refresh(weight=0.5 if burning else 0.1)
+        if iteration >= 0:
+            gain = 1.0 if burning else (iteration - control.n_burn + 2) ** -0.85
+            sampler.maximise(gain, COOLING if iteration < control.n_burn / 2 else 0.0)
+    return sampler.values
+
+
+class _Sampler:
+    """Shapes: n subjects, c chains, q etas, d directions, k free thetas and coefficients."""
+
+    def __init__(self, objective: Objective) -> None:
+        problem, parameters, self.design = objective.problem, objective.parameters, objective.design
+        self.parameters, self.values, self.fault = parameters, self.design.values, objective.fault
+        n, q, c = problem.table.n_subjects, len(problem.inputs.eta_names), problem.control.chains
+        d = self.design.all_blocks * LANES
+        self.rng = np.random.default_rng(problem.control.seed)
+        self.free = np.flatnonzero(parameters.free[: parameters.n_means])
+        coordinates = Coordinates(parameters, parameters.start)
+        self.positive = coordinates.logged[: len(self.free)]
+        self.reach = coordinates.reach[: len(self.free)]
+        self.floor = coordinates.floor[: len(self.free)]
+        residual = {theta.name for theta in problem.model.thetas if theta.residual}
+        self.residual = np.array([parameters.names[k] in residual for k in self.free], dtype=bool)
+        self.entry = self.design.omega_entry
+        shared = {
+            "etas": np.zeros((n, c, q)),
+            "normals": np.zeros((n, c, (PRIOR_MOVES + JOINT_MOVES + 1) * q)),
+            "thresholds": np.zeros((n, c, PRIOR_MOVES + JOINT_MOVES + q)),
+            "widths": np.full((n, q + 1), 0.5),
+            "slopes": np.zeros((n, d)),
+            "information": np.zeros((n, d, d)),
+            "sensitivity": np.zeros((n, parameters.n_means)),
+        }
+        if objective(self.values).ofv < math.inf:  # chains start at the modes, where there are any
+            objective.accept()
+            shared["etas"][:] = objective.etas[:, None]
+        self.crew = Crew(
+            "sample",
+            lambda: Chains(marginal=objective.marginal(), **shared),
+            n,
+            problem.control.threads,
+        )
+        self.chains = self.crew.members[0]
+        self.information: Floats | None = None
+
+    def simulate(self, adaptation: float) -> None:
+        self.rng.standard_normal(out=self.chains.normals)
+        self.rng.standard_exponential(out=self.chains.thresholds)
+        self.chains.thresholds *= 2
+        self.crew.run(adaptation=adaptation)
+
+    def _omega(self) -> Floats:
+        return np.where(self.entry >= 0, self.values[self.entry], 0.0)
+
+    def refresh(self, weight: float) -> None:
+        """How the etas follow a change of the parameters, and the information that is then left."""
+        latest, q = self.chains.information, len(self.entry)
+        self.information = information = (
+            latest.copy()
+            if self.information is None
+            else self.information + weight * (latest - self.information)
+        )
+        direction, omega = self.design.direction[self.free], self._omega()
+        self.rates = rates = self.chains.sensitivity[:, self.free]
+        cross = information[:, :q, direction] * rates[:, None]  # [n, q, k]
+        own = information[:, direction][:, :, direction] * rates[:, None] * rates[:, :, None]
+        # (omega⁻¹ + J)⁻¹ J_eta,theta = omega pull, with no inverse of omega
+        self.pull = np.linalg.solve(np.eye(q) + information[:, :q, :q] @ omega, cross)
+        self.follow = omega @ self.pull
+        left = (own - cross.transpose(0, 2, 1) @ self.follow).sum(axis=0)
+        self.covariance = np.linalg.pinv(left + np.diag(1e-6 * left.diagonal()), 1e-200, True)
+
+    def maximise(self, gain: float, cooling: float) -> None:
+        chains, values, q = self.chains, self.values, len(self.entry)
+        usable = (self.fault == 0)[:, None]
+        slopes, mean = 0.5 * chains.slopes * usable, chains.etas.mean(axis=1) * usable
+        score = (slopes[:, self.design.direction[self.free]] * self.rates).sum(axis=0)
+        score -= np.tensordot(slopes[:, :q], self.follow, 2) + np.tensordot(mean, self.pull, 2)
+        now, step = values[self.free], -gain * self.covariance @ score
+        room = np.where(
+            self.positive, 0.4 * np.maximum(now - self.floor, 1e-3 * np.abs(now)), 0.3 * self.reach
+        )
+        step = step.clip(-room, room)
+        least = np.maximum(self.floor, np.where(self.residual, math.sqrt(cooling) * now, -np.inf))
+        values[self.free] = (now + step).clip(least, self.parameters.upper[self.free])
+        chains.etas -= (self.follow @ (values[self.free] - now))[:, None]
+        self._update_omega(gain, cooling)
+
+    def _update_omega(self, gain: float, cooling: float) -> None:
+        etas, values, used = self.chains.etas, self.values, self.entry >= 0
+        flat = etas.reshape(len(etas) * etas.shape[1], -1)
+        places, size = self.entry[used], len(values)
+        counts = np.bincount(places, minlength=size) * len(flat)
+        moments = np.bincount(places, (flat.T @ flat)[used], size) / np.maximum(counts, 1)
+        target = values + gain * (moments - values)
+        variances = self.entry.diagonal()
+        target[variances] = np.maximum(target[variances], cooling * values[variances])
+        np.copyto(values, target, where=(counts > 0) & self.parameters.free)

@@ -1,0 +1,115 @@
+"""Standard errors: the sandwich, the Hessian or the score products, over all free parameters."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.engine.state import EXPLORE
+from covaria.runtime.estimate.coordinates import Coordinates
+from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
+from covaria.runtime.estimate.objective import Objective
+from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.problem import Problem
+
+PROBE = 0.01
+"""The step for differences of the exact gradient, in rough standard errors."""
+LEAST_EIGENVALUE = 1e-7
+"""Of a matrix scaled to a unit diagonal. Below it, the differences' own error would decide."""
+
+
+class _Unavailable(Exception):
+    pass
+
+
+def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty:
+    """Estimates on a limit are held there, and get no standard error."""
+    started, method = time.perf_counter(), problem.control.cov_method
+    if not method or not result.converged:
+        why = (
+            "the fit did not converge" if result.status != "evaluated" else "nothing was estimated"
+        )
+        return Uncertainty(message=why if method else 'covMethod is ""')
+    parameters = Parameters(problem.model, replace(job, start=result.estimates))
+    limited = Coordinates(parameters, parameters.start).on_limits(parameters.start)
+    for block in problem.model.omegas:
+        if not set(limited).isdisjoint(block.entries):
+            limited = list(dict.fromkeys([*limited, *block.entries]))
+    names = tuple(name for name in parameters.estimated if name not in limited)
+    places = np.array([parameters.index[name] for name in names], dtype=np.int64)
+    try:
+        covariance = _covariance(Objective(problem, parameters), places, method)
+    except _Unavailable as reason:
+        return Uncertainty(message=str(reason), seconds=time.perf_counter() - started)
+    eigenvalues = np.linalg.eigvalsh(_unit_diagonal(covariance))
+    return Uncertainty(
+        names,
+        covariance,
+        float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 1e-14 else None,
+        f"held on a limit, with no standard error: {', '.join(limited)}" if limited else "",
+        time.perf_counter() - started,
+    )
+
+
+def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
+    """With R and S the Hessian and the score products of -log L: R⁻¹ S R⁻¹, R⁻¹ or S⁻¹."""
+    parameters, subjects = objective.parameters, objective.problem.table.n_subjects
+    if not len(places):
+        raise _Unavailable("every estimate is on a limit")
+    if "s" in method and subjects <= len(places):
+        raise _Unavailable(
+            f"score products need more subjects than the {len(places)} parameters; "
+            'covMethod = "r" does not'
+        )
+    scores = 0.5 * _scores(objective, parameters.start, places, EXPLORE)
+    objective.accept()
+    products: Floats = scores.T @ scores
+    names = [parameters.names[k] for k in places]
+    if method == "s":
+        return _inverse(products, names, "the matrix of score products")
+    inverse = _inverse(_hessian(objective, places, products.diagonal()), names, "the Hessian")
+    return inverse if method == "r" else inverse @ products @ inverse
+
+
+def _scores(objective: Objective, values: Floats, places: Integers, effort: int = 0) -> Floats:
+    evaluation = objective(values, effort)
+    if evaluation.ofv == math.inf:
+        raise _Unavailable(f"near the estimates, the OFV fails for {objective.failure}")
+    return evaluation.scores[:, places]
+
+
+def _hessian(objective: Objective, places: Integers, information: Floats) -> Floats:
+    parameters = objective.parameters
+    values, hessian = parameters.start, np.empty((len(places),) * 2)
+    room = np.minimum(values - parameters.lower, parameters.upper - values)
+    for entries in map(np.array, parameters.free_blocks()):
+        omega = values[entries]
+        sd = np.sqrt(omega.diagonal())
+        if sd.all():
+            room[entries] = 0.5 * np.outer(sd, sd) * np.linalg.eigvalsh(_unit_diagonal(omega))[0]
+    for i, k in enumerate(places):
+        size = PROBE / math.sqrt(information[i]) if information[i] else math.inf
+        step = np.zeros(len(values))
+        step[k] = min(size, 0.1 * room[k], 0.01 * max(abs(values[k]), 0.1))
+        above = _scores(objective, values + step, places).sum(axis=0)
+        below = _scores(objective, values - step, places).sum(axis=0)
+        hessian[i] = (above - below) / (4 * step[k])
+    return (hessian + hessian.T) / 2
+
+
+def _unit_diagonal(matrix: Floats) -> Floats:
+    scale = np.sqrt(np.abs(matrix.diagonal())).clip(min=1e-150)
+    return np.asarray(matrix / np.outer(scale, scale))
+
+
+def _inverse(matrix: Floats, names: list[str], what: str) -> Floats:
+    eigenvalues, axes = np.linalg.eigh(_unit_diagonal(matrix))
+    if eigenvalues[0] < LEAST_EIGENVALUE:
+        involved = [name for name, share in zip(names, axes[:, 0], strict=True) if abs(share) > 0.2]
+        raise _Unavailable(
+            f"{what} is not positive definite: the data do not determine {', '.join(involved)}"
+        )
+    scaled = axes / np.sqrt(matrix.diagonal())[:, None]
+    return np.asarray(scaled / eigenvalues @ scaled.T)
