@@ -7,8 +7,13 @@ procedures can share them and no worker waits for a number.
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
+
+
+def now() -> datetime:
+    """Every time in the registry is in UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
 
 
 class Run(NamedTuple):
@@ -16,7 +21,6 @@ class Run(NamedTuple):
 
     kind: str
     started_at: datetime
-    """In UTC, without a zone."""
     spec_file: str
     spec_text: str
     overrides: tuple[str, ...]

@@ -80,6 +80,13 @@ def decimals(value: float | None, places: int = 3) -> str:
     return figure(value) if value is None or abs(value) >= 1e9 else f"{value:z.{places}f}"
 
 
+def plain(value: object) -> str:
+    """Any value, with enough digits to tell two fits apart."""
+    if isinstance(value, list):
+        return "; ".join(map(plain, value))
+    return "" if value is None else f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -1,4 +1,4 @@
-"""Where the registry is, and how its refusals reach the user."""
+"""Where the registry and output files are, and how trouble with them reaches the user."""
 
 import os
 from collections.abc import Iterator
@@ -28,3 +28,27 @@ def refusing() -> Iterator[None]:
         yield
     except Rejected as error:
         raise Refusal(str(error)) from None
+
+
+class Unwritten(Exception):
+    """An output file could not be written. Commands exit with status 1."""
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = error.filename or "an output file"
+        raise Unwritten(f"Cannot write {where}: {error.strerror}.") from error
+
+
+def output_path(given: File, *inputs: File | None) -> Path:
+    """Refuses, before any work, a path that cannot be written or that names an input."""
+    path = Path(given)
+    if not path.parent.is_dir() or path.is_dir():
+        raise Refusal(f"cannot write {path}", "Name a file in a folder that exists.")
+    for other in filter(None, inputs):
+        if path.resolve() == Path(other).resolve():
+            raise Refusal(f"writing {path} would overwrite an input", "Name another file.")
+    return path

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
+from covaria.compiler.control import Control
 from covaria.compiler.errors import Refusal
 from covaria.compiler.spec import Spec, read_spec, spec_source
 from covaria.registry.reader import Reader
@@ -105,6 +106,10 @@ class Request:
     @cached_property
     def spec(self) -> Spec:
         return read_spec(self.spec_text, self.file, self.overrides)
+
+    def threaded(self, control: Control) -> Control:
+        """A lone fit spreads its subjects over the workers."""
+        return replace(control, threads=self.workers or control.threads)
 
     def source(self, name: str = DATA) -> Source:
         """The event data, or another file by the name that the spec gives it."""

@@ -1,10 +1,13 @@
 """What every kind of run has to show."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+from covaria.compiler.errors import Refusal
 from covaria.registry.records import Failure, Note, Setup
 from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields, figure
+from covaria.runtime.workflows.location import File
 from covaria.runtime.workflows.stored import Stored
 
 
@@ -28,6 +31,12 @@ class RunResult(Shown):
 
     def findings(self) -> Iterable[Part]:
         return ()
+
+    def write(self, tables: File | None, spec: File | None) -> list[Path]:
+        """Saves the final model's tables, its spec, or both."""
+        if tables or spec:
+            raise Refusal(f"run {self.run} has no fitted model to write", "Name a fit or a search.")
+        return []
 
     def parts(self) -> Iterator[Part]:
         yield from self.findings()

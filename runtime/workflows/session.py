@@ -12,7 +12,6 @@ import logging
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
@@ -25,7 +24,7 @@ from covaria.compiler.settings import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
 from covaria.registry.reader import Reader, exists, reading
-from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup
+from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, now
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.workflows.location import refusing
@@ -148,10 +147,6 @@ def key_of(*parts: object) -> str:
 def settings_text(spec: Spec, **more: object) -> str:
     blocks = {"data": resolved(spec.data), "control": resolved(spec.control)}
     return json.dumps(blocks | {name: resolved(settings) for name, settings in more.items()})
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
 
 
 def _ending(error: BaseException) -> tuple[str, Failure]:

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from math import isfinite
 from typing import Any, TypeVar
 
 from covaria.registry.reader import Reader
@@ -43,6 +44,18 @@ class Stored:
         return self.rows(Run)[0]
 
     @property
+    def provenance(self) -> dict[str, Any]:
+        setup = self.one(Setup)
+        notes = [note._asdict() for note in self.rows(Note)]
+        resolved = {"settings": self.settings, "notes": notes}
+        return self.run._asdict() | (setup._asdict() if setup else {}) | resolved
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        setup = self.one(Setup)
+        return dict(json.loads(setup.settings)) if setup else {}
+
+    @property
     def status(self) -> str:
         ending = self.one(Ending)
         return ending.status if ending else "running"
@@ -54,4 +67,13 @@ class Stored:
 
 
 def fact(name: str, value: object) -> Fact:
-    return Fact(name, json.dumps(value, ensure_ascii=False))
+    return Fact(name, json.dumps(finite(value), ensure_ascii=False))
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN or infinity: they become null."""
+    if isinstance(value, Mapping):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,0 +1,175 @@
+"""The commands that take a spec. Each imports what it needs, so that `--help` stays quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import covaria
+from covaria.cli.options import Data, Json, Registry, Restart, Set, Spec, Workers
+
+if TYPE_CHECKING:
+    from covaria.runtime.workflows.result import RunResult
+
+Tables = Annotated[
+    Path | None,
+    Option(
+        "--out",
+        metavar="FILE",
+        help="Writes each row's predictions and residuals as CSV, and beside it, in "
+        "NAME_subjects.csv, each subject's etas and parameters.",
+    ),
+]
+FinalSpec = Annotated[
+    Path | None,
+    Option("--out-model", metavar="FILE", help="Writes the final model and estimates as a spec."),
+]
+
+
+def _job(name: str, help: str) -> Callable[..., None]:
+    def command(
+        spec: Spec,
+        data: Data = None,
+        set: Set = None,
+        workers: Workers = None,
+        restart: Restart = False,
+        out: Tables = None,
+        out_model: FinalSpec = None,
+        json: Json = False,
+        registry: Registry = None,
+    ) -> None:
+        from covaria.cli.terminal import confirm, present, working
+        from covaria.runtime.workflows.location import output_path, registry_path
+
+        for path in filter(None, [out, out_model]):
+            output_path(path, spec, data, registry_path(registry))
+        with working() as progress:
+            result = getattr(covaria, name)(
+                spec,
+                data=data,
+                set=set or (),
+                workers=workers,
+                restart=restart,
+                registry=registry,
+                progress=progress,
+                confirm=confirm,
+            )
+            present(result, json)
+            save(result, out, out_model)
+
+    command.__name__, command.__doc__ = name, help
+    return command
+
+
+run = _job(
+    "run",
+    """Run what a spec declares: a study, else a search, else a fit.
+
+    \b
+    covaria run specs/warfarin.model
+    covaria run pasted.R --data study.csv --set 'control.est="saem"'
+    """,
+)
+fit = _job(
+    "fit",
+    """Fit a spec's model as it is written.
+
+    \b
+    covaria fit specs/warfarin.model --out residuals.csv --out-model fitted.model
+    covaria fit specs/warfarin.model --set control.maxOuterIterations=0 --json
+    """,
+)
+scm = _job(
+    "scm",
+    """Run a spec's covariate search.
+
+    \b
+    covaria scm specs/warfarin.model --set scm.pVal.bck=0.001 --workers 4
+    """,
+)
+
+
+def save(result: "RunResult", out: Path | None, out_model: Path | None) -> None:
+    from covaria.cli.terminal import say
+
+    written = result.write(out, out_model)
+    if written:
+        say(f"Wrote {', '.join(map(str, written))}.")
+
+
+def simulate(
+    spec: Spec,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write.")],
+    data: Data = None,
+    set: Set = None,
+    seed: Annotated[int | None, Option(metavar="N", help="In place of control.seed.")] = None,
+    workers: Workers = None,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Write the data's rows with PRED, IPRED and simulated DV.
+
+    \b
+    covaria simulate specs/warfarin.model --out simulated.csv --seed 7
+    """
+    from covaria.cli.terminal import print_json, say, working
+    from covaria.runtime.workflows.simulate import save_simulation
+
+    set = [*(set or ()), *([] if seed is None else [f"control.seed={seed}"])]
+    with working():
+        rows = save_simulation(spec, out, data=data, set=set, workers=workers, registry=registry)
+    if json:
+        print_json({"out": str(out), "rows": rows})
+    else:
+        say(f"Wrote {rows:,} rows to {out}.")
+
+
+def check(
+    spec: Spec, data: Data = None, set: Set = None, json: Json = False, registry: Registry = None
+) -> None:
+    """Check a spec and its data, and say what was understood.
+
+    Nothing is fitted or recorded.
+
+    \b
+    covaria check specs/warfarin.model
+    """
+    from covaria.cli.terminal import present, working
+
+    with working():
+        present(covaria.check(spec, data=data, set=set or (), registry=registry), json)
+
+
+def compile(
+    spec: Spec, data: Data = None, set: Set = None, json: Json = False, registry: Registry = None
+) -> None:
+    """Print the code that is generated for a spec's model.
+
+    \b
+    covaria compile specs/warfarin.model
+    """
+    from covaria.cli.terminal import print_json
+
+    code = covaria.compile(spec, set=set or ())
+    if json:
+        print_json({"code": code})
+    else:
+        print(code, end="")
+
+
+def init(
+    data: Annotated[Path, Argument(metavar="DATA", help="A data file.", show_default=False)],
+    out: Annotated[
+        Path | None, Option("--out", metavar="FILE", help="In place of DATA's name with .model.")
+    ] = None,
+    set: Set = None,
+) -> None:
+    """Write a first spec, with starting values from the data.
+
+    \b
+    covaria init study.csv
+    covaria init study.csv --set 'data.rename=c(DV = "conc")' --out base.model
+    """
+    path = covaria.init(data, out, set=set or ())
+    print(f"Wrote {path}. Read it, then: covaria run {path}")

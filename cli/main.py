@@ -1,0 +1,65 @@
+"""The table of commands, and how each way of ending becomes an exit status."""
+
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from covaria import __version__
+from covaria.cli import jobs, record
+
+COMMANDS: list[Callable[..., None]] = [
+    *(jobs.run, jobs.fit, jobs.scm, jobs.simulate, jobs.init, jobs.check, jobs.compile),
+    *(record.runs, record.show, record.why, record.diff, record.sql),
+    *(record.replay, record.verify, record.export, record.note, record.tag),
+]
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"covaria {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def covaria(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Population PK fits, covariate searches and simulation studies, all recorded.
+
+    \b
+    covaria init data.csv                write a first spec
+    covaria run data.model               fit it, or run its search or study
+    covaria why last "cl ~ power(wt)"    explain a decision
+    """
+
+
+def main() -> None:
+    """Exits with 0 when done, 1 if the job failed, 2 if input was refused and 130 on Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        # Windows would otherwise write to a file or pipe in a code page that lacks most letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        app(prog_name="covaria")
+    except Exception as error:
+        if not type(error).__module__.startswith("covaria."):
+            raise
+        from covaria.compiler.errors import Refusal
+        from covaria.runtime.workflows.display import printable
+
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, Refusal) else 1)

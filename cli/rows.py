@@ -1,0 +1,48 @@
+"""The rows of a query as a table, CSV or JSON."""
+
+import sys
+from collections import Counter
+from decimal import Decimal
+from pathlib import PureWindowsPath
+
+from covaria.cli.terminal import print_json, print_parts
+from covaria.registry.csv_text import write_csv
+from covaria.registry.export import flat
+from covaria.registry.query import Rows
+from covaria.runtime.workflows.display import Table, counted, figure, plain
+
+
+def print_rows(rows: Rows, format: str) -> None:
+    values = [tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in rows.values]
+    if format == "json":
+        print_json(Rows(_distinct(rows.columns), values).dicts())
+    elif format == "csv":
+        write_csv(sys.stdout, rows.columns, map(flat, values))
+    else:
+        numeric = {i for row in values for i, v in enumerate(row) if isinstance(v, int | float)}
+        align = "".join(">" if i in numeric else "<" for i in range(len(rows.columns)))
+        cells = [[*map(plain, flat(row))] for row in values]
+        table = Table("", rows.columns, align, cells)
+        print_parts([table, f"({counted(len(values), 'row')})"], width=sys.maxsize)
+
+
+def print_runs(rows: Rows) -> None:
+    cells = [
+        (
+            *(run["run_id"], run["kind"], run["status"], f"{run['started_at']:%Y-%m-%d %H:%M}"),
+            figure(run["seconds"], 2),
+            PureWindowsPath(run["spec_file"]).name + "".join(f" [{tag}]" for tag in run["tags"]),
+        )
+        for run in rows.dicts()
+    ]
+    header = ("run", "kind", "status", "started (UTC)", "s", "spec [tags]")
+    print_parts([Table("", header, "<<<<><", cells) if cells else "No run."])
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A JSON object would keep only the last of two columns with one name."""
+    seen, distinct = Counter[str](), []
+    for name in names:
+        distinct.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return tuple(distinct)

@@ -1,0 +1,52 @@
+"""What Covaria makes of a spec, without fitting or recording anything."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from covaria.compiler.describe import describe
+from covaria.compiler.native.listing import listing
+from covaria.runtime.data.summary import summarise
+from covaria.runtime.search.listing import scope_lines
+from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.kinds import declared_kind, function
+from covaria.runtime.workflows.location import File
+from covaria.runtime.workflows.request import Options, Request
+
+
+@dataclass(frozen=True, repr=False)
+class Checked(Shown):
+    kind: str
+    model: Mapping[str, str]
+    data: Sequence[tuple[str, str]] = ()
+    plan: Sequence[str] = ()
+    """Lines about the search or the study."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self)
+
+    def parts(self) -> Iterator[Part]:
+        yield fields("Model", dict(self.model))
+        yield Table("Data", (), "<<", self.data)
+        yield Verbatim("\n".join(self.plan))
+        yield f"No fault was found. `covaria run` would run this as `covaria {self.kind}`."
+
+
+def check(spec: File, **options: Unpack[Options]) -> Checked:
+    """Checks the spec and its data, and says what was understood."""
+    request = Request.of(spec, options)
+    kind, model = declared_kind(request.spec), describe(request.spec.model)
+    model["method"] = request.spec.control.est
+    if kind == "study":
+        return Checked(kind, model, plan=function("study:outline")(request))
+    inputs = Inputs.of(request, search=kind == "scm")
+    data = summarise(inputs.dataset, inputs.spec.model)
+    data += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
+    return Checked(kind, model, data, scope_lines(inputs.scope) if inputs.plan else ())
+
+
+def compile(spec: File, *, set: Sequence[str] = ()) -> str:
+    """The code that is generated for the spec's model, in the model's own names."""
+    checked = Request.of(spec, {"set": tuple(set)}).spec
+    return listing(checked.model, checked.search.targets if checked.search else ())

@@ -1,0 +1,52 @@
+"""A table of the data's rows or subjects, as a CSV file or a DataFrame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from covaria.registry.csv_text import save_csv
+from covaria.runtime.data.load import Dataset
+from covaria.runtime.data.table import Floats
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Columns:
+    cells: Mapping[str, list[str] | list[float]]
+    """The data's columns are text, as its file has them."""
+    numbers: Mapping[str, Floats] | None = None
+    """The same as numbers, for those that hold nothing else."""
+
+    def with_numbers(self, added: Mapping[str, Floats]) -> "Columns":
+        """A column of the same name, in any case, is kept with `_data` added to its name."""
+        taken = {name.lower() for name in added}
+        new = {name: values.tolist() for name, values in added.items()}
+
+        def renamed(name: str) -> str:
+            return f"{name}_data" if name.lower() in taken else name
+
+        return Columns(
+            {renamed(name): cells for name, cells in self.cells.items()} | new,
+            {renamed(name): values for name, values in (self.numbers or {}).items()},
+        )
+
+    def save(self, path: Path) -> None:
+        save_csv(path, list(self.cells), zip(*self.cells.values(), strict=True))
+
+    def frame(self) -> "DataFrame":
+        from pandas import DataFrame
+
+        return DataFrame({**self.cells, **(self.numbers or {})})
+
+
+def data_columns(dataset: Dataset) -> Columns:
+    """IDs stay text, so that 1.1 is not 1.10."""
+    columns = dataset.sheet.columns
+    numeric = [c for key, c in columns.items() if key != "id" and not c.is_text.any()]
+    return Columns(
+        {column.name: column.to_list() for column in columns.values()},
+        {column.name: column.numbers for column in numeric},
+    )

@@ -1,0 +1,40 @@
+"""One fit of a spec's model."""
+
+from dataclasses import replace
+from typing import Unpack
+
+from covaria.runtime.estimate import fit as estimation
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.search.results import Attempt
+from covaria.runtime.workflows.fit_result import FitRun
+from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.location import File
+from covaria.runtime.workflows.recorder import RegistryRecorder
+from covaria.runtime.workflows.request import Options, Request
+from covaria.runtime.workflows.session import recorded
+
+_KEY = "the model as it is written"
+
+
+def fit(spec: File, **options: Unpack[Options]) -> FitRun:
+    """Fits the spec's model as it is written, and records the run."""
+    return perform(Request.of(spec, options))
+
+
+def perform(request: Request) -> FitRun:
+    with recorded("fit", request) as session:
+        inputs, job = Inputs.of(request), FitJob()
+        recorder = RegistryRecorder(session, inputs)
+        with session.timing("estimate"):
+            stored = recorder.lookup(_KEY)
+            result = stored or estimation.fit(inputs.problem, job)
+        attempt = Attempt(1, _KEY, (), job, result, reused=stored is not None)
+        if result.status == "failed" or result.status == "not_converged":
+            attempt = replace(attempt, cause=result.status, message=result.message)
+        recorder.attempt(attempt)
+        fitted = Fitted(inputs, attempt)
+        fitted.record(session, "final")
+        if result.status == "failed":
+            session.status = "failed"
+    return FitRun(session.stored, request.registry, fitted)

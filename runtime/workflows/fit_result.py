@@ -1,0 +1,197 @@
+"""A fitted model as users see it, made from its records."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from covaria.compiler.errors import Refusal
+from covaria.registry.reader import Reader
+from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup
+from covaria.runtime.workflows.display import Part, Shown, counted, decimals, figure, frame
+from covaria.runtime.workflows.estimate_tables import estimate_tables
+from covaria.runtime.workflows.location import File, output_path, writing
+from covaria.runtime.workflows.result import RunResult
+from covaria.runtime.workflows.stored import Stored
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from covaria.runtime.workflows.fitted import Fitted
+
+OF_A_FIT = (Fit, Covariance, Model, Parameter)
+
+
+class FittedModel(Shown):
+    def __init__(
+        self, stored: Stored, role: str, fit: Fit, registry: Path, fitted: "Fitted | None" = None
+    ) -> None:
+        self.stored, self.role, self.fit = stored, role, fit
+        self._registry, self._fitted = registry, fitted
+        self._rows = [row for row in stored.rows(Parameter) if row.role == role]
+        self._covariance = next(
+            (row for row in stored.rows(Covariance) if row.fit == fit.fit), Covariance(0, {})
+        )
+        self.status, self.ofv, self.aic, self.bic = fit.status, fit.ofv, fit.aic, fit.bic
+        self.condition_number = self._covariance.condition_number
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """On the scale of `ini`."""
+        return {row.name: row.estimate for row in self._rows}
+
+    @property
+    def se(self) -> dict[str, float | None]:
+        return {row.name: row.se for row in self._rows}
+
+    @property
+    def parameters(self) -> "DataFrame":
+        """Estimates with their errors, intervals, back-transformed values and shrinkage."""
+        return frame(self._rows, Parameter._fields).drop(columns="role").set_index("name")
+
+    @property
+    def covariance(self) -> "DataFrame":
+        names, matrix = list(self._covariance.se), iter(self._covariance.matrix)
+        return frame(zip(*[matrix] * len(names), strict=True), names).set_axis(names)
+
+    @property
+    def residuals(self) -> "DataFrame":
+        """The data's rows, with PRED, IPRED, IWRES, CWRES and NPDE."""
+        return self.fitted.by_row().frame()
+
+    @property
+    def individuals(self) -> "DataFrame":
+        """Each subject's etas and parameters."""
+        return self.fitted.by_subject().frame()
+
+    @property
+    def spec(self) -> str:
+        """The model as a spec, with its relations written in, starting at its estimates."""
+        self._check_fitted()
+        return next(row.spec_text for row in self.stored.rows(Model) if row.role == self.role)
+
+    @cached_property
+    def fitted(self) -> "Fitted":
+        from covaria.runtime.workflows.fitted import Fitted
+
+        self._check_fitted()
+        return self._fitted or Fitted.restored(self._registry, self.stored, self.fit)
+
+    def save(self, out: File) -> list[Path]:
+        """Writes the residuals to `out`, and beside it the individuals, as `NAME_subjects.csv`."""
+        tables = self.fitted.by_row(), self.fitted.by_subject()
+        paths = [self._output(path) for path in table_paths(out)]
+        with writing():
+            for table, path in zip(tables, paths, strict=True):
+                table.save(path)
+        return paths
+
+    def save_spec(self, out: File) -> Path:
+        path = self._output(out)
+        with writing():
+            path.write_text(self.spec, encoding="utf-8")
+        return path
+
+    def to_dict(self) -> dict[str, Any]:
+        setup, fit = self.stored.rows(Setup)[0], self.fit
+        return {
+            "run": self.stored.run_id,
+            "status": fit.status,
+            "ofv": fit.ofv,
+            "aic": fit.aic,
+            "bic": fit.bic,
+            "n_subjects": setup.n_subjects,
+            "n_observations": fit.n_observations,
+            "estimates": self.estimates,
+            "se": self.se,
+            "seconds": self.stored.seconds,
+            "ofv_error": fit.ofv_error,
+            "condition_number": self.condition_number,
+            "shrinkage": {r.name: r.shrinkage for r in self._rows if r.kind == "variance"},
+            "message": fit.message,
+            "se_message": self._covariance.message,
+            "reused": fit.reused_from is not None,
+        }
+
+    def parts(self) -> Iterator[Part]:
+        fit, status = self.fit, self.status.replace("_", " ").replace("boundary", "on a boundary")
+        yield f"{self.title}: {status}{f' ({fit.message})' if fit.message else ''}."
+        if fit.ofv is not None:
+            error = f" (SE {figure(fit.ofv_error, 2)})" if fit.ofv_error else ""
+            figures = [f"OFV {decimals(fit.ofv)}{error}", f"AIC {decimals(fit.aic)}"]
+            figures += [f"BIC {decimals(fit.bic)}"]
+            if self.condition_number:
+                figures += [f"condition number {figure(self.condition_number, 3)}"]
+            yield "   ".join(figures)
+        yield from estimate_tables(self._rows)
+        if message := self._covariance.message:
+            yield f"{'Standard' if self._covariance.se else 'No standard'} errors: {message}."
+
+    @property
+    def title(self) -> str:
+        return f"{self.role.capitalize()} model" if self.stored.run.kind == "scm" else "Fit"
+
+    def _check_fitted(self) -> None:
+        if not self._rows:
+            raise Refusal(f"run {self.stored.run_id} has no estimates", "Its fit did not finish.")
+
+    def _output(self, out: File) -> Path:
+        data = self.stored.rows(Setup)[0].data_file
+        return output_path(out, self._registry, self.stored.run.spec_file, data)
+
+
+class ModelRun(RunResult):
+    """A run that ends with a fitted model."""
+
+    final: FittedModel
+
+    def write(self, tables: File | None, spec: File | None) -> list[Path]:
+        written = self.final.save(tables) if tables else []
+        return [*written, self.final.save_spec(spec)] if spec else written
+
+
+class FitRun(ModelRun, FittedModel):
+    def __init__(self, stored: Stored, registry: Path, fitted: "Fitted | None" = None) -> None:
+        FittedModel.__init__(self, stored, "final", stored.rows(Fit)[0], registry, fitted)
+        self.final = self
+
+    def findings(self) -> Iterator[Part]:
+        yield from data_summary(self.stored)
+        yield from FittedModel.parts(self)
+        yield from reuse_summary(self.stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        return FittedModel.to_dict(self)
+
+
+def recall(reader: Reader, run_id: str) -> RunResult:
+    stored = Stored.read(reader, run_id, *OF_A_FIT)
+    return FitRun(stored, reader.path) if stored.rows(Fit) else RunResult(stored)
+
+
+def table_paths(out: File) -> tuple[Path, Path]:
+    path = Path(out)
+    return path, path.parent / f"{path.stem}_subjects{path.suffix}"
+
+
+def data_summary(stored: Stored) -> Iterator[str]:
+    setup = stored.rows(Setup)[0]
+    sizes = [
+        counted(setup.n_subjects or 0, "subject"),
+        counted(setup.n_observations or 0, "observation"),
+    ]
+    left_out = [
+        f" {counted(rows['count'], 'row')} left out: {rows['reason']}."
+        for rows in stored.fact("rows_left_out", [])
+    ]
+    method = stored.settings["control"]["est"]
+    yield f"{stored.run.spec_file} by {method}: {', '.join(sizes)}.{''.join(left_out)}"
+
+
+def reuse_summary(stored: Stored) -> Iterator[str]:
+    fits = stored.rows(Fit)
+    if origins := [fit.reused_from for fit in fits if fit.reused_from]:
+        yield (
+            f"Reused {len(origins)} of {counted(len(fits), 'fit')} from run "
+            f"{', '.join(dict.fromkeys(origins))}. --restart fits afresh."
+        )

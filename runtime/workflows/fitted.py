@@ -1,0 +1,86 @@
+"""A fit together with its model and data, from which all else about it can be worked out."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from covaria.compiler.edit import with_start
+from covaria.compiler.model import Model
+from covaria.compiler.spec import spec_text
+from covaria.registry import records
+from covaria.runtime.estimate.diagnostics import Individuals, individuals, residuals
+from covaria.runtime.estimate.job import FitJob, Uncertainty
+from covaria.runtime.estimate.predictions import PredictionError
+from covaria.runtime.estimate.uncertainty import uncertainty
+from covaria.runtime.search.models import model_of
+from covaria.runtime.search.results import Attempt
+from covaria.runtime.workflows.columns import Columns, data_columns
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.location import read
+from covaria.runtime.workflows.parameters import parameter_records
+from covaria.runtime.workflows.request import Request
+from covaria.runtime.workflows.search_records import covariance_record, fit_result
+from covaria.runtime.workflows.session import Session
+from covaria.runtime.workflows.stored import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    inputs: Inputs
+    attempt: Attempt
+
+    @classmethod
+    def restored(cls, registry: Path, stored: Stored, fit: records.Fit) -> "Fitted":
+        """From the registry alone."""
+        with read(registry) as reader:
+            request = Request.again(reader, stored)
+        inputs = Inputs.of(request, search=stored.run.kind == "scm")
+        terms = inputs.scope.terms if inputs.plan else {}
+        relations = tuple(sorted(r for r in terms if str(r) in fit.relations))
+        effects = tuple(effect for relation in relations for effect in terms[relation].effects)
+        job = FitJob(effects, fit.start, frozenset(fit.fixed))
+        return cls(inputs, Attempt(fit.fit, "", relations, job, fit_result(fit)))
+
+    @cached_property
+    def model(self) -> Model:
+        """With its relations in its text, starting at its estimates."""
+        if self.inputs.plan:
+            return model_of(self.inputs.scope, self.attempt)
+        return with_start(self.inputs.spec.model, self.attempt.result.estimates)
+
+    @cached_property
+    def individuals(self) -> Individuals:
+        return individuals(self.inputs.problem, self.attempt.job, self.attempt.result)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return uncertainty(self.inputs.problem, self.attempt.job, self.attempt.result)
+
+    def by_row(self) -> Columns:
+        found = residuals(self.inputs.problem, self.attempt.job, self.attempt.result)
+        return data_columns(self.inputs.dataset).with_numbers(found)
+
+    def by_subject(self) -> Columns:
+        subjects = Columns({"ID": list(self.inputs.problem.table.subjects)})
+        return subjects.with_numbers({**self.individuals.etas, **self.individuals.parameters})
+
+    def record(self, session: Session, role: str) -> None:
+        """Records it as a model that the run ends with."""
+        attempt, inputs = self.attempt, self.inputs
+        if attempt.result.ofv is None:
+            return
+        with session.timing("standard_errors"):
+            found = self.uncertainty
+        if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
+            session.add(covariance_record(attempt.id, found))
+        file = inputs.data_file and inputs.data_file.as_posix()
+        spec = replace(inputs.spec, data=replace(inputs.spec.data, file=file))
+        names = [name for r in attempt.relations for name in inputs.scope.terms[r].start]
+        shrinkage = {}
+        with suppress(PredictionError):  # The fit stands, and `individuals` says what is wrong.
+            shrinkage = self.individuals.shrinkage
+        session.add(
+            records.Model(role, attempt.id, spec_text(spec, self.model)),
+            *parameter_records(role, self.model, attempt.result, found.se, shrinkage, names),
+        )

@@ -1,0 +1,134 @@
+"""A request's spec and data, checked and ready to fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from covaria.compiler.control import Control
+from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.printer import model_text
+from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.settings import resolved
+from covaria.compiler.spec import Spec
+from covaria.registry.records import Record, Setup
+from covaria.runtime.data.load import Dataset, load_data
+from covaria.runtime.data.sheet import LeftOut
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.search.run import search_control
+from covaria.runtime.search.scope import Scope, build_scope
+from covaria.runtime.workflows.request import Request
+from covaria.runtime.workflows.session import key_of, settings_text
+from covaria.runtime.workflows.stored import fact
+
+_NO_BEARING = ("cores", "print", "covMethod")
+"""The settings of `control` that cannot change a fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    request: Request
+    dataset: Dataset
+    control: Control
+    plan: SearchPlan | None
+
+    @classmethod
+    def of(cls, request: Request, search: bool = False, need_dv: bool = True) -> "Inputs":
+        spec = request.spec
+        plan, control = spec.search if search else None, spec.control
+        if search and not plan:
+            remedy = "Add scm({ ... }) with the relations to test, or run a fit."
+            raise Refusal("the spec has no scm block", remedy, Position(spec.file))
+        dataset = load_data(
+            request.source(),
+            spec.model,
+            spec.data,
+            plan.covariates if plan else (),
+            need_dv,
+            control.covs_interpolation,
+        )
+        control = search_control(control, plan) if plan else request.threaded(control)
+        return cls(request, dataset, control, plan)
+
+    @property
+    def spec(self) -> Spec:
+        return self.request.spec
+
+    @property
+    def data_file(self) -> Path | None:
+        """None for a DataFrame."""
+        data = self.spec.data_path if self.request.data is None else self.request.data
+        return None if hasattr(data, "columns") else Path(self.dataset.source.name).resolve()
+
+    @cached_property
+    def problem(self) -> Problem:
+        """Asking for it compiles the model."""
+        targets = self.plan.targets if self.plan else ()
+        return Problem(self.spec.model, self.dataset.table, self.control, targets)
+
+    @cached_property
+    def scope(self) -> Scope:
+        assert self.plan
+        return build_scope(self.plan, self.problem.table)
+
+    @cached_property
+    def key(self) -> str:
+        """Of all that a fit depends on beside its job: model, data, control and engine."""
+        table, arrays = self.dataset.table, sha256()
+        columns = [table.events[name] for name in table.events.dtype.names or ()]
+        covariates = [table.covariate(name).values for name in self.spec.model.covariates]
+        for values in (table.starts, *columns, *covariates):
+            arrays.update(values.tobytes())
+        return key_of(
+            model_text(self.spec.model),
+            self.plan.targets if self.plan else (),
+            self.dataset.sha256,
+            {name: value for name, value in resolved(self.spec.data).items() if name != "file"},
+            arrays.hexdigest(),
+            {
+                name: value
+                for name, value in resolved(self.control).items()
+                if name not in _NO_BEARING
+            },
+        )
+
+    @property
+    def setup(self) -> Setup:
+        search = {"scm": self.plan.settings} if self.plan else {}
+        return Setup(
+            self.key,
+            settings_text(self.spec, **search),
+            self.control.seed,
+            model_text(self.spec.model),
+            self.problem.code_hash,
+            self.dataset.source.name,
+            self.dataset.sha256,
+            self.problem.table.n_subjects,
+            self.problem.table.n_observations,
+        )
+
+    @property
+    def uninformative(self) -> list[LeftOut]:
+        lines = self.problem.table.events["line"][list(self.problem.left_out)].tolist()
+        return [LeftOut("DV and the prediction are both 0", tuple(lines))] if lines else []
+
+    def facts(self) -> Iterator[Record]:
+        used = np.delete(self.dataset.sheet.lines, list(self.problem.left_out))
+        yield fact("rows_used", spans(used.tolist()))
+        yield fact(
+            "rows_left_out",
+            [
+                {"reason": rows.reason, "count": len(rows.lines), "lines": spans(list(rows.lines))}
+                for rows in (*self.dataset.left_out, *self.uninformative)
+            ],
+        )
+
+
+def spans(lines: list[int]) -> list[str]:
+    """Rising line numbers as runs: 2, 3, 4, 9 become 2-4 and 9."""
+    starts = [i for i, line in enumerate(lines) if not i or line > lines[i - 1] + 1]
+    ends = [(lines[i], lines[j - 1]) for i, j in zip(starts, [*starts[1:], 0], strict=False)]
+    return [f"{first}-{last}" if last > first else str(first) for first, last in ends]

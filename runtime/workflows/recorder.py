@@ -1,0 +1,49 @@
+"""The registry as a search's recorder: stored fits are looked up, and new ones recorded."""
+
+from hashlib import sha256
+
+from covaria.registry import records
+from covaria.runtime.estimate.job import FitResult
+from covaria.runtime.search.results import Attempt, Candidate, Decision
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.search_records import (
+    candidate_record,
+    decision_record,
+    fit_record,
+    fit_result,
+)
+from covaria.runtime.workflows.session import Session
+
+
+class RegistryRecorder:
+    """Making one compiles the model and records the run's setup."""
+
+    def __init__(self, session: Session, inputs: Inputs) -> None:
+        self._session, self._start = session, inputs.spec.model.start
+        earlier = session.earlier(lambda reader: reader.fits_with(inputs.key)) or []
+        self._stored: dict[str | None, records.Fit] = {fit.key: fit for fit in earlier}
+        session.begin()
+        with session.timing("compile"):
+            self._code = inputs.problem.code_hash
+        session.accept(inputs.setup)
+        session.add(*inputs.facts())
+
+    def lookup(self, key: str) -> FitResult | None:
+        stored = self._stored.get(self._hashed(key))
+        return stored and fit_result(stored)
+
+    def attempt(self, attempt: Attempt) -> None:
+        key = self._hashed(attempt.key)
+        origin = self._stored[key].reused_from if attempt.reused else None
+        self._session.add(fit_record(attempt, self._start)._replace(key=key, reused_from=origin))
+        if progress := self._session.request.progress:
+            progress("Fitting", attempt.id)
+
+    def candidate(self, candidate: Candidate) -> None:
+        self._session.add(candidate_record(candidate))
+
+    def decision(self, decision: Decision) -> None:
+        self._session.add(decision_record(decision))
+
+    def _hashed(self, key: str) -> str:
+        return sha256(f"{self._code} {key}".encode()).hexdigest()

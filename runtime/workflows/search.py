@@ -1,0 +1,70 @@
+"""A covariate search of a spec's model."""
+
+from typing import Unpack
+
+from covaria.runtime.search.files import check_output, save_files
+from covaria.runtime.search.listing import scope_lines
+from covaria.runtime.search.results import SearchResult
+from covaria.runtime.search.run import run_search
+from covaria.runtime.search.scope import build_scope
+from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.location import File, writing
+from covaria.runtime.workflows.recorder import RegistryRecorder
+from covaria.runtime.workflows.request import Options, Request
+from covaria.runtime.workflows.search_records import covariate_records
+from covaria.runtime.workflows.search_result import SearchRun
+from covaria.runtime.workflows.session import Session, recorded
+from covaria.runtime.workflows.stored import fact
+
+
+def scm(spec: File, **options: Unpack[Options]) -> SearchRun:
+    """Runs the search that the spec's `scm` block declares, and records it."""
+    return perform(Request.of(spec, options))
+
+
+def perform(request: Request) -> SearchRun:
+    with recorded("scm", request) as session:
+        inputs = Inputs.of(request, search=True)
+        _approve(inputs)
+        recorder = RegistryRecorder(session, inputs)
+        scope = inputs.scope
+        session.add(*covariate_records(scope))
+        with session.timing("estimate"):
+            result = run_search(
+                inputs.problem, scope.plan, recorder, scope=scope, workers=request.workers
+            )
+        base = Fitted(inputs, result.base)
+        final = base if result.final is result.base else Fitted(inputs, result.final)
+        base.record(session, "base")
+        if result.failure:
+            session.fail("search", result.failure)
+        else:
+            final.record(session, "final")
+        _conclude(session, inputs, result)
+    return SearchRun(session.stored, request.registry, base, final)
+
+
+def _approve(inputs: Inputs) -> None:
+    """Makes every refusal that needs no compiled model, and asks if the spec says so."""
+    request, plan = inputs.request, inputs.plan
+    assert plan
+    scope = build_scope(plan, inputs.dataset.table)
+    if not request.replay_into:
+        check_output(plan)
+    ask = request.confirm if plan.settings.confirm else None
+    if ask and not ask("\n".join(scope_lines(scope))):
+        raise KeyboardInterrupt
+
+
+def _conclude(session: Session, inputs: Inputs, result: SearchResult) -> None:
+    ranking = [
+        {"relations": [*map(str, model.relations)], "score": model.score, "penalty": model.penalty}
+        for model in result.ranking
+    ]
+    session.add(fact("notes", result.notes), fact("ranking", ranking))
+    if not session.request.replay_into:
+        with writing():
+            folder = save_files(result, inputs.spec, inputs.data_file)
+        if folder:
+            session.add(fact("folder", str(folder)))

@@ -1,0 +1,149 @@
+"""A covariate search as users see it, made from its records."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from covaria.registry.reader import Reader
+from covaria.registry.records import Candidate, Covariate, Decision, Fit, Model
+from covaria.runtime.workflows.display import Part, Table, decimals, figure, frame
+from covaria.runtime.workflows.fit_result import (
+    OF_A_FIT,
+    FittedModel,
+    ModelRun,
+    data_summary,
+    reuse_summary,
+)
+from covaria.runtime.workflows.result import RunResult
+from covaria.runtime.workflows.stored import Stored
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from covaria.runtime.workflows.fitted import Fitted
+
+_TEST = Candidate._fields[: Candidate._fields.index("fit")]
+_DECISION = Decision._fields[: Decision._fields.index("fit")]
+OF_A_TEST = ("added", "rejected", "dropped", "retained")
+_MOST_TESTS_SHOWN = 40
+_MOST_RANKED = 10
+
+
+class SearchRun(ModelRun):
+    def __init__(
+        self,
+        stored: Stored,
+        registry: Path,
+        base: "Fitted | None" = None,
+        final: "Fitted | None" = None,
+    ) -> None:
+        super().__init__(stored)
+        fits = {fit.fit: fit for fit in stored.rows(Fit)}
+        roles = {model.role: model.fit for model in stored.rows(Model)}
+        moves = [decision.fit for decision in stored.rows(Decision) if decision.fit]
+        self.base = FittedModel(stored, "base", fits[roles.get("base", 1)], registry, base)
+        last = fits[roles.get("final", moves[-1] if moves else 1)]
+        self.final = FittedModel(stored, "final", last, registry, final)
+        """If the search did not finish, the last model that it stood on, without estimates."""
+
+    @property
+    def selected(self) -> list[str]:
+        """The final model's relations, fixed ones included."""
+        return list(self.final.fit.relations)
+
+    @property
+    def candidates(self) -> "DataFrame":
+        return frame((test[: len(_TEST)] for test in self.stored.rows(Candidate)), _TEST)
+
+    @property
+    def decisions(self) -> "DataFrame":
+        return frame((row[: len(_DECISION)] for row in self.stored.rows(Decision)), _DECISION)
+
+    @property
+    def covariates(self) -> "DataFrame":
+        """Centres, reference and merged levels, and counts of subjects without a value."""
+        return frame(self.stored.rows(Covariate), Covariate._fields)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.stored.fact("notes", []))
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the tables, the log and the accepted models were written."""
+        folder = self.stored.fact("folder")
+        return folder and Path(folder)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = self.stored.rows
+        return super().to_dict() | {
+            "base": self.base.to_dict(),
+            "final": self.final.to_dict(),
+            "selected": self.selected,
+            "candidates": [dict(zip(_TEST, test, strict=False)) for test in rows(Candidate)],
+            "decisions": [dict(zip(_DECISION, row, strict=False)) for row in rows(Decision)],
+            "notes": self.notes,
+        }
+
+    def findings(self) -> Iterator[Part]:
+        yield from data_summary(self.stored)
+        base = self.base.fit
+        yield f"Base model: {base.status.replace('_', ' ')}. OFV {decimals(base.ofv) or 'unknown'}."
+        yield from self._steps()
+        yield from self._ranking()
+        others = [
+            (row.relation or "", row.decision.replace("_", " "), row.reason)
+            for row in self.stored.rows(Decision)
+            if row.decision not in (*OF_A_TEST, "set_aside")
+        ]
+        yield Table("", ("relation", "decision", "reason"), "<<<", others)
+        if self.final.estimates:
+            yield f"Selected: {'; '.join(self.selected) or 'no relation'}."
+            yield from self.final.parts()
+        yield from self.notes
+        yield from reuse_summary(self.stored)
+        if self.folder:
+            yield f"Tables, log and models are in {self.folder}."
+
+    def _steps(self) -> Iterator[Part]:
+        """All tests of a small search; of a large one, those that decided a step or failed."""
+        tests = self.stored.rows(Candidate)
+        decided = {row[:4] for row in self.stored.rows(Decision)}
+        shown = [
+            test
+            for test in tests
+            if len(tests) <= _MOST_TESTS_SHOWN
+            or test.decision == "failed"
+            or (*test[:3], test.decision) in decided
+        ]
+        rows = [
+            (f"{phase} {step}" if not place else "", *_test_cells(test))
+            for (phase, step), group in groupby(shown, lambda test: test[:2])
+            for place, test in enumerate(group)
+        ]
+        yield Table("", ("step", "relation", "OFV", "dOFV", "df", "p", "decision"), "<<>>>><", rows)
+        if len(shown) < len(tests):
+            yield f"{len(shown)} of {len(tests):,} tests are shown; the view candidates has all."
+
+    def _ranking(self) -> Iterator[Part]:
+        ranked = [model for model in self.stored.fact("ranking", []) if model["score"] is not None]
+        rows = [
+            (decimals(model["score"]), "; ".join(model["relations"]) or "no relation")
+            for model in sorted(ranked, key=lambda model: model["score"])[:_MOST_RANKED]
+        ]
+        yield Table(f"The best of {len(ranked):,} models", ("score", "relations"), "><", rows)
+
+
+def recall(reader: Reader, run_id: str) -> RunResult:
+    stored = Stored.read(reader, run_id, *OF_A_FIT, Candidate, Decision, Covariate)
+    return SearchRun(stored, reader.path) if stored.rows(Fit) else RunResult(stored)
+
+
+def p_text(p: float | None) -> str:
+    return "<1e-300" if p is not None and p < 1e-300 else figure(p, 3)
+
+
+def _test_cells(test: Candidate) -> tuple[str, ...]:
+    numbers = decimals(test.ofv), decimals(test.delta_ofv), str(test.df), p_text(test.p)
+    return test.relation, *numbers, test.decision

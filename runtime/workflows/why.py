@@ -1,0 +1,120 @@
+"""Why a relation is in a search's final model, or is not."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.parser import parse_expression
+from covaria.compiler.relation import Relation, read_relation
+from covaria.compiler.syntax import Call, Name
+from covaria.registry.query import Rows
+from covaria.registry.reader import Reader
+from covaria.registry.records import Candidate, Decision, Fit, Model, Replicate
+from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim
+from covaria.runtime.workflows.history import History
+from covaria.runtime.workflows.location import File, read
+
+_KNOWN = """
+    SELECT relation FROM candidates WHERE run_id = $1
+    UNION SELECT relation FROM decisions WHERE run_id = $1 AND relation IS NOT NULL ORDER BY 1
+"""
+_TALLY = """
+    SELECT relation, scenario, procedure, count(*) AS tests,
+        count(*) FILTER (decision = 'added') AS added,
+        count(*) FILTER (decision = 'dropped') AS dropped,
+        count(*) FILTER (decision = 'failed') AS failed
+    FROM candidates WHERE run_id = ? AND list_contains(string_split(?, chr(10)), relation)
+    GROUP BY ALL ORDER BY ALL
+"""
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Shown):
+    run: str
+    histories: Sequence[History] = ()
+    tally: Rows | None = None
+    """For a whole study, in place of the histories."""
+
+    def to_dict(self) -> dict[str, Any]:
+        relations = [history.to_dict() for history in self.histories]
+        return {"run": self.run, "relations": relations, "tally": self.tally and self.tally.dicts()}
+
+    def parts(self) -> Iterator[Part]:
+        yield Verbatim(f"Run {self.run}")
+        for history in self.histories:
+            yield from history.sentences()
+        if self.tally:
+            rows = [[*map(str, row)] for row in self.tally.values]
+            yield Table("", self.tally.columns, "<><>>>>", rows)
+            yield "Add --scenario and --replicate for the tests of one replicate."
+
+
+def why(
+    run: str,
+    relation: str,
+    *,
+    scenario: int = 1,
+    replicate: int | None = None,
+    registry: File | None = None,
+) -> Explanation:
+    """Every test of a relation. `cl ~ wt` stands for all shapes and levels of that pair."""
+    asked = _asked(relation)
+    with read(registry) as reader:
+        run_id = reader.resolve(run)
+        known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
+        rivals = [text for text, other in known.items() if other.pair == asked.pair]
+        texts = [text for text in rivals if _means(asked, known[text])]
+        if not texts:
+            hint = f"It tested {'; '.join(rivals)}. " if rivals else nearest(relation, known)
+            remedy = hint + f"`covaria show {run_id}` shows its tests."
+            raise Refusal(f"run {run_id} never considered {relation}", remedy)
+        if replicate is None and reader.column(
+            "SELECT 1 FROM replicates WHERE run_id = ? LIMIT 1", run_id
+        ):
+            found = reader.connection.execute(_TALLY, [run_id, "\n".join(texts)])
+            tally = Rows(tuple(column[0] for column in found.description), found.fetchall())
+            return Explanation(run_id, tally=tally)
+        place = {} if replicate is None else {"scenario": scenario, "replicate": replicate}
+        return Explanation(run_id, [*_histories(reader, run_id, texts, rivals, place)])
+
+
+def _asked(text: str) -> Relation:
+    match expr := parse_expression(text, "the relation"):
+        case Call("~", (Name(parameter), Name(covariate))):
+            return Relation(parameter, "", covariate)
+    return read_relation(expr)
+
+
+def _means(asked: Relation, other: Relation) -> bool:
+    return not asked.shape or asked.covers(other) or other.covers(asked)
+
+
+def _histories(
+    reader: Reader, run_id: str, texts: list[str], rivals: list[str], place: dict[str, int]
+) -> Iterator[History]:
+    fits = {fit.fit: fit for fit in reader.rows(Fit, run_id, **place)}
+    tests, decisions = (
+        reader.rows(Candidate, run_id, **place),
+        reader.rows(Decision, run_id, **place),
+    )
+    if not decisions:
+        raise Refusal(f"run {run_id} has no such replicate", "See the view replicates.")
+    finals: dict[str | None, tuple[str, ...]] = {
+        row.procedure: row.selected
+        for row in reader.rows(Replicate, run_id, **place)
+        if row.status != "failed"
+    }
+    if model := reader.one(Model, run_id, role="final"):
+        finals[None] = fits[model.fit].relations
+    for procedure in dict.fromkeys(decision.procedure for decision in decisions):
+        for text in texts:
+            yield History(
+                text,
+                procedure,
+                finals.get(procedure),
+                [test for test in tests if (test.relation, test.procedure) == (text, procedure)],
+                [decision for decision in decisions if decision.procedure == procedure],
+                fits,
+                rivals,
+            )
