@@ -8,6 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
+from covaria.compiler.control import Control
 from covaria.compiler.relation import Relation, relations_text
 from covaria.compiler.search_settings import SearchSettings
 from covaria.runtime.search.fitter import Fitter, Limits, Request, Task
@@ -17,6 +18,14 @@ from covaria.runtime.search.terms import Term
 
 NESTING_SLACK = 0.01
 SAEM_TOLERANCE = 10.0
+
+
+def nesting_slack(settings: SearchSettings, control: Control) -> float:
+    """How far a larger model may end above a smaller one."""
+    tolerance = settings.ofv_tolerance
+    if tolerance is None:
+        tolerance = SAEM_TOLERANCE if control.est == "saem" else 0.0
+    return NESTING_SLACK + tolerance
 
 
 class Outcome(NamedTuple):
@@ -36,11 +45,7 @@ class Optima:
 
     @property
     def slack(self) -> float:
-        """How far a larger model may end above a smaller one."""
-        tolerance = self.settings.ofv_tolerance
-        if tolerance is None:
-            tolerance = SAEM_TOLERANCE if self.fitter.problem.control.est == "saem" else 0.0
-        return NESTING_SLACK + tolerance
+        return nesting_slack(self.settings, self.fitter.problem.control)
 
     def find(
         self,
