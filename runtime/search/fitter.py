@@ -39,7 +39,7 @@ class Limits(NamedTuple):
     def fault(self, result: FitResult, purpose: Purpose = "model") -> tuple[Cause, str]:
         if result.ofv is None:
             return "failed", result.message
-        if not result.converged and purpose != "validation":
+        if not result.converged and result.estimated and purpose != "validation":
             return "not_converged", result.message
         change = result.ofv - self.parent
         if result.ofv > self.ceiling:

@@ -5,7 +5,8 @@ After Ribbing, Nyberg, Caster and Jonsson (2007), with the adaptive weights of Z
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
+from itertools import pairwise
+from math import inf, sqrt
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from covaria.runtime.search.state import DeadEnd, Search
 
 PATH_RANGE = 100
 """The largest penalty over the smallest."""
+REFINEMENTS = 6
 ZERO = 1e-6
 """A standardised coefficient under this is out of the model."""
 
@@ -28,7 +30,9 @@ def lasso(search: Search) -> list[Ranked]:
     path = _plan_path(search)
     choice = search.scope.plan.settings.lasso_select
     fits = search.optima.fitter.run([path.follow()])[0]
-    models = {penalty: path.support(fit) for penalty, fit in fits.items()}
+    if choice != "cv":
+        search.optima.fitter.run([path.refine(fits)])
+    models = {penalty: path.support(fits[penalty]) for penalty in sorted(fits, reverse=True)}
     scores = _cross_validated(path) if choice == "cv" else _information(search, models, choice)
     ranking = [
         Ranked(tuple(sorted(model)), scores[penalty], penalty if penalty < inf else None)
@@ -58,25 +62,29 @@ class _Path:
 
     def follow(self, subset: Subset | None = None) -> Task[dict[float, Attempt]]:
         """The fits that converged, by penalty. At an infinite one no candidate is in."""
-        base = self.search.current
-        start = dict.fromkeys(self.weights, 0.0) | dict(base.result.estimates)
-        share, where = 1.0, ""
+        last = self.search.current
         if subset:
-            share = subset.problem.table.n_subjects / self.search.scope.table.n_subjects
-            where = f", {subset.label}"
-            request = Request(self.search.model, base.result.estimates, "base model" + where)
-            base = yield request._replace(purpose="training", subset=subset)
-        fits = {} if base.cause else {inf: base}
+            reason = f"base model, {subset.label}"
+            request = Request(self.search.model, last.result.estimates, reason)
+            last = yield request._replace(purpose="training", subset=subset)
+        fits = {} if last.cause else {inf: last}
+        last = self.search.current if last.cause else last
         for penalty in self.penalties:
-            weights = {name: share * penalty * weight for name, weight in self.weights.items()}
-            reason = f"lasso at a penalty of {penalty:g}{where}"
-            purpose: Purpose = "training" if subset else "penalised"
-            fit = yield Request(
-                self.model, start, reason, purpose=purpose, penalty=weights, subset=subset
-            )
+            fit = yield self._request(penalty, last, subset)
             if not fit.cause:
-                fits[penalty], start = fit, dict(fit.result.estimates)
+                fits[penalty] = last = fit
         return fits
+
+    def refine(self, fits: dict[float, Attempt]) -> Task[None]:
+        """Adds fits between neighbours that differ by several relations, to find the order."""
+        for _ in range(REFINEMENTS):
+            for low, high in pairwise(sorted(fits)):
+                if len(self.support(fits[low]) ^ self.support(fits[high])) > 1:
+                    penalty = sqrt(low * high) if high < inf else 2 * low
+                    fit = yield self._request(penalty, fits[low])
+                    if fit.cause:
+                        return
+                    fits[penalty] = fit
 
     def validate(self, training: Subset, held_out: Subset) -> Task[dict[float, float]]:
         """The OFV of the subjects held out, by penalty."""
@@ -96,6 +104,17 @@ class _Path:
                 abs(estimates[name]) * self.spread[name] > ZERO for name in terms[relation].start
             )
         }
+
+    def _request(self, penalty: float, origin: Attempt, subset: Subset | None = None) -> Request:
+        """A part of the subjects bears its share of the penalty."""
+        start = dict.fromkeys(self.weights, 0.0) | dict(origin.result.estimates)
+        reason, scale = f"lasso at a penalty of {penalty:g}", penalty
+        if subset:
+            reason += f", {subset.label}"
+            scale *= subset.problem.table.n_subjects / self.search.scope.table.n_subjects
+        weights = {name: scale * weight for name, weight in self.weights.items()}
+        purpose: Purpose = "training" if subset else "penalised"
+        return Request(self.model, start, reason, purpose=purpose, penalty=weights, subset=subset)
 
 
 def _plan_path(search: Search) -> _Path:

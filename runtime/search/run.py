@@ -18,13 +18,13 @@ from covaria.runtime.search.results import Memory, Ranked, Recorder, SearchResul
 from covaria.runtime.search.retries import Optima, Outcome
 from covaria.runtime.search.scope import Scope, build_scope
 from covaria.runtime.search.state import DeadEnd, Search
-from covaria.runtime.search.stepwise import backward, backward_alone, forward
+from covaria.runtime.search.stepwise import backward, forward
 from covaria.runtime.search.terms import Term
 
 _PHASES: Mapping[str, Sequence[Callable[[Search], list[Ranked] | None]]] = {
     "scm": (forward, backward),
     "forward": (forward,),
-    "backward": (backward_alone,),
+    "backward": (backward,),
     "exhaustive": (exhaustive,),
     "lasso": (lasso,),
 }
@@ -113,3 +113,6 @@ def _announce(search: Search) -> None:
             search.decide(relation, "included", "it is listed in fixedRelations, and never tested")
     for relation, reason in search.scope.excluded.items():
         search.decide(relation, "excluded", reason)
+    if plan.settings.search_type == "forward":
+        for relation in sorted({*search.scope.included} - {*search.scope.candidates}):
+            search.decide(relation, "excluded", "includedRelations need a backward phase")

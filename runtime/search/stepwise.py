@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import log
 from typing import Literal, Protocol
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.relation import Relation, relations_text
 from covaria.runtime.search.results import Candidate
 from covaria.runtime.search.state import Search
 
@@ -63,33 +63,25 @@ def forward(search: Search) -> None:
 
 
 def backward(search: Search) -> None:
-    _include(search, search.scope.included, "it is listed in includedRelations")
-    _loop(search, "backward", Everything())
-
-
-def backward_alone(search: Search) -> None:
-    """With nothing else to eliminate, starts from all candidates, each pair in one shape."""
-    scope = search.scope
-    if not scope.included and search.model == scope.kept:
-        order = list(scope.plan.shapes)
-        relations = sorted(scope.candidates, key=lambda relation: order.index(relation.shape))
-        _include(search, relations, "a backward search starts from the full model")
-    backward(search)
-
-
-def _include(search: Search, relations: Sequence[Relation], reason: str) -> None:
     search.phase, search.step = "backward", 0
-    before = model = search.model
-    for relation in relations:
-        if search.scope.admits(model, relation):
+    scope, before = search.scope, search.model
+    joining = dict.fromkeys(scope.included, "it is listed in includedRelations")
+    if scope.plan.settings.search_type == "backward":
+        order = list(scope.plan.shapes)
+        for relation in sorted(scope.candidates, key=lambda r: order.index(r.shape)):
+            joining.setdefault(relation, "a backward search starts with all candidates")
+    model = before
+    for relation in joining:
+        if scope.admits(model, relation):
             model |= {relation}
         elif relation not in model:
-            cause = f"the model has this pair of {relation.parameter} and {relation.covariate}"
-            search.decide(relation, "excluded", cause)
+            rivals = relations_text(sorted(r for r in model if r.pair == relation.pair))
+            search.decide(relation, "excluded", f"the model already has {rivals}")
     if model != before:
         search.current = search.fit(model, "model that starts the backward phase")
     for relation in sorted(model - before):
-        search.decide(relation, "included", reason)
+        search.decide(relation, "included", joining[relation])
+    _loop(search, "backward", Everything())
 
 
 def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule) -> None:

@@ -55,7 +55,7 @@ def test_included_relations_join_at_the_backward_phase_and_may_leave():
     ]
 
 
-def test_a_backward_search_with_nothing_else_starts_from_all_candidates():
+def test_a_backward_search_starts_from_all_candidates():
     result = search(THREE + 'v ~ log(wt); searchType <- "backward"', GAINS)
     assert {test.phase for test in result.candidates} == {"backward"}
     assert len(result.candidates[0].parent.relations) == 3
@@ -63,7 +63,7 @@ def test_a_backward_search_with_nothing_else_starts_from_all_candidates():
 
 
 def test_a_backward_search_tests_the_terms_in_the_model_s_text():
-    result = search('v ~ lin(crcl); searchType <- "backward"', GAINS, **WRITTEN)
+    result = search('searchType <- "backward"', GAINS, **WRITTEN)
     assert moves(result) == ["backward 1 dropped v ~ lin(age)", "backward 2 retained v ~ lin(wt)"]
     job = result.final.job
     assert (job.effects, job.frozen, job.start["cov_age_lin_v"]) == ((), {"cov_age_lin_v"}, 0)
