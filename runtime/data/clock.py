@@ -49,7 +49,8 @@ def read_time(
         days, odd = np.zeros(len(sheet)), np.isnan(moment) | has_date
         if dated:
             days = _date_column(sheet, dated, DATE_COLUMNS[dated] or order, faults)
-    odd |= has_zone != (has_zone.mean() >= 0.5)
+    for form in (has_zone, column.where(column.matching(":"))):
+        odd |= form != (form.mean() >= 0.5)
     cause = 'TIME is "{}", which is not a clock time like the others'
     faults.rows(sheet, odd & ~column.missing, "time", cause, _FORMS)
     moment = np.where(odd, np.nan, moment + days * _DAY)

@@ -19,7 +19,7 @@ from covaria.runtime.data.layout import (
     find_layout,
     split,
 )
-from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, printable
+from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, printable, to_numpy
 from covaria.runtime.data.source import check_size
 from covaria.runtime.data.table import Integers
 
@@ -127,9 +127,9 @@ def _line_breaks(table: pa.Table) -> Integers:
     """The line breaks inside each row's quoted cells."""
     breaks = np.zeros(table.num_rows, np.int64)
     for cells in map(_one_chunk, table.columns if table.num_rows else ()):
-        counts = np.from_dlpack(pc.count_substring(cells.dictionary, pattern="\n"))
+        counts = to_numpy(pc.count_substring(cells.dictionary, pattern="\n"))
         if counts.any():
-            breaks += counts.take(np.from_dlpack(cells.indices))
+            breaks += counts.take(to_numpy(cells.indices))
     return breaks
 
 

@@ -24,7 +24,7 @@ def read_events(rows: Rows, time: Floats, token: float | None, need_dv: bool) ->
         remedy = "EVID is 0 (observation), 1 (dose), 2 (other), 3 (reset) or 4 (reset and dose)."
         evid = rows.choice("evid", _EVIDS, remedy)
     else:
-        evid = 1.0 * ((amount > 0) | ((values["ss"] > 0) & (values["rate"] > 0)))
+        evid = ((amount > 0) | ((values["ss"] > 0) & (values["rate"] > 0))).astype(float)
     observed, dose = evid == 0, (evid == 1) | (evid >= 4)
     reset = (evid == 3) | (evid == 4)
     _check_amounts(rows, amount, observed, dose)

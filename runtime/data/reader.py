@@ -59,7 +59,7 @@ def _read(
     if not content.startswith((_PARQUET, _TRANSPORT, _WORKBOOK)):
         text, encoding = utf8(source, settings.encoding)
         columns, sheet = read_delimited(text, file, expected, faults)
-        return columns, replace(sheet, form=f"{sheet.form}, {encoding}")
+        return columns, replace(sheet, form=f"{sheet.form}, {encoding.replace('_', '-')}")
     from covaria.runtime.data import typed
 
     if content.startswith(_WORKBOOK):

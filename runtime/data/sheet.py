@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from covaria.compiler.errors import Position
 from covaria.runtime.data.table import Flags, Floats, Integers
 
-NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 MISSING = r"^(?:|\.|NA)$"
 PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -36,7 +37,7 @@ class Column:
     @classmethod
     def of(cls, name: str, encoded: pa.DictionaryArray) -> "Column":
         cells = pc.utf8_trim(encoded.dictionary, characters=PADDING)
-        return cls(name, cells, np.from_dlpack(encoded.indices))
+        return cls(name, cells, to_numpy(encoded.indices))
 
     @cached_property
     def texts(self) -> list[str]:
@@ -82,7 +83,7 @@ class Column:
     def matching(self, pattern: str) -> Flags:
         """The cells in which this regular expression is found."""
         found = pc.match_substring_regex(self.cells, pattern=pattern)
-        return np.from_dlpack(found.cast(pa.uint8())).view(bool)
+        return to_numpy(found.cast(pa.uint8())).view(bool)
 
     def levels(self) -> tuple[tuple[str, ...], Integers]:
         """The sorted texts that occur, and each row's index into them; -1 where it is missing."""
@@ -103,13 +104,13 @@ class Column:
 
     @cached_property
     def blank(self) -> Flags:
-        short = np.from_dlpack(pc.binary_length(self.cells)) <= len("NA")
+        short = to_numpy(pc.binary_length(self.cells)) <= len("NA")
         blank = np.zeros(len(self.cells), bool)
         blank[short] = replace(self, cells=self._only(short)).matching(MISSING)
         return blank
 
     def _converted(self, cells: Flags) -> Floats:
-        return np.from_dlpack(self._only(cells).cast(pa.float64()))
+        return to_numpy(self._only(cells).cast(pa.float64()))
 
     def _only(self, cells: Flags) -> pa.Array:
         return self.cells.take(arrow_indices(np.flatnonzero(cells)))
@@ -164,8 +165,13 @@ class Sheet:
         return Position(self.file, int(self.lines[row]), caret, ",".join(cells))
 
 
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """Arrow's own conversions import pandas, which takes longer than a whole fit."""
+    return np.from_dlpack(array)
+
+
 def arrow_indices(indices: Integers) -> pa.Array:
-    """`pa.array` would import pandas, which takes longer than a whole fit."""
+    """The other way, for the same reason."""
     return pa.Array.from_buffers(pa.int64(), indices.size, [None, pa.py_buffer(indices)])
 
 

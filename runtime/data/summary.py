@@ -33,7 +33,7 @@ def summarise(dataset: Dataset, model: Model) -> list[tuple[str, str]]:
         *(("covariate", _covariate(column, subjects)) for column in table.covariates.values()),
         ("other columns", listed(c.name for key, c in sheet.columns.items() if key not in read)),
         *(
-            ("left out", f"{len(rows.lines):,} ({rows.reason}): lines {listed(rows.lines, 5)}")
+            ("left out", f"{len(rows.lines):,} ({rows.reason}): line {listed(rows.lines, 5)}")
             for rows in dataset.left_out
         ),
     ]
@@ -63,9 +63,10 @@ def _observations(dataset: Dataset, model: Model) -> str:
     parts = {
         f"of {e.name}": scored & (events["endpoint"] == i) for i, e in enumerate(model.endpoints)
     }
+    parts = parts if len(parts) > 1 else {}
     parts["censored"] = scored & (events["censored"] != 0)
     unscored = np.count_nonzero((events["kind"] == OBSERVATION) & ~scored)
-    more = f"; {unscored:,} more with MDV 1 or no DV are only predicted" * bool(unscored)
+    more = f"; {unscored:,} more with MDV 1 or no DV, only predicted" * bool(unscored)
     return _counted(dataset.table.n_observations, parts) + more
 
 
@@ -80,7 +81,7 @@ def _covariate(covariate: Covariate, subjects: Subjects) -> str:
     lacking = np.count_nonzero(~subjects.any(known))
     notes = {
         "changes in time": changes,
-        f"{filled:,} gaps filled": filled,
-        f"missing for {lacking:,} subjects": lacking,
+        f"{filled:,} gap(s) filled": filled,
+        f"{lacking:,} subject(s) without it": lacking,
     }
     return "; ".join([f"{covariate.name}: {span}", *(n for n, holds in notes.items() if holds)])

@@ -85,9 +85,8 @@ class EventTable:
     def rows_of(self, subjects: Integers) -> Integers:
         """The rows of these subjects, in their order. A subject may repeat."""
         sizes = np.diff(self.starts)[subjects]
-        return np.repeat(self.starts[subjects] - sizes.cumsum() + sizes, sizes) + np.arange(
-            sizes.sum()
-        )
+        shifts = np.repeat(self.starts[subjects] - sizes.cumsum() + sizes, sizes)
+        return np.asarray(shifts + np.arange(sizes.sum()))
 
     def take(self, subjects: Integers) -> "EventTable":
         """A table of these subjects, for resampling and cross-validation."""

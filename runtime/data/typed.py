@@ -51,7 +51,7 @@ def workbook_text(source: Source, sheet: str | None) -> tuple[bytes, str]:
     check_size(source.name, size=sum(part.file_size for part in ZipFile(content).infolist()))
     sheets = {s.title: s for s in load_workbook(content, read_only=True, data_only=True).worksheets}
     for worksheet in sheets.values():
-        worksheet.reset_dimensions()  # type: ignore[attr-defined]  # some programs misstate them
+        worksheet.reset_dimensions()  # some programs misstate them
     filled = [name for name, s in sheets.items() if any(map(any, s.values))] or list(sheets)
     if sheet not in sheets and (sheet or len(filled) != 1):
         cause = f"there is no sheet {sheet}" if sheet else "the workbook has several sheets"
@@ -80,12 +80,15 @@ def _excel_text(value: object) -> str:
 def _frame_table(frame: Any) -> pa.Table:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
-    # A column of Python objects may mix numbers and text, as 1.5 and ".".
-    arrays = [
-        pa.array(cells.map(str, na_action="ignore") if cells.dtype == object else cells)
-        for _, cells in frame.items()
-    ]
+    arrays = [pa.array(_plain(cells), from_pandas=True) for _, cells in frame.items()]
     return pa.Table.from_arrays(arrays, [str(name) for name in frame.columns])
+
+
+def _plain(cells: Any) -> Any:
+    """Objects and categories as text: they may mix 1.5 with ".", or be intervals."""
+    if cells.dtype.kind in "biufmM" or cells.dtype in ("str", "string"):
+        return cells
+    return cells.astype(object).map(str, na_action="ignore")
 
 
 def _columns(table: pa.Table) -> list[Column]:
