@@ -64,7 +64,6 @@ def _insert(table: Table) -> str:
     values = ", ".join(
         kind.stored.format(f'r."{name}"') + f' AS "{name}"' for name, _, kind in table.columns
     )
-    return (
-        f"INSERT INTO {table.name} BY NAME SELECT ? AS run_id, ? AS link, r.place, r.seal, "
-        f"{values} FROM (SELECT from_json(unnest(string_split(?, chr(10))), '{json.dumps(shape)}') AS r)"
-    )
+    rows = f"SELECT from_json(unnest(string_split(?, chr(10))), '{json.dumps(shape)}') AS r"
+    place = "? AS run_id, ? AS link, r.place, r.seal"
+    return f"INSERT INTO {table.name} BY NAME SELECT {place}, {values} FROM ({rows})"

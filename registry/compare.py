@@ -89,7 +89,8 @@ def divergences(connection: DuckDBPyConnection, first: Side, second: Side) -> li
     """One for each search that both runs made, if its decisions differ."""
     select = (
         f"SELECT {_PLACE}, procedure, list(concat(phase, ' step ', step, ': ', "
-        "coalesce(relation, 'all'), ' ', decision) ORDER BY link, place) AS steps FROM {} GROUP BY ALL"
+        "coalesce(relation, 'all'), ' ', decision) ORDER BY link, place) AS steps "
+        "FROM {} GROUP BY ALL"
     )
     a, b = (select.replace("{}", side.rows("stored_decisions")) for side in (first, second))
     same = " AND ".join(

@@ -32,6 +32,7 @@ class Run(NamedTuple):
     parent_run_id: str | None = None
     options: str | None = None
     """JSON: the arguments that a spec cannot state, such as a bootstrap's replicates."""
+    author: str | None = None
 
 
 class Setup(NamedTuple):

@@ -6,7 +6,7 @@ SELECT run_id, kind, coalesce(status, 'running') AS status, started_at, ended_at
     map_values(seconds)[list_position(map_keys(seconds), 'total')] AS seconds,
     parent_run_id, spec_file, spec_text, overrides, options, settings, model_text, seed,
     data_file, data_sha256, n_subjects, n_observations, code_hash,
-    covaria_version, python_version, engine_version, libraries, platform
+    covaria_version, python_version, engine_version, libraries, platform, author
 FROM stored_runs LEFT JOIN stored_setups USING (run_id) LEFT JOIN stored_endings USING (run_id);
 
 CREATE OR REPLACE VIEW fits AS

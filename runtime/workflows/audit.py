@@ -1,6 +1,5 @@
 """Querying, annotating, verifying and handing over the registry."""
 
-import getpass
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from covaria.registry.query import Rows, query
 from covaria.registry.records import Note, now
 from covaria.runtime.workflows.display import Part, Shown, Verbatim, counted, frame
 from covaria.runtime.workflows.location import File, read
+from covaria.runtime.workflows.stored import user
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -72,15 +72,8 @@ def _annotate(run: str, kind: str, text: str, registry: File | None) -> str:
         raise Refusal(f"the {kind} is empty", "Give its text.")
     with read(registry) as reader:
         run_id = reader.resolve(run)
-    append(reader.path, run_id, Note(kind, text, now(), _user()))
+    append(reader.path, run_id, Note(kind, text, now(), user()))
     return run_id
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):  # A container's user may have no name.
-        return None
 
 
 @dataclass(frozen=True, repr=False)

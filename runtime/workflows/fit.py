@@ -1,5 +1,6 @@
 """One fit of a spec's model."""
 
+import logging
 from dataclasses import replace
 from typing import Unpack
 
@@ -32,6 +33,7 @@ def perform(request: Request) -> FitRun:
         attempt = Attempt(1, _KEY, (), job, result, reused=stored is not None)
         if result.status == "failed" or result.status == "not_converged":
             attempt = replace(attempt, cause=result.status, message=result.message)
+            logging.getLogger("covaria").warning(f"The fit found no optimum: {result.message}.")
         recorder.attempt(attempt)
         fitted = Fitted(inputs, attempt)
         fitted.record(session, "final")

@@ -64,7 +64,7 @@ class History:
             if decision.relation == self.relation and decision.decision in _ACTIONS:
                 yield f"{_ACTIONS[decision.decision]}: {decision.reason.rstrip('.')}."
             elif self._displaced_by(decision):
-                yield f"With {decision.relation} in the model, no other shape of the pair is tested."
+                yield f"With {decision.relation} in the model, other shapes are out."
         yield from map(self._test, waiting.values())
 
     def _displaced_by(self, decision: Decision) -> bool:

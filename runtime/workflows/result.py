@@ -62,13 +62,14 @@ class RunResult(Shown):
             "Provenance",
             {
                 "kind": run.kind + (f" of run {run.parent_run_id}" if run.parent_run_id else ""),
-                "started": f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC",
+                "started": f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC"
+ + (f" by {run.author}" if run.author else ""),
                 "spec": " --set ".join([run.spec_file, *run.overrides]),
                 "data": (setup and setup.data_file) or "",
                 "data SHA-256": (setup and setup.data_sha256) or "",
                 "seed": str(setup.seed) if setup else "",
                 "code": (setup and setup.code_hash) or "",
-                "versions": f"Covaria {run.covaria_version}, engine {run.engine_version}, "
+                "versions": f"Covaria {run.covaria_version}, engine {run.engine_version[:12]}, "
                 f"Python {run.python_version}, {libraries}, on {run.platform}",
             },
         )

@@ -29,7 +29,7 @@ from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.workflows.location import refusing
 from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.stored import Stored, fact
+from covaria.runtime.workflows.stored import Stored, fact, user
 
 T = TypeVar("T")
 
@@ -116,6 +116,7 @@ class Session:
             *environment(),
             request.parent,
             json.dumps(request.options) if request.options else None,
+            user(),
         )
 
 

@@ -1,5 +1,6 @@
 """The records of one run, in memory. A result is made from these, whether just run or read back."""
 
+import getpass
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -68,6 +69,14 @@ class Stored:
 
 def fact(name: str, value: object) -> Fact:
     return Fact(name, json.dumps(finite(value), ensure_ascii=False))
+
+
+def user() -> str | None:
+    """The login name, which the registry keeps as the author of a run or a note."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # A container's user may have no name.
+        return None
 
 
 def finite(value: Any) -> Any:
