@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -113,11 +114,16 @@ class Fitter:
         recent = [attempt.result for attempt in self.attempts[-3:]]
         return all(r.seconds > HEAVY_SECONDS * r.evaluations for r in recent)
 
+    @cached_property
+    def _written(self) -> list[Term]:
+        """Terms of the model's text: they are taken out by holding their coefficients at 0."""
+        return [term for term in self.terms.values() if not term.effects]
+
     def _job(self, request: Request) -> tuple[FitJob, str]:
         start, frozen = dict(request.start), set(request.frozen)
-        for relation, term in self.terms.items():
-            if not term.effects and relation not in request.model:
-                start |= dict.fromkeys(term.start, 0.0)  # written in the model's text
+        for term in self._written:
+            if term.relation not in request.model:
+                start |= dict.fromkeys(term.start, 0.0)
                 frozen |= term.start.keys()
         terms = [self.terms[relation] for relation in sorted(request.model)]
         for term in terms:

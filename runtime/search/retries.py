@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 from zlib import crc32
@@ -82,8 +83,12 @@ class Optima:
         ceiling = parent.ofv + self.slack if model.issuperset(parent.relations) else inf
         return Limits(ceiling, parent.ofv, self.settings.max_delta_ofv if candidate else inf)
 
+    @cached_property
+    def _ini(self) -> Mapping[str, float]:
+        return self.fitter.problem.model.start
+
     def _start(self, model: frozenset[Relation], parent: Attempt | None) -> dict[str, float]:
-        start = self.fitter.problem.model.start
+        start = dict(self._ini)
         for relation in sorted(model):
             start |= self.fitter.terms[relation].start
         estimates = parent.result.estimates if parent else {}

@@ -78,9 +78,8 @@ def test_the_adaptive_lasso_divides_by_the_full_model_s_coefficients():
     result = search(*BY_BIC, "lassoAdaptive=TRUE")
     first = made_for(result, "penalised")[0]
     full = next(a for a in made_for(result, "model") if a.relations == first.relations)
-    for name, weight in first.job.penalty.items():
-        expected = result.ranking[1].penalty / abs(full.result.estimates[name])
-        assert weight == pytest.approx(expected)
+    products = [w * abs(full.result.estimates[name]) for name, w in first.job.penalty.items()]
+    assert products == pytest.approx([products[0]] * 4)
 
 
 @pytest.mark.parametrize("lost", [1, 6])
@@ -96,4 +95,4 @@ def test_a_penalty_whose_fit_fails_takes_no_part(lost, monkeypatch):
     result = search(*BY_BIC)
     assert f"{lost} of the models compared failed" in result.notes[0]
     assert bool(result.failure) == (lost == 6)
-    assert result.failure or len(result.ranking) == len(made_for(result, "penalised"))
+    assert texts(result.selected) == ([] if result.failure else ["v ~ power(wt)"])

@@ -1,0 +1,112 @@
+"""The lasso's path: all candidates at once, under a penalty on standardised coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from covaria.compiler.relation import Relation
+from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.search.fitter import Request, Subset, Task
+from covaria.runtime.search.results import Attempt, Candidate, Purpose
+from covaria.runtime.search.state import Search
+
+PATH_RANGE = 100
+"""The largest penalty over the smallest."""
+ZERO = 1e-6
+"""A standardised coefficient under this is out of the model."""
+
+
+@dataclass(frozen=True)
+class Path:
+    search: Search
+    model: frozenset[Relation]
+    spread: Mapping[str, float]
+    """The standard deviation of each penalised coefficient's term."""
+    weights: Mapping[str, float]
+    penalties: Sequence[float]
+
+    def follow(self, subset: Subset | None = None) -> Task[dict[float, Attempt]]:
+        """The fits that converged, by penalty. At an infinite one no candidate is in."""
+        last = self.search.current
+        if subset:
+            reason = f"base model, {subset.label}"
+            request = Request(self.search.model, last.result.estimates, reason)
+            last = yield request._replace(purpose="training", subset=subset)
+        fits = {} if last.cause else {inf: last}
+        last = self.search.current if last.cause else last
+        for penalty in self.penalties:
+            fit = yield self._request(penalty, last, subset)
+            if not fit.cause:
+                fits[penalty] = last = fit
+        return fits
+
+    def entered(self, fit: Attempt) -> list[Relation]:
+        """The candidates that the penalty leaves in, the largest standardised effect first."""
+        estimates, terms = fit.result.estimates, self.search.scope.terms
+        sizes = {
+            relation: max(
+                abs(estimates[name]) * self.spread[name] for name in terms[relation].start
+            )
+            for relation in fit.relations
+            if relation not in self.search.model
+        }
+        return sorted((r for r in sizes if sizes[r] > ZERO), key=lambda r: -sizes[r])
+
+    def _request(self, penalty: float, origin: Attempt, subset: Subset | None = None) -> Request:
+        """A part of the subjects bears its share of the penalty."""
+        start = dict.fromkeys(self.weights, 0.0) | dict(origin.result.estimates)
+        reason, scale = f"lasso at a penalty of {penalty:g}", penalty
+        if subset:
+            reason += f", {subset.label}"
+            scale *= subset.problem.table.n_subjects / self.search.scope.table.n_subjects
+        weights = {name: scale * weight for name, weight in self.weights.items()}
+        purpose: Purpose = "training" if subset else "penalised"
+        return Request(self.model, start, reason, purpose=purpose, penalty=weights, subset=subset)
+
+
+def plan_path(search: Search) -> Path:
+    scope, settings = search.scope, search.scope.plan.settings
+    singles = _one_shape_each(search)
+    model = search.model | {test.relation for test in singles}
+    effects = [effect for test in singles for effect in scope.terms[test.relation].effects]
+    weights = spread = {e.name: _spread(e.term, scope.table.starts) for e in effects}
+    if settings.lasso_adaptive:
+        full = search.fit(model, "full model, which weighs the adaptive lasso").result.estimates
+        weights = {name: sd / max(abs(full[name]) * sd, ZERO) for name, sd in spread.items()}
+    top = max((_entry_penalty(search, test, weights) for test in singles), default=0.0)
+    # Two digits, so that rounding errors in the fits above do not move the path.
+    top = float(f"{top:.2g}")
+    steps = np.geomspace(top, top / PATH_RANGE, settings.lasso_steps).tolist() if top else []
+    return Path(search, model, spread, weights, steps)
+
+
+def _one_shape_each(search: Search) -> list[Candidate]:
+    """Each pair in the shape that does best alone: the lasso cannot tell near copies apart."""
+    by_pair: dict[tuple[str, str], list[Candidate]] = {}
+    for test in search.additions(search.current, search.scope.pool):
+        by_pair.setdefault(test.relation.pair, []).append(test)
+    kept = []
+    for tests in by_pair.values():
+        model = search.model
+        while tests := [test for test in tests if search.scope.admits(model, test.relation)]:
+            kept.append(search.criterion.first(tests, forward=True) or tests[0])
+            model |= {kept[-1].relation}
+    return kept
+
+
+def _entry_penalty(search: Search, single: Candidate, weights: Mapping[str, float]) -> float:
+    """The OFV's slope at 0, if it is quadratic: twice the gain over the size of the estimate."""
+    estimates, names = single.fit.result.estimates, search.scope.terms[single.relation].start
+    if single.delta_ofv is None or single.delta_ofv <= 0:
+        return 0.0
+    return 2 * single.delta_ofv / max(ZERO, sum(weights[k] * abs(estimates[k]) for k in names))
+
+
+def _spread(term: Floats, starts: Integers) -> float:
+    """The standard deviation, with every subject counting alike."""
+    sizes = np.diff(starts)
+    weights = np.repeat(1 / sizes, sizes)
+    variance = np.average((term - np.average(term, weights=weights)) ** 2, weights=weights)
+    return float(f"{variance**0.5:.10g}")
