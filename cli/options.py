@@ -17,6 +17,9 @@ Set = Annotated[
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", min=1, help="How many cores to work on.")
 ]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Runs replicates on a Dask cluster.")
+]
 Json = Annotated[bool, Option("--json", help="Prints the result as JSON.")]
 Registry = Annotated[
     Path | None,

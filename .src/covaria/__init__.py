@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.audit import sql as sql
     from covaria.runtime.workflows.audit import tag as tag
     from covaria.runtime.workflows.audit import verify as verify
+    from covaria.runtime.workflows.bootstrap import bootstrap as bootstrap
+    from covaria.runtime.workflows.calibrate import calibrate as calibrate
     from covaria.runtime.workflows.check import check as check
     from covaria.runtime.workflows.check import compile as compile
     from covaria.runtime.workflows.diff import diff as diff
@@ -21,15 +23,19 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.init import init as init
     from covaria.runtime.workflows.kinds import show as show
     from covaria.runtime.workflows.replay import replay as replay
+    from covaria.runtime.workflows.replicate_data import replicate_data as replicate_data
     from covaria.runtime.workflows.run import run as run
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
+    from covaria.runtime.workflows.study import study as study
     from covaria.runtime.workflows.why import why as why
 
 # Each name is loaded when first used, since the engine and pandas take most of a second.
 _MODULES = {
     "Refusal": "compiler.errors",
     "RegistryError": "registry.errors",
+    "bootstrap": "runtime.workflows.bootstrap",
+    "calibrate": "runtime.workflows.calibrate",
     "check": "runtime.workflows.check",
     "compile": "runtime.workflows.check",
     "diff": "runtime.workflows.diff",
@@ -38,12 +44,14 @@ _MODULES = {
     "init": "runtime.workflows.init",
     "note": "runtime.workflows.audit",
     "replay": "runtime.workflows.replay",
+    "replicate_data": "runtime.workflows.replicate_data",
     "run": "runtime.workflows.run",
     "runs": "runtime.workflows.audit",
     "scm": "runtime.workflows.search",
     "show": "runtime.workflows.kinds",
     "simulate": "runtime.workflows.simulate",
     "sql": "runtime.workflows.audit",
+    "study": "runtime.workflows.study",
     "tag": "runtime.workflows.audit",
     "verify": "runtime.workflows.audit",
     "why": "runtime.workflows.why",

@@ -76,6 +76,15 @@ class Scenario:
         """All of the spec that bears on a replicate, apart from the seed."""
         return "\n".join(block_text(b) for b in self.blocks if b.name not in ("scenarios", "study"))
 
+    def targets(self, model: Model) -> tuple[str, ...]:
+        """The parameters of either model that take relations, so that one compilation serves."""
+        found: set[str] = set()
+        if model.statements == self.model.statements:
+            found.update(*(plan.targets for plan in self.procedures.values()))
+        if model.statements == self.truth.model.statements:
+            found.update(effect.relation.parameter for effect in self.truth.effects)
+        return tuple(sorted(found))
+
     @property
     def occasions(self) -> list[str]:
         """The columns that hold occasions."""

@@ -16,6 +16,13 @@ from covaria.compiler.study.population import Population
 from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Tilde
 from covaria.compiler.walk import assigned, names
 
+_CENTRED = {"log": "power", "identity": "lin"}
+
+
+def same_curve(shape: str, other: str) -> bool:
+    """Whether two shapes differ by no more than a constant."""
+    return _CENTRED.get(shape, shape) == _CENTRED.get(other, other)
+
 
 @dataclass(frozen=True)
 class TrueEffect:
@@ -23,8 +30,11 @@ class TrueEffect:
     shape: Shape
     coefficients: Mapping[str, float]
     """One for each of the shape's terms, by the coefficient's name."""
-    center: float
+    center: float | None
+    """None for a shape that has none."""
     at: Position = field(default=NOWHERE, repr=False)
+    held: bool = False
+    """The true model does not estimate it."""
 
     @property
     def null(self) -> bool:
@@ -37,6 +47,15 @@ class Truth:
     values: Mapping[str, float]
     """Every parameter of that model, on the scale of `ini`."""
     effects: tuple[TrueEffect, ...]
+
+    @property
+    def active(self) -> list[TrueEffect]:
+        return [effect for effect in self.effects if not effect.null]
+
+    @property
+    def all_values(self) -> dict[str, float]:
+        """With the coefficients of the effects that are not null."""
+        return {**self.values, **{k: x for e in self.active for k, x in e.coefficients.items()}}
 
 
 def read_truth(
@@ -100,9 +119,9 @@ def _effect(
     return TrueEffect(relation, shape, coefficients, middle, term.at)
 
 
-def _median(relation: Relation, shape: Shape, population: Population, at: Position) -> float:
-    if not any(CENTER.name in names(term) for term in shape.terms.values()):
-        return 0.0
+def _median(relation: Relation, shape: Shape, population: Population, at: Position) -> float | None:
+    if shape.factor or not any(CENTER.name in names(term) for term in shape.terms.values()):
+        return None
     distribution = population.distribution(relation.covariate)
     if distribution is None or isinstance(distribution, Categorical):
         cause = f"{relation.covariate} has no continuous distribution to take a centre from"

@@ -1,6 +1,6 @@
 """A table of the data's rows or subjects, as a CSV file or a DataFrame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Columns:
-    cells: Mapping[str, list[str] | list[float]]
+    cells: Mapping[str, Sequence[str | float | None]]
     """The data's columns are text, as its file has them."""
     numbers: Mapping[str, Floats] | None = None
     """The same as numbers, for those that hold nothing else."""

@@ -35,7 +35,10 @@ class Fitted:
         """From the registry alone."""
         with read(registry) as reader:
             request = Request.again(reader, stored)
-        inputs = Inputs.of(request, search=stored.run.kind == "scm")
+        return cls.of(Inputs.of(request, search=stored.run.kind == "scm"), fit)
+
+    @classmethod
+    def of(cls, inputs: Inputs, fit: records.Fit) -> "Fitted":
         terms = inputs.scope.terms if inputs.plan else {}
         relations = tuple(sorted(r for r in terms if str(r) in fit.relations))
         effects = tuple(effect for relation in relations for effect in terms[relation].effects)

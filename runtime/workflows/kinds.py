@@ -27,7 +27,9 @@ class Kind(NamedTuple):
 KINDS = {
     "fit": Kind("fit:perform", "fit_result:recall", in_part=True),
     "scm": Kind("search:perform", "search_result:recall", in_part=True),
-    "study": Kind("study:perform", "study:recall"),
+    "study": Kind("study:perform", "study_result:StudyRun.recall"),
+    "calibrate": Kind("calibrate:perform", "calibrate_result:CalibrationRun.recall"),
+    "bootstrap": Kind("bootstrap:perform", "bootstrap_result:BootstrapRun.recall"),
 }
 
 

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     data: "Data | None"
     set: "list[str] | tuple[str, ...]"
     workers: int | None
+    scheduler: str | None
     registry: File | None
     restart: bool
     progress: Progress | None
@@ -59,6 +60,8 @@ class Request:
     """Stored files, which take the place of those on disk."""
     replay_into: Path | None = None
     """A replay is recorded here and writes no other file. It still reads `registry`."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then run the replicates."""
 
     @classmethod
     def of(cls, spec: File, options: Options) -> "Request":
@@ -80,6 +83,7 @@ class Request:
             options.get("restart", False),
             options.get("progress"),
             options.get("confirm"),
+            scheduler=options.get("scheduler"),
         )
 
     @classmethod

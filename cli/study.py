@@ -1,0 +1,129 @@
+"""The commands that run many searches: a study, and the calibration or bootstrap of a search."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import covaria
+from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+
+Replicates = Annotated[int, Option(metavar="N", help="How many data sets to search.")]
+Seed = Annotated[int | None, Option(metavar="N", help="In place of the search's control.seed.")]
+Strata = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Keeps subjects within the levels of this column. Repeatable."),
+]
+
+
+def study(
+    spec: Spec,
+    data: Data = None,
+    set: Set = None,
+    replicates: Annotated[
+        int | None, Option(metavar="N", help="In place of study.replicates.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    restart: Restart = False,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Run a spec's simulation study.
+
+    Stored replicates are reused, so the same command resumes it and a larger number extends it.
+
+    \b
+    covaria study specs/selection-study.model --replicates 1000
+    covaria study specs/selection-study.model --scheduler tcp://head-node:8786
+    """
+    set = [*(set or ()), *([] if replicates is None else [f"study.replicates={replicates}"])]
+    _run("study", spec, json, workers, scheduler, restart, registry, data=data, set=set)
+
+
+def calibrate(
+    run: Run,
+    replicates: Replicates = 1000,
+    target: Annotated[float, Option(metavar="RATE", help="The family-wise rate to hold.")] = 0.05,
+    permutation: Annotated[
+        bool, Option("--permutation", help="Permutes covariates in place of simulating null data.")
+    ] = False,
+    strata: Strata = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    restart: Restart = False,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Find how often a search includes a false relation, and finds its own again.
+
+    \b
+    covaria calibrate last
+    covaria calibrate last --permutation --target 0.1
+    """
+    options = {"replicates": replicates, "strata": strata or (), "seed": seed}
+    null = {"target": target, "permutation": permutation}
+    _run("calibrate", run, json, workers, scheduler, restart, registry, **options, **null)
+
+
+def bootstrap(
+    run: Run,
+    replicates: Replicates = 1000,
+    strata: Strata = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    restart: Restart = False,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Run a whole search again on resampled subjects.
+
+    \b
+    covaria bootstrap last --strata sex
+    """
+    options = {"replicates": replicates, "strata": strata or (), "seed": seed}
+    _run("bootstrap", run, json, workers, scheduler, restart, registry, **options)
+
+
+def replicate(
+    run: Run,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write.")],
+    scenario: Annotated[int, Option(metavar="N", help="From 1.")] = 1,
+    replicate: Annotated[int, Option(metavar="N", help="From 1.")] = 1,
+    registry: Registry = None,
+) -> None:
+    """Write the data of one replicate of a study, drawn again from its seed.
+
+    \b
+    covaria replicate last --scenario 2 --replicate 17 --out odd.csv
+    """
+    from covaria.cli.terminal import say, working
+    from covaria.runtime.workflows.location import output_path, registry_path, writing
+    from covaria.runtime.workflows.replicate_data import redrawn
+
+    output_path(out, registry_path(registry))
+    with working():
+        columns = redrawn(run, scenario, replicate, registry)
+    with writing():
+        columns.save(out)
+    say(f"Wrote {out}.")
+
+
+def _run(
+    name: str,
+    subject: Path | str,
+    json: bool,
+    workers: int | None,
+    scheduler: str | None,
+    restart: bool,
+    registry: Path | None,
+    **options: Any,
+) -> None:
+    from covaria.cli.terminal import present, working
+
+    running = {"workers": workers, "scheduler": scheduler, "restart": restart, "registry": registry}
+    with working() as progress:
+        result = getattr(covaria, name)(subject, progress=progress, **running, **options)
+    present(result, json)

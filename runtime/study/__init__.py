@@ -1,0 +1,1 @@
+"""Searches repeated on simulated or resampled data, and what they add up to."""

@@ -1,0 +1,45 @@
+"""A selected relation's coefficients, on the centre and reference level of the truth."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from covaria.runtime.estimate.job import Effect, Uncertainty
+
+Estimates = dict[str, tuple[float, float | None]]
+"""By name: the value, and its standard error if there is one."""
+
+
+def re_expressed(
+    fitted: Sequence[Effect],
+    true: Sequence[Effect],
+    values: Mapping[str, float],
+    found: Uncertainty,
+) -> Estimates:
+    """Writes the fitted curve as a constant and the true terms, by least squares over the rows.
+
+    That is exact for a change of centre or of reference level, and the closest match for another
+    knot or shape. The constant belongs to the typical value. Errors are by the delta method.
+    """
+    beta = np.array([values[effect.name] for effect in fitted])
+    slopes = np.column_stack([effect.term for effect in fitted])
+    curve = slopes @ beta
+    if fitted[0].proportional:
+        curve, slopes = np.log1p(slopes * beta).sum(axis=1), slopes / (1 + slopes * beta)
+    if true[0].proportional:
+        curve, slopes = np.exp(curve), np.exp(curve)[:, None] * slopes
+    basis = np.column_stack([np.ones(curve.size), *(effect.term for effect in true)])
+    solved, _, rank, _ = np.linalg.lstsq(basis, np.column_stack([curve, slopes]))
+    if rank < basis.shape[1]:
+        return {}
+    coefficients, jacobian = solved[1:, 0], solved[1:, 1:]
+    if true[0].proportional:
+        coefficients = coefficients / solved[0, 0]
+        jacobian = (jacobian - np.outer(coefficients, solved[0, 1:])) / solved[0, 0]
+    errors: Sequence[float | None] = [None] * len(true)
+    if found.covariance is not None and all(effect.name in found.names for effect in fitted):
+        at = [found.names.index(effect.name) for effect in fitted]
+        variances = (jacobian @ found.covariance[np.ix_(at, at)] @ jacobian.T).diagonal()
+        errors = np.sqrt(np.maximum(variances, 0.0)).tolist()
+    pairs = zip(coefficients.tolist(), errors, strict=True)
+    return dict(zip((effect.name for effect in true), pairs, strict=True))

@@ -1,0 +1,123 @@
+"""Where tasks run: in this process, in local worker processes or on a Dask cluster."""
+
+import os
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from multiprocessing import Pipe
+from operator import call
+from threading import Thread
+from typing import Any, Protocol, TypeVar
+
+from covaria.compiler.errors import Refusal
+
+T = TypeVar("T")
+
+# Each worker has a core; threads of its own would only compete with the other workers.
+ONE_THREAD = {
+    f"{library}_THREADS": "1"
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
+}
+TASKS_AHEAD = 4  # for each worker: enough to keep it busy behind a slow task
+CONNECT_SECONDS = 10
+
+
+class WorkersLost(RuntimeError):
+    """The workers cannot finish. What they had finished is recorded."""
+
+
+class Pool(Protocol):
+    def __call__(self, tasks: Iterable[Callable[[], T]], /) -> Iterator[T]:
+        """The results, in the order of the tasks. Only a few tasks are taken in advance."""
+
+
+def open_pool(
+    workers: int | None, scheduler: str | None, most: int
+) -> AbstractContextManager[Pool]:
+    """`workers` defaults to the usable cores, and never exceeds `most`."""
+    if workers is not None and workers < 1:
+        raise Refusal(f"workers is {workers}", "Give 1 or more.")
+    if scheduler:
+        return _cluster(scheduler)
+    from loky import cpu_count
+
+    count = min(workers or cpu_count(), most)
+    return _processes(count) if count > 1 else nullcontext(_here)
+
+
+def _here(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+    return map(call, tasks)
+
+
+def _in_order(
+    submit: Callable[..., Any], workers: Callable[[], int], tasks: Iterable[Callable[[], T]]
+) -> Iterator[T]:
+    running: deque[Any] = deque()
+    for task in tasks:
+        running.append(submit(call, task))
+        while len(running) > TASKS_AHEAD * workers():
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Pool]:
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    lifeline, held = Pipe(duplex=False)
+    executor = ProcessPoolExecutor(count, initializer=_serve, initargs=(lifeline,), env=ONE_THREAD)
+    try:
+        with lifeline, held:
+            try:
+                yield partial(_in_order, executor.submit, lambda: count)
+            finally:
+                executor.shutdown(kill_workers=sys.exception() is not None)
+    except BrokenProcessPool as error:
+        raise WorkersLost(
+            "A worker process was killed, perhaps for lack of memory. "
+            "Run the same command again to resume, with fewer workers if need be."
+        ) from error
+
+
+def _serve(lifeline: Any) -> None:
+    """Leave Ctrl-C to the coordinator, and end when it does, even if it is killed."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Pool]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise Refusal("a scheduler needs Dask", 'Run: pip install "covaria[dask]"') from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Refusal(
+            f"no Dask scheduler answers at {address}: {error}",
+            "Start one with `dask scheduler`, and give the address that it prints.",
+        ) from None
+
+    def threads() -> int:
+        """Asked again and again, since a job queue adds workers while the study runs."""
+        return max(1, sum(client.nthreads().values()))
+
+    try:
+        with client:
+            yield partial(_in_order, partial(client.submit, pure=False), threads)
+    except (KilledWorker, CancelledError) as error:
+        raise WorkersLost(
+            f"The cluster could not finish a task: {error}. Run the same command again to resume."
+        ) from error

@@ -1,0 +1,88 @@
+"""What every kind of replicate has: a seed, a log of its fits, and searches that share them."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import Protocol
+
+from numpy.random import Generator, SeedSequence, default_rng
+
+from covaria.compiler.search_plan import SearchPlan
+from covaria.runtime.estimate.job import Uncertainty
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.uncertainty import uncertainty
+from covaria.runtime.search.results import Attempt, Memory, SearchResult
+from covaria.runtime.search.run import run_search
+from covaria.runtime.search.scope import Scope
+from covaria.runtime.study.contrasts import Estimates
+from covaria.runtime.study.findings import Findings, Outcome
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """A scenario's random streams. They depend on its values, not on its place in the grid."""
+
+    seed: int
+    scenario: int
+
+    @classmethod
+    def of(cls, seed: int, factors: Mapping[str, object]) -> "Seeds":
+        digest = sha256(json.dumps(factors, sort_keys=True).encode()).digest()
+        return cls(seed, int.from_bytes(digest[:8]))
+
+    def rng(self, replicate: int) -> Generator:
+        """Replicates count from 1. Stream 0 is for the population that power is worked out on."""
+        return default_rng(SeedSequence(self.seed, spawn_key=(self.scenario, replicate)))
+
+    def text(self, replicate: int) -> str:
+        return f"{self.seed}:{self.scenario}:{replicate}"
+
+
+@dataclass
+class Log(Memory):
+    """Each fit of a replicate once, under the first procedure that asked for it."""
+
+    procedure: str = ""
+    attempts: list[tuple[str, Attempt]] = field(default_factory=list)
+    results: dict[str, SearchResult] = field(default_factory=dict)
+    uncertainties: dict[str, Uncertainty] = field(default_factory=dict)
+    """By the attempt's key."""
+
+    def attempt(self, attempt: Attempt) -> None:
+        if attempt.key not in self.fits:
+            self.attempts.append((self.procedure, attempt))
+        super().attempt(attempt)
+
+    def search(self, procedure: str, problem: Problem, scope: Scope) -> SearchResult:
+        self.procedure = procedure
+        self.results[procedure] = run_search(problem, scope.plan, self, scope=scope)
+        return self.results[procedure]
+
+    def uncertainty(self, problem: Problem, attempt: Attempt) -> Uncertainty:
+        if attempt.key not in self.uncertainties:
+            self.uncertainties[attempt.key] = uncertainty(problem, attempt.job, attempt.result)
+        return self.uncertainties[attempt.key]
+
+
+class Experiment(Protocol):
+    """Travels to the workers by pickle, so it holds nothing compiled until it first runs."""
+
+    def run(self, rng: Generator, log: Log) -> Findings: ...
+
+
+def quiet(plan: SearchPlan) -> SearchPlan:
+    """The plan as one of many: on one thread, silent, and sharing its fits."""
+    return replace(plan, settings=replace(plan.settings, workers=1, verbose=False, restart=False))
+
+
+def outcome_of(result: SearchResult, estimates: Estimates, strongest: float | None) -> Outcome:
+    return Outcome(
+        result.failure,
+        () if result.failure else result.selected,
+        dict(Counter[str](attempt.result.status for attempt in result.attempts)),
+        sum(candidate.decision == "failed" for candidate in result.candidates),
+        estimates,
+        strongest,
+    )

@@ -1,0 +1,104 @@
+"""The result of a bootstrap of a search."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from covaria.runtime.workflows.display import Part, Table, figure
+from covaria.runtime.workflows.metrics_result import (
+    SEARCH,
+    UNITS,
+    MetricsRun,
+    frame_of,
+    percent,
+    rate,
+    share,
+)
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_MOST_SHOWN = 10
+_KINDS = ("naive_", "", "selected_")
+
+
+class BootstrapRun(MetricsRun):
+    @property
+    def inclusion(self) -> "DataFrame":
+        """How often each relation was selected."""
+        return frame_of(self.rates(1, SEARCH, "inclusion"))
+
+    @property
+    def models(self) -> "DataFrame":
+        """The most frequent selections."""
+        return frame_of(self.rates(1, SEARCH, "model_frequency"))
+
+    @property
+    def stand_ins(self) -> "DataFrame":
+        """Relations that are selected together more seldom than chance would have it."""
+        return frame_of(self.stored.fact("stand_ins"))
+
+    @property
+    def intervals(self) -> "DataFrame":
+        """95% intervals: naive, over all replicates, and over those that selected the relation."""
+        return frame_of(self.stored.fact("intervals"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "search": self.stored.run.parent_run_id,
+            "failure": rate(self.metric(1, SEARCH, "failure")),
+            "inclusion": self.rates(1, SEARCH, "inclusion"),
+            "inclusion_any_shape": self.rates(1, SEARCH, "inclusion_pair"),
+            "models": self.rates(1, SEARCH, "model_frequency"),
+            **{name: self.stored.fact(name) for name in ("selected", "stand_ins", "intervals")},
+        }
+
+    def findings(self) -> Iterator[Part]:
+        (same,) = self.by_relation(1, SEARCH, "same_model").values()
+        yield (
+            f"Bootstrap of search {self.stored.run.parent_run_id}. On resampled subjects, it "
+            f"selected the same relations in {share(same)}. Failed searches are left out of all "
+            f"rates but their own. {UNITS}"
+        )
+        yield from self._frequencies()
+        rows = [
+            (e["first"], e["second"], f"{100 * e['either']:.1f}", f"{100 * e['both']:.1f}")
+            for e in self.stored.fact("stand_ins")[:_MOST_SHOWN]
+        ]
+        yield Table(
+            "Relations that stand in for each other", ("", "", "either", "both"), "<<>>", rows
+        )
+        rows_of_intervals = [
+            (e["name"], figure(e["estimate"], 3), *(_interval(e, kind) for kind in _KINDS))
+            for e in self.stored.fact("intervals")
+            if e["estimate"] is not None or e["n_selected"]
+        ]
+        header = ("", "estimate", "naive", "with selection", "if selected")
+        yield Table("95% intervals", header, "<>>>>", rows_of_intervals)
+        yield (
+            "With selection, a relation that a replicate left out counts as 0, and one in another "
+            "shape counts as the closest curve of this shape."
+        )
+        yield from self.failures([("", 1, SEARCH)])
+
+    def _frequencies(self) -> Iterator[Part]:
+        selected = self.stored.fact("selected")
+        relations = self.by_relation(1, SEARCH, "inclusion")
+        rows = [
+            (str(relation), percent(row), "yes" * (relation in selected))
+            for relation, row in sorted(relations.items(), key=lambda item: -(item[1].value or 0))
+        ]
+        yield Table("", ("relation", "included", "in the run's model"), "<><", rows)
+        pairs = self.by_relation(1, SEARCH, "inclusion_pair")
+        if len(pairs) < len(relations):
+            shapes = [(str(pair), percent(row)) for pair, row in pairs.items()]
+            yield Table("", ("in any shape or level", "included"), "<>", shapes)
+        models = self.by_relation(1, SEARCH, "model_frequency").items()
+        frequent = [(percent(row), str(model)) for model, row in models][:_MOST_SHOWN]
+        yield Table("", ("frequency", "model"), "><", frequent)
+
+
+def _interval(entry: dict[str, Any], kind: str) -> str:
+    low, high = entry[f"{kind}lower"], entry[f"{kind}upper"]
+    if low is None or (kind == "selected_" and not entry["relation"]):
+        return ""
+    return f"{low:.3g}, {high:.3g}"

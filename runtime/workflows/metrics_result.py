@@ -1,0 +1,131 @@
+"""What studies, calibrations and bootstraps have to show alike: metrics, and their failures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from covaria.registry.reader import Reader
+from covaria.registry.records import Metric, Replicate, Scenario
+from covaria.runtime.workflows.display import Part, Table, counted, figure, frame
+from covaria.runtime.workflows.location import read
+from covaria.runtime.workflows.result import RunResult
+from covaria.runtime.workflows.stored import Stored
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SEARCH = "scm"
+"""The one procedure of a calibration or a bootstrap."""
+FAILURES = {
+    "failure": "searches",
+    "any_failed_candidate": "a candidate",
+    "failed_fits": "fits",
+    "unconverged_fits": "unconverged",
+    "boundary_fits": "boundary",
+}
+UNITS = "Rates are in percent, with their Monte Carlo standard errors in brackets."
+_NONE = Metric(None, None, "", None, None, None, 0)
+_REPLICATE = ("scenario", "replicate", "procedure", "status", "selected", "seed")
+
+
+class MetricsRun(RunResult):
+    def __init__(self, stored: Stored, registry: Path) -> None:
+        super().__init__(stored)
+        self._registry = registry
+        self._index: dict[tuple[object, ...], dict[str | None, Metric]] = defaultdict(dict)
+        for row in stored.rows(Metric):
+            self._index[row.scenario, row.procedure, row.metric][row.relation] = row
+
+    @classmethod
+    def recall(cls, reader: Reader, run_id: str) -> Self:
+        return cls(Stored.read(reader, run_id, Scenario, Metric), reader.path)
+
+    @property
+    def metrics(self) -> "DataFrame":
+        """The run's rows of the view `study_metrics`."""
+        return frame(self.stored.rows(Metric), Metric._fields)
+
+    @property
+    def replicates(self) -> "DataFrame":
+        """What each search selected. It is read from the registry."""
+        with read(self._registry) as reader:
+            rows = sorted(reader.rows(Replicate, self.run), key=lambda row: row[:2])
+        return frame(([getattr(row, name) for name in _REPLICATE] for row in rows), _REPLICATE)
+
+    def by_relation(
+        self, scenario: int | None, procedure: str | None, metric: str
+    ) -> dict[str | None, Metric]:
+        return self._index.get((scenario, procedure, metric), {})
+
+    def metric(
+        self, scenario: int | None, procedure: str | None, metric: str, relation: str | None = None
+    ) -> Metric:
+        """Its value is None if the run has no such metric."""
+        return self.by_relation(scenario, procedure, metric).get(relation, _NONE)
+
+    def rates(self, scenario: int, procedure: str, metric: str) -> list[dict[str, Any]]:
+        rows = self.by_relation(scenario, procedure, metric).values()
+        return [{"relation": row.relation, **rate(row)} for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "reused_replicates": self.stored.fact("reused_replicates"),
+            "metrics": [row._asdict() for row in self.stored.rows(Metric)],
+        }
+
+    def failures(self, searches: Sequence[tuple[str, int, str]]) -> Iterator[Part]:
+        """`searches` holds the name, scenario and procedure of each row."""
+        rows = [
+            (name, *(percent(row) if row.value else "0" for row in found))
+            for name, scenario, procedure in searches
+            for found in [[self.metric(scenario, procedure, metric) for metric in FAILURES]]
+            if any(row.value for row in found)
+        ]
+        title = "Failed searches, searches in which a candidate failed, and fits in trouble"
+        table = Table(title, ("", *FAILURES.values()), "<>>>>>", rows)
+        yield table if rows else "Every search finished, and every fit converged within its bounds."
+        if reused := self.stored.fact("reused_replicates"):
+            yield f"{counted(reused, 'replicate')} came from earlier runs in the registry."
+
+    def accuracy(
+        self, title: str, scenario: int, procedure: str | None, true: dict[str, float]
+    ) -> Table:
+        """Under the true model, or with a procedure, among the replicates that selected it."""
+        kind = "selected" if procedure else "true_model"
+        rows = [
+            (
+                str(name),
+                figure(true[str(name)], 3),
+                with_error(bias),
+                figure(self.metric(scenario, procedure, f"rmse_{kind}", name).value, 3),
+                percent(self.metric(scenario, procedure, f"coverage_{kind}", name)),
+                f"{bias.n:,}",
+            )
+            for name, bias in self.by_relation(scenario, procedure, f"bias_{kind}").items()
+        ]
+        return Table(title, ("", "true", "bias", "RMSE", "95% coverage", "n"), "<>>>>>", rows)
+
+
+def frame_of(entries: Sequence[dict[str, Any]]) -> "DataFrame":
+    return frame(([*entry.values()] for entry in entries), [*entries[0]] if entries else [])
+
+
+def rate(row: Metric) -> dict[str, float | None]:
+    return {"rate": row.value, "se": row.mc_se, "n": row.n}
+
+
+def percent(row: Metric) -> str:
+    if row.value is None:
+        return ""
+    error = "" if row.mc_se is None else f" ({100 * row.mc_se:.1f})"
+    return f"{100 * row.value:z.1f}{error}"
+
+
+def share(row: Metric) -> str:
+    """As part of a sentence."""
+    return f"{100 * (row.value or 0):.3g}% of {counted(row.n or 0, 'replicate')}"
+
+
+def with_error(row: Metric) -> str:
+    return figure(row.value, 2) + (f" ({figure(row.mc_se, 2)})" if row.mc_se is not None else "")

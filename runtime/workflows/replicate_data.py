@@ -1,0 +1,90 @@
+"""One replicate's data set, drawn again from its seed."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covaria.compiler.errors import Refusal
+from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
+from covaria.runtime.engine.version import ENGINE
+from covaria.runtime.study.population import subject_of_rows
+from covaria.runtime.workflows.columns import Columns
+from covaria.runtime.workflows.location import File, read
+from covaria.runtime.workflows.request import Request
+from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.workflows.study_inputs import StudyInputs
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_EVID = {(OBSERVATION, 0): 0, (DOSE, 0): 1, (OTHER, 0): 2, (OTHER, 1): 3, (DOSE, 1): 4}
+_OF_A_DOSE = {
+    "RATE": "rate",
+    "DUR": "duration",
+    "SS": "steady",
+    "II": "interval",
+    "ADDL": "repeats",
+}
+
+
+def replicate_data(
+    run: str = "last", scenario: int = 1, replicate: int = 1, *, registry: File | None = None
+) -> "DataFrame":
+    """The data that a study's searches were given, from the registry alone."""
+    return redrawn(run, scenario, replicate, registry).frame()
+
+
+def redrawn(run: str, scenario: int, replicate: int, registry: File | None) -> Columns:
+    with read(registry) as reader:
+        stored = Stored.read(reader, reader.resolve(run))
+        if stored.run.kind != "study" or not stored.settings:
+            raise Refusal(
+                f"run {stored.run_id} is not a study that ran", "`covaria runs` lists them."
+            )
+        request = Request.again(reader, stored)
+    if stored.run.engine_version != ENGINE or stored.run.libraries["numpy"] != np.__version__:
+        message = "That study ran on other versions, so these data may differ from its own."
+        logging.getLogger("covaria").warning(message)
+    inputs = StudyInputs(request)
+    _check("scenario", scenario, len(inputs.simulators))
+    series = inputs.series(scenario)
+    _check("replicate", replicate, series.replicates)
+    return _columns(inputs.simulators[scenario - 1].trial(series.seeds.rng(replicate)).table)
+
+
+def _check(what: str, number: int, count: int) -> None:
+    if not 1 <= number <= count:
+        raise Refusal(f"the study has no {what} {number}", f"Give one from 1 to {count}.")
+
+
+def _columns(table: EventTable) -> Columns:
+    """Columns that would say nothing are left out."""
+    events = table.events
+    dose, sample = events["kind"] == DOSE, events["kind"] == OBSERVATION
+    evid = [_EVID[pair] for pair in events[["kind", "reset"]].tolist()]
+    columns = {
+        "ID": (subject_of_rows(table) + 1).tolist(),
+        "TIME": events["time"].tolist(),
+        "EVID": evid,
+        "AMT": _only(dose, events["amount"]),
+        "DV": _only(events["scored"], events["dv"]),
+    }
+    optional = {"CMT": ("compartment", dose, 1), "DVID": ("endpoint", sample, 1)}
+    optional |= {name: (field, dose, 0) for name, field in _OF_A_DOSE.items()}
+    optional["CENS"] = ("censored", sample, 0)
+    for name, (field, rows, first) in optional.items():
+        if events[field][rows].any():
+            columns[name] = _only(rows, events[field] + first)
+    if (limited := np.isfinite(events["limit"])).any():
+        columns["LIMIT"] = _only(limited, events["limit"])
+    for column in table.covariates.values():
+        values = _only(~np.isnan(column.values), column.values)
+        texts = [x if x is None or not column.levels else column.levels[int(x)] for x in values]
+        if column.name.upper() not in columns:
+            columns[column.name] = texts
+    return Columns(columns)
+
+
+def _only(rows: Flags, values: Floats) -> list[float | None]:
+    return [x if kept else None for kept, x in zip(rows.tolist(), values.tolist(), strict=True)]

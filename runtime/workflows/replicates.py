@@ -1,0 +1,123 @@
+"""Runs replicates on workers, records them in order, and takes finished ones from the registry.
+
+Each scenario's replicates are recorded and counted in the order of their numbers. So its stored
+replicates always run from 1 without a gap, and no result depends on who computed what.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
+
+from covaria.registry import records
+from covaria.registry.reader import Reader
+from covaria.registry.records import Record
+from covaria.runtime.study.findings import Findings
+from covaria.runtime.study.pool import Pool, open_pool
+from covaria.runtime.workflows.batch import VERSIONS, Series, run_batch
+from covaria.runtime.workflows.display import counted
+from covaria.runtime.workflows.location import read
+from covaria.runtime.workflows.session import Session
+from covaria.runtime.workflows.stored import fact
+
+LARGEST_BATCH = 8
+FEWEST_BATCHES = 200  # before replicates are batched, so that no worker is left with a long tail
+COPIED_AT_ONCE = 50
+
+Count = Callable[[int, Findings], None]
+"""Takes a scenario's number and the findings of its next replicate."""
+
+_STORED = """
+SELECT key, arg_max((run_id, scenario, n), (n, run_id)) FROM stored_scenarios
+JOIN (SELECT run_id, scenario, max(replicate) AS n FROM stored_replicates GROUP BY ALL)
+USING (run_id, scenario) WHERE key IN (SELECT unnest(string_split(?, ' '))) GROUP BY key
+"""
+
+
+@dataclass
+class Replicates:
+    session: Session
+    series: Sequence[Series]
+    restart: bool = False
+
+    def __post_init__(self) -> None:
+        found = self.session.earlier(self._find)
+        self._stored = {} if self.restart else found or {}
+        self._done, self._total = 0, sum(series.replicates for series in self.series)
+
+    @contextmanager
+    def run(self, count: Count) -> Iterator[Pool]:
+        """Counts every replicate, then lends the workers."""
+        request = self.session.request
+        left = {
+            series.number: range(self._reusable(series), series.replicates)
+            for series in self.series
+        }
+        with open_pool(request.workers, request.scheduler, sum(map(len, left.values()))) as pool:
+            self.session.add(*(series.record for series in self.series))
+            self._reuse(count)
+            with self.session.timing("estimate"):
+                for rows in pool(self._batches(left)):
+                    self._take(rows, count)
+            yield pool
+
+    def _find(self, reader: Reader) -> dict[str, tuple[str, int, int]]:
+        """By key: the run with the most replicates of it, its number there, and how many."""
+        keys = " ".join(series.key for series in self.series)
+        return dict(reader.connection.execute(_STORED, [keys]).fetchall())
+
+    def _reusable(self, series: Series) -> int:
+        return (
+            min(self._stored[series.key][2], series.replicates) if series.key in self._stored else 0
+        )
+
+    def _reuse(self, count: Count) -> None:
+        reused = sum(map(self._reusable, self.series))
+        if reused:
+            logging.getLogger("covaria").info(f"Reusing {counted(reused, 'stored replicate')}.")
+        self.session.add(fact("reused_replicates", reused))
+        self._report()
+        for series in self.series:
+            numbers = range(1, self._reusable(series) + 1)
+            for first in range(0, len(numbers), COPIED_AT_ONCE):
+                with read(self.session.request.registry) as reader:
+                    rows = list(
+                        self._copies(reader, series, numbers[first : first + COPIED_AT_ONCE])
+                    )
+                self._take(rows, count)
+
+    def _copies(self, reader: Reader, series: Series, numbers: range) -> Iterator[Record]:
+        run_id, scenario, _ = self._stored[series.key]
+        for kind in (records.Fit, records.Replicate):
+            for row in reader.rows(kind, run_id, scenario=scenario, replicate=numbers):
+                yield row._replace(scenario=series.number, reused_from=row.reused_from or run_id)
+        for other in (records.Covariance, records.Candidate, records.Decision, records.Failure):
+            for entry in reader.rows(other, run_id, scenario=scenario, replicate=numbers):
+                yield entry._replace(scenario=series.number)
+
+    def _batches(self, left: Mapping[int, range]) -> Iterator[Callable[[], list[Record]]]:
+        """The scenarios take turns, so that the time so far is a fair guide to the time left."""
+        size = min(max(sum(map(len, left.values())) // FEWEST_BATCHES, 1), LARGEST_BATCH)
+        for firsts in zip_longest(*(left[series.number][::size] for series in self.series)):
+            for series, first in zip(self.series, firsts, strict=True):
+                if first is not None:
+                    numbers = range(first + 1, min(first + size, series.replicates) + 1)
+                    yield partial(run_batch, series, numbers, VERSIONS)
+
+    def _take(self, rows: Sequence[Record], count: Count) -> None:
+        self.session.add(*rows)
+        details: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
+        for row in rows:
+            if isinstance(row, records.Replicate):
+                details[row.scenario, row.replicate][row.procedure] = row.details or ""
+        for (scenario, _), texts in details.items():
+            count(scenario, Findings.read(texts))
+        self._done += len(details)
+        self._report()
+
+    def _report(self) -> None:
+        if progress := self.session.request.progress:
+            progress("Replicates", self._done, self._total)

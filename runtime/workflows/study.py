@@ -1,0 +1,129 @@
+"""A simulation study, from its spec to its recorded metrics."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Unpack
+
+from covaria.compiler.printer import model_text
+from covaria.compiler.settings import resolved
+from covaria.compiler.study.differences import differences
+from covaria.registry.records import Metric, Setup
+from covaria.runtime.study.answers import labels
+from covaria.runtime.study.diagnostics import Diagnostics, flagged
+from covaria.runtime.study.findings import Findings
+from covaria.runtime.study.metrics import Scorecard, weighted
+from covaria.runtime.study.power import Power, analytical_power
+from covaria.runtime.study.simulated import Simulated
+from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.workflows.batch import Series
+from covaria.runtime.workflows.location import File
+from covaria.runtime.workflows.replicates import Replicates
+from covaria.runtime.workflows.request import DATA, Options, Request
+from covaria.runtime.workflows.session import Session, key_of, recorded, settings_text
+from covaria.runtime.workflows.stored import fact
+from covaria.runtime.workflows.study_inputs import StudyInputs
+from covaria.runtime.workflows.study_result import StudyRun
+
+
+def study(spec: File, **options: Unpack[Options]) -> StudyRun:
+    """Runs the simulation study that the spec declares, and records every replicate."""
+    return perform(Request.of(spec, options))
+
+
+def perform(request: Request) -> StudyRun:
+    with recorded("study", request) as session:
+        inputs = StudyInputs(request)
+        plan, simulators = inputs.plan, inputs.simulators
+        series = [inputs.series(number) for number in range(1, len(simulators) + 1)]
+        restart = plan.settings.restart or any(
+            search.settings.restart for search in plan.scenarios[0].procedures.values()
+        )
+        replicates = Replicates(session, series, restart)
+        _accept(session, inputs, series)
+        cards = [Scorecard.of(n, scenario) for n, scenario in enumerate(plan.scenarios, 1)]
+        checks = [Diagnostics(card.scenario) for card in cards]
+
+        def count(scenario: int, findings: Findings) -> None:
+            cards[scenario - 1].add(findings)
+            checks[scenario - 1].add(findings.reference.checks if findings.reference else ())
+
+        with replicates.run(count) as pool:
+            pairs = zip(simulators, series, strict=True)
+            powers = list(pool(partial(analytical_power, s, one.seeds.rng(0)) for s, one in pairs))
+        metrics = [
+            row
+            for card, power in zip(cards, powers, strict=True)
+            for row in (*card.metrics(), *_power_metrics(card.scenario, power))
+        ]
+        averages = weighted(metrics, plan.settings.weights) if plan.settings.weights else ()
+        diagnostics = flagged([row for check in checks for row in check.rows()])
+        session.add(*metrics, *averages, fact("diagnostics", [r._asdict() for r in diagnostics]))
+    return StudyRun(session.stored, request.registry)
+
+
+def outline(request: Request) -> list[str]:
+    """What the study would do, once each scenario's first replicate has been drawn."""
+    inputs = StudyInputs(request)
+    scenarios, lines = inputs.plan.scenarios, []
+    for number, simulator in enumerate(inputs.simulators, 1):
+        scenario = simulator.scenario
+        Simulated(simulator).check(inputs.series(number).seeds.rng(1))
+        effects = "; ".join(labels(scenario).values()) or "no effect"
+        size = (
+            f"{scenario.settings.replicates:,} trials of {simulator.schedule.subjects:,} subjects"
+        )
+        lines += [f"Scenario {number}: {', '.join(filter(None, [scenario.label, size]))}"]
+        lines += [f"  {line}" for line in (f"Truth: {effects}", *differences(scenario))]
+    searches = sum(s.settings.replicates * len(s.procedures) for s in scenarios)
+    return [*lines, f"{searches:,} searches in all, by {', '.join(scenarios[0].procedures)}."]
+
+
+def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> None:
+    """Draws each scenario's first replicate, so that a fault is refused before any fit."""
+    with session.timing("compile"):
+        problems = (
+            Simulated(s).check(one.seeds.rng(1))
+            for s, one in zip(inputs.simulators, series, strict=True)
+        )
+        code = list(dict.fromkeys(problem.code_hash for problem in problems))
+    request, first = inputs.request, inputs.plan.scenarios[0]
+    searches = {f"scm {name}": plan.settings for name, plan in first.procedures.items()}
+    data = request.sources.get(DATA)
+    session.accept(
+        Setup(
+            key_of([(one.key, one.replicates) for one in series]),
+            settings_text(
+                request.spec, study=first.settings, design=first.design.settings, **searches
+            ),
+            first.settings.seed,
+            model_text(first.model),
+            code[0] if len(code) == 1 else key_of(code),
+            data and data.name,
+            data and data.sha256,
+        )
+    )
+    session.add(fact("scenarios", [*map(_described, inputs.simulators)]))
+
+
+def _described(simulator: Simulator) -> dict[str, Any]:
+    scenario = simulator.scenario
+    names = labels(scenario)
+    return {
+        **resolved(scenario.settings),
+        "subjects": simulator.schedule.subjects,
+        "procedures": list(scenario.procedures),
+        "effects": list(names.values()),
+        "true_values": {names.get(k, k): x for k, x in scenario.truth.all_values.items()},
+        "differences": differences(scenario),
+    }
+
+
+def _power_metrics(scenario: int, powers: Sequence[Power]) -> Iterator[Metric]:
+    for relation, noncentrality, power, subjects in powers:
+        values = {
+            "power_analytical": power,
+            "noncentrality": noncentrality,
+            "subjects_for_power": subjects,
+        }
+        for metric, value in values.items():
+            yield Metric(scenario, None, metric, relation, value, None, None)

@@ -1,0 +1,116 @@
+"""A study's scenarios, joined to the files that they read."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.study.plan import Scenario
+from covaria.compiler.study.population import Resampled
+from covaria.runtime.data.covariates import Use, read_column
+from covaria.runtime.data.faults import Faults
+from covaria.runtime.data.load import load_data
+from covaria.runtime.data.reader import read_sheet
+from covaria.runtime.data.table import OBSERVATION, Covariate, EventTable, Integers
+from covaria.runtime.search.run import search_control
+from covaria.runtime.study.population import Columns
+from covaria.runtime.study.replicate import Seeds
+from covaria.runtime.study.schedule import copied_schedule, stated_schedule
+from covaria.runtime.study.simulated import Simulated
+from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.workflows.batch import Series
+from covaria.runtime.workflows.request import DATA, Request
+from covaria.runtime.workflows.session import key_of
+
+
+class StudyInputs:
+    """Making them reads every file, and compiles nothing."""
+
+    def __init__(self, request: Request) -> None:
+        if not request.spec.study:
+            remedy = 'Add study({ failures <- "count" }), with a population, a design and a truth.'
+            raise Refusal("the spec declares no study", remedy, Position(request.file))
+        self.request, self.plan = request, request.spec.study
+        self._columns = cache(self._read_columns)
+        self.simulators = [self._simulator(scenario) for scenario in self.plan.scenarios]
+        if request.data is not None and DATA not in request.sources:
+            cause = "the study would not use the data that were given: its design has samples"
+            remedy = "Leave out the data, or the dose() and sample() lines."
+            raise Refusal(cause, remedy, self.plan.scenarios[0].design.at)
+
+    def series(self, number: int) -> Series:
+        simulator = self.simulators[number - 1]
+        scenario = simulator.scenario
+        seeds = Seeds.of(scenario.settings.seed, scenario.factors)
+        names = [source.file for source in scenario.population.resampled]
+        names += [] if scenario.design.visits else [self._data_name(scenario)]
+        files = [self.request.source(name).sha256 for name in names]
+        return Series(
+            number,
+            scenario.label,
+            scenario.factors,
+            key_of("study", scenario.text, seeds.text(0), files),
+            seeds,
+            scenario.settings.replicates,
+            Simulated(simulator),
+            scenario.model.start,
+        )
+
+    def _simulator(self, scenario: Scenario) -> Simulator:
+        for plan in scenario.procedures.values():
+            search_control(scenario.control, plan)
+        token = scenario.data.missing_token
+        files = [self._columns(source, token) for source in scenario.population.resampled]
+        if scenario.design.visits:
+            return Simulator(scenario, stated_schedule(scenario), files)
+        return Simulator(scenario, copied_schedule(scenario.design, self._table(scenario)), files)
+
+    def _data_name(self, scenario: Scenario) -> str:
+        file = scenario.data.file
+        return file if file and file != self.request.spec.data.file else DATA
+
+    def _table(self, scenario: Scenario) -> EventTable:
+        """The samples are the rows with a DV, or if there is none, all that MDV leaves."""
+        if not (scenario.data.file or self.request.data is not None or self.request.files):
+            remedy = "Add sample() lines to it, or name a data set whose design is to be copied."
+            raise Refusal("the design has no samples", remedy, scenario.design.at)
+        generated = set(map(str.lower, scenario.generated))
+        own = tuple(name for name in scenario.model.covariates if name.lower() not in generated)
+        dataset = load_data(
+            self.request.source(self._data_name(scenario)),
+            replace(scenario.model, covariates=own),
+            scenario.data,
+            [name.name for name in scenario.needed if name.name.lower() not in generated],
+            False,
+            scenario.control.covs_interpolation,
+        )
+        events, columns = dataset.table.events, dataset.sheet.columns
+        if not events["scored"].any():
+            unwanted = columns["mdv"].numbers == 1 if "mdv" in columns else False
+            events["scored"] = (events["kind"] == OBSERVATION) & np.logical_not(unwanted)
+        if not events["scored"].any():
+            at = Position(dataset.table.file)
+            raise Refusal("the data have no samples to copy", "Add rows with EVID 0.", at)
+        return dataset.table
+
+    def _read_columns(self, source: Resampled, token: float | None) -> Columns:
+        """One value for each row, or with an ID column, the first of each subject."""
+        faults = Faults()
+        sheet = read_sheet(self.request.source(source.file), DataSettings(), source.columns, faults)
+        for name in source.columns:
+            if name.lower() not in sheet.columns:
+                remedy = f"{nearest(name, sheet.names)}Check its name."
+                raise Refusal(f"{source.file} has no column {name}", remedy, source.at)
+        columns = [read_column(sheet, Use(name), token, faults) for name in source.columns]
+        faults.refuse()
+        if "id" not in sheet.columns:
+            return columns
+        _, subject = np.unique(sheet.columns["id"].levels()[1], return_inverse=True)
+        return [_first_known(column, subject) for column in columns]
+
+
+def _first_known(column: Covariate, subject: Integers) -> Covariate:
+    order = np.lexsort((np.isnan(column.values), subject))
+    return column.take(order[np.unique(subject[order], return_index=True)[1]])
