@@ -17,7 +17,7 @@ class Position:
 
 
 NOWHERE = Position()
-_SHOWN = 160  # characters of a long line, around the caret
+_SHOWN = 160  # characters of a long line to show, and of a long name to compare
 
 
 class Refusal(Exception):
@@ -28,7 +28,8 @@ class Refusal(Exception):
         self.cause, self.remedy, self.at = cause, remedy, at
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.at.file, self.at.line and f"line {self.at.line}"]))
+        line = f"line {self.at.line}" if self.at.line else ""
+        place = ", ".join(filter(None, [self.at.file, line]))
         lines = [f"{place}: {self.cause}" if place else self.cause]
         if self.at.source:
             skipped = max(0, self.at.column - _SHOWN * 3 // 4)
@@ -40,8 +41,8 @@ class Refusal(Exception):
 
 def closest(name: str, known: Iterable[str]) -> str | None:
     """The known name that this one is most likely a misspelling of."""
-    spelling = {word.lower(): word for word in known}
-    close = get_close_matches(name.lower(), spelling, n=1)
+    spelling = {word.lower()[:_SHOWN]: word for word in known}
+    close = get_close_matches(name.lower()[:_SHOWN], spelling, n=1)
     return spelling[close[0]] if close else None
 
 

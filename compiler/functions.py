@@ -16,7 +16,7 @@ def _logit(x: float, low: float = 0.0, high: float = 1.0) -> float:
     return _log(x - low) - _log(high - x)
 
 
-def _expit(x: float, low: float = 0.0, high: float = 1.0) -> float:
+def expit(x: float, low: float = 0.0, high: float = 1.0) -> float:
     return low + (high - low) * math.exp(min(x, 0.0)) / (1.0 + math.exp(-abs(x)))
 
 
@@ -67,7 +67,7 @@ FUNCTIONS: dict[str, Function] = {
     "max": Function(range(2, 100), max),
     "pow": Function((2,), math.pow),
     "logit": Function((1, 3), _logit),
-    "expit": Function((1, 3), _expit),
+    "expit": Function((1, 3), expit),
     "ifelse": Function((3,), lambda test, yes, no: yes if test else no),
     "is.na": Function((1,)),
     "linCmt": Function((0,)),

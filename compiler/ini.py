@@ -10,7 +10,7 @@ from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.functions import RESERVED
 from covaria.compiler.model import OmegaBlock, Theta
 from covaria.compiler.printer import expression_text, statement_text
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Text, Tilde
+from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
 from covaria.compiler.walk import operands, rewritten
 
 _FIX = ("fix", "fixed", "FIX", "FIXED")
@@ -40,7 +40,7 @@ def read_ini(block: Block) -> Ini:
     thetas: list[Theta] = []
     triangles: list[_Triangle] = []
     places: dict[str, Position] = {}
-    previous = None
+    previous: Statement | None = None
     for statement in block.statements:
         match statement:
             case Assign(Name() as name, value, label):

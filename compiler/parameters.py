@@ -1,18 +1,18 @@
 """What a model's text says about its parameters: their scales, their etas, their relations."""
 
 from collections.abc import Iterator
+from math import exp, inf, log
+from sys import float_info
 from typing import Literal, NamedTuple
 
 from covaria.compiler.dependence import dependents, reads
 from covaria.compiler.endpoints import endpoint_expressions
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.functions import FUNCTIONS
+from covaria.compiler.functions import expit
 from covaria.compiler.lincmt import expanded
 from covaria.compiler.model import Model
 from covaria.compiler.syntax import Call, Expr, If, Name, Number
 from covaria.compiler.walk import assigned, assignments, flattened, names
-
-_LARGEST_EXPONENT = 709.0
 
 
 class BackTransform(NamedTuple):
@@ -22,14 +22,11 @@ class BackTransform(NamedTuple):
     limits: tuple[float, ...] = ()
 
     def apply(self, value: float) -> float:
-        if self.kind == "none":
-            return value
-        function = FUNCTIONS[self.kind].value
-        assert function
-        return function(value, *self.limits) if value < _LARGEST_EXPONENT else self._top()
-
-    def _top(self) -> float:
-        return float("inf") if self.kind == "exp" else (self.limits or (1.0,))[-1]
+        if self.kind == "expit":
+            return expit(value, *self.limits)
+        if self.kind == "exp":
+            return exp(value) if value < log(float_info.max) else inf
+        return value
 
 
 def back_transform(model: Model, theta: str) -> BackTransform:

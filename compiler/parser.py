@@ -130,7 +130,7 @@ class _Source:
         depth = self.deeper(tree, depth)
         blocks: list[Block] = []
         for part in (child for child in tree.children if isinstance(child, Tree)):
-            name = part.children[0]
+            name: Any = part.children[0]
             if part.data == "wrapper":
                 blocks += self.blocks(part, depth)
             elif part.data == "block":

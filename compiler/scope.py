@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from covaria.compiler import limits
 from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.functions import (
@@ -41,6 +42,7 @@ class Scope:
         self.touched: set[str] = set()
         """The variables that some branch has set."""
         self.rates: set[Expr] = set()
+        self.listed = 0
         self.used: set[str] = set()
         self.columns: dict[str, str] = {}
         """The first spelling of each data column, by its lower-case name."""
@@ -93,6 +95,10 @@ class Scope:
 
     def membership(self, left: Expr, right: Expr) -> tuple[Expr, Expr]:
         values = items(evaluate(right))
+        self.listed += len(values)
+        if self.listed > limits.LISTED_VALUES:
+            cause = f"a model may list at most {limits.LISTED_VALUES:,} values after %in%"
+            raise Refusal(cause, "Compare with < and >, or add a column to the data.", right.at)
         kinds = {type(value) for value in values}
         if kinds not in ({str}, {float}):
             remedy = 'Write c(1, 2) or c("a", "b").'

@@ -7,7 +7,6 @@ X | None. A field with its own `read` may have any type.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
-from functools import cache
 from math import inf, isinf
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -60,13 +59,13 @@ def declared(cls: Any) -> dict[str, Setting]:
 def read_settings(cls: type[S], statements: Iterable[Statement], at: Position = NOWHERE) -> S:
     """The settings that these `name <- value` lines give. `at` is where the block starts."""
     table = {entry.name: (attribute, entry) for attribute, entry in declared(cls).items()}
-    values = {}
+    kinds, values = get_type_hints(cls), {}
     for name, (value, place) in _assigned(statements).items():
         if name not in table:
             remedy = f"{nearest(name, table)}The settings here are {', '.join(table)}."
             raise Refusal(f"unknown setting {name}", remedy, place)
         attribute, entry = table[name]
-        kind = _types(cls)[attribute]
+        kind = kinds[attribute]
         values[attribute] = entry.read(value) if entry.read else _read(value, kind, entry)
     for attribute, entry in table.values():
         if entry.default is REQUIRED and attribute not in values:
@@ -101,11 +100,6 @@ def reference(cls: Any) -> str:
             default = "none" if value in (None, [], {}) else f"`{expression_text(literal(shown))}`"
         rows.append(f"| `{entry.name}` | {default} | {entry.help} |")
     return "\n".join(rows)
-
-
-@cache
-def _types(cls: Any) -> dict[str, Any]:
-    return get_type_hints(cls)
 
 
 def _assigned(statements: Iterable[Statement]) -> dict[str, tuple[Expr, Position]]:
