@@ -73,10 +73,10 @@ class Scorecard:
     def metrics(self) -> Iterator[Metric]:
         for (procedure, metric, relation), tally in self._tallies.items():
             yield Metric(self.scenario, procedure, metric, relation, *_summary(metric)(tally))
-        for (name, relation), count in sorted(self._included.items()):
+        for (name, selected), count in sorted(self._included.items()):
             counted = self._tallies[name, "exact_selection", None].n
             rate = Tally(counted, count).rate()
-            yield Metric(self.scenario, name, "inclusion", str(relation), *rate)
+            yield Metric(self.scenario, name, "inclusion", str(selected), *rate)
 
     def _tally(self, procedure: str | None, scores: Iterable[Score]) -> None:
         for metric, relation, value in scores:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Protocol
 
+from numpy.linalg import LinAlgError
 from numpy.random import Generator, SeedSequence, default_rng
 
+from covaria.compiler.errors import Refusal
 from covaria.compiler.search_plan import SearchPlan
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.problem import Problem
@@ -67,9 +69,22 @@ class Log(Memory):
 
 
 class Experiment(Protocol):
-    """Travels to the workers by pickle, so it holds nothing compiled until it first runs."""
+    """Travels to the workers by pickle, so it holds nothing compiled."""
 
     def run(self, rng: Generator, log: Log) -> Findings: ...
+
+    def failed(self, reason: str) -> Findings:
+        """The findings of a replicate that could not be run."""
+
+
+def replicate(experiment: Experiment, rng: Generator, log: Log) -> Findings:
+    """One awkward data set is a failure to count. It must not stop the thousand others."""
+    try:
+        return experiment.run(rng, log)
+    except Refusal as refusal:
+        return experiment.failed(refusal.cause)
+    except (ArithmeticError, LinAlgError) as error:
+        return experiment.failed(f"the arithmetic broke down: {error}")
 
 
 def quiet(plan: SearchPlan) -> SearchPlan:

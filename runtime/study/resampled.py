@@ -22,7 +22,7 @@ from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.study.answers import Answers, Pair
 from covaria.runtime.study.contrasts import Estimates, re_expressed
-from covaria.runtime.study.findings import Findings
+from covaria.runtime.study.findings import Findings, Outcome
 from covaria.runtime.study.population import subject_of_rows
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
 from covaria.runtime.study.simulator import alone
@@ -37,6 +37,9 @@ class _Resampled:
     control: Control
     strata: Sequence[Integers]
     """The subjects of each stratum."""
+
+    def failed(self, reason: str) -> Findings:
+        return Findings({PROCEDURE: Outcome(reason)})
 
     def problem(self, table: EventTable) -> Problem:
         return Problem(self.scope.plan.model, table, alone(self.control), self.scope.plan.targets)

@@ -82,8 +82,8 @@ def stated_schedule(scenario: Scenario) -> Schedule:
     events = np.array([_event(visit) for visit in design.visits], dtype=EVENT)[planned["visit"]]
     events["time"] = planned["time"]
     planned["low"] = np.array(design.loq)[events["endpoint"]]
-    occasion = np.searchsorted(sorted(settings.occasions), planned["time"], side="right") * 1.0
-    columns = [Covariate(name, occasion) for name in scenario.occasions]
+    occasion = np.searchsorted(sorted(settings.occasions), planned["time"], side="right")
+    columns = [Covariate(name, occasion.astype(np.float64)) for name in scenario.occasions]
     if settings.arms:
         codes, levels = level_codes([*settings.arms])
         columns.append(Covariate(ARM, codes.repeat(sizes), levels))

@@ -46,25 +46,25 @@ class Simulated:
 
     def run(self, rng: Generator, log: Log) -> Findings:
         simulator, scenario = self.simulator, self.simulator.scenario
-        try:
-            trial = simulator.trial(rng)
-            problem = simulator.problem(trial.table, true=False)
-            same = scenario.truth.model == scenario.model
-            true_problem = problem if same else simulator.problem(trial.table, true=True)
-            terms = _estimable(true_terms(scenario.truth, problem.table))
-        except Refusal as refusal:
-            failed = dict.fromkeys(scenario.procedures, Outcome(refusal.cause))
-            return Findings(failed, None if self.calibrating else Reference())
+        trial = simulator.trial(rng)
+        problem = simulator.problem(trial.table, true=False)
+        terms = _estimable(true_terms(scenario.truth, problem.table))
         outcomes = {
             name: self._outcome(name, quiet(plan), problem, terms, log)
             for name, plan in scenario.procedures.items()
         }
         if self.calibrating:
             return Findings(outcomes)
-        reference = self._reference(true_problem, terms, log)
+        if scenario.truth.model != scenario.model:
+            problem = simulator.problem(trial.table, true=True)
+        reference = self._reference(problem, terms, log)
         return Findings(
             outcomes, replace(reference, checks=checks(scenario, simulator.files, trial))
         )
+
+    def failed(self, reason: str) -> Findings:
+        outcomes = dict.fromkeys(self.simulator.scenario.procedures, Outcome(reason))
+        return Findings(outcomes, None if self.calibrating else Reference())
 
     def _outcome(
         self, name: str, plan: SearchPlan, problem: Problem, terms: Sequence[Term], log: Log

@@ -12,7 +12,7 @@ from covaria.registry.records import Record
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.study.findings import Findings
-from covaria.runtime.study.replicate import Experiment, Log, Seeds
+from covaria.runtime.study.replicate import Experiment, Log, Seeds, replicate
 from covaria.runtime.workflows.search_records import (
     candidate_record,
     covariance_record,
@@ -50,7 +50,7 @@ def run_batch(series: Series, numbers: range, versions: str) -> list[Record]:
     rows: list[Record] = []
     for number in numbers:
         start, log = perf_counter(), Log()
-        findings = series.experiment.run(series.seeds.rng(number), log)
+        findings = replicate(series.experiment, series.seeds.rng(number), log)
         rows += _Replicate(series, number, log).rows(findings, perf_counter() - start)
     return rows
 
@@ -77,7 +77,7 @@ class _Replicate:
             if result:
                 yield from self._steps(procedure, result)
             if outcome.failure:
-                cause = "search_failed" if result else "unusable_data"
+                cause = "search" if result else "replicate"
                 yield records.Failure(cause, outcome.failure, scenario, number, procedure)
             yield records.Replicate(
                 scenario,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Running(TypedDict, total=False):
 
 def request_about(run: str, running: Running, **options: Any) -> Request:
     """The search's own request, with the options of the run that examines it."""
-    asked = Request.of("", Options(**running))
+    asked = Request.of("", cast(Options, running))
     with read(asked.registry) as reader:
         stored = Stored.read(reader, reader.resolve(run))
         if stored.run.kind != "scm" or stored.status != "completed":

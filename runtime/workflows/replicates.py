@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 from covaria.registry import records
 from covaria.registry.reader import Reader
@@ -30,6 +31,10 @@ COPIED_AT_ONCE = 50
 Count = Callable[[int, Findings], None]
 """Takes a scenario's number and the findings of its next replicate."""
 
+_OF_A_REPLICATE: tuple[type[Record], ...] = (
+    *(records.Fit, records.Covariance, records.Candidate, records.Decision),
+    *(records.Failure, records.Replicate),
+)
 _STORED = """
 SELECT key, arg_max((run_id, scenario, n), (n, run_id)) FROM stored_scenarios
 JOIN (SELECT run_id, scenario, max(replicate) AS n FROM stored_replicates GROUP BY ALL)
@@ -91,12 +96,12 @@ class Replicates:
 
     def _copies(self, reader: Reader, series: Series, numbers: range) -> Iterator[Record]:
         run_id, scenario, _ = self._stored[series.key]
-        for kind in (records.Fit, records.Replicate):
-            for row in reader.rows(kind, run_id, scenario=scenario, replicate=numbers):
-                yield row._replace(scenario=series.number, reused_from=row.reused_from or run_id)
-        for other in (records.Covariance, records.Candidate, records.Decision, records.Failure):
-            for entry in reader.rows(other, run_id, scenario=scenario, replicate=numbers):
-                yield entry._replace(scenario=series.number)
+        for kind in _OF_A_REPLICATE:
+            rows: list[Any] = reader.rows(kind, run_id, scenario=scenario, replicate=numbers)
+            for row in rows:
+                copy = row._replace(scenario=series.number)
+                computed = getattr(row, "reused_from", "") is None
+                yield copy._replace(reused_from=run_id) if computed else copy
 
     def _batches(self, left: Mapping[int, range]) -> Iterator[Callable[[], list[Record]]]:
         """The scenarios take turns, so that the time so far is a fair guide to the time left."""

@@ -98,8 +98,8 @@ def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> 
             first.settings.seed,
             model_text(first.model),
             code[0] if len(code) == 1 else key_of(code),
-            data and data.name,
-            data and data.sha256,
+            data.name if data else None,
+            data.sha256 if data else None,
         )
     )
     session.add(fact("scenarios", [*map(_described, inputs.simulators)]))
