@@ -4,6 +4,7 @@ import math
 
 from covaria.runtime.engine.algebra import copy, dot, times
 from covaria.runtime.engine.conditional import set_root, walk_population, write_scores
+from covaria.runtime.engine.information import add_information
 from covaria.runtime.engine.jit import compiled
 from covaria.runtime.engine.laplace import approximate
 from covaria.runtime.engine.mode import descend, predict_mode
@@ -32,7 +33,7 @@ SERIOUS_RIVAL = 20.0
 
 
 @compiled
-def _keep(m: Marginal, subject: int, g: float) -> bool:
+def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
     """Takes the mode that was just found as the subject's."""
     found, q = m.found[subject], len(m.u)
     copy(m.best, m.u)
@@ -42,6 +43,8 @@ def _keep(m: Marginal, subject: int, g: float) -> bool:
         found[i, WHITE], found[i, ETA], found[i, GRADIENT] = m.u[i], m.vectors[0, i], m.slope[i]
         for k in range(len(m.slope)):
             found[i, CURVATURE + k] = m.curvature[i, k]
+    if m.informed and first:
+        add_information(m, subject)
     ofv = integrate_etas(m, subject, g) if m.method == QUADRATURE else approximate(m, subject, g)
     write_scores(m, subject)
     usable = math.isfinite(ofv + dot(m.scores[subject], m.scores[subject]))
@@ -58,7 +61,7 @@ def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
     if not g < best - LOWER_MODE:
         return best
     m.improved[subject] |= best < math.inf
-    return g if _keep(m, subject, g) else math.inf
+    return g if _keep(m, subject, g, best == math.inf) else math.inf
 
 
 @compiled

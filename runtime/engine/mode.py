@@ -19,6 +19,8 @@ TOLERANCE = 1e-8
 """On the gain that one more step would bring. That step is still applied, to first order."""
 NEARLY_THERE = 0.01
 LONGEST_STEP = 3.0
+BASIN = 4.0
+"""A squared distance from a mode, in its standard deviations, that leaves no room for another."""
 NOISE = 1e-6
 """What an adaptive solver's change of steps may add to a deviance."""
 
@@ -78,7 +80,7 @@ def _bound_for_best(m: Marginal) -> bool:
     for i in range(len(m.u)):
         gap[i] = m.u[i] + m.step[i] - m.best[i]
     transposed_times(scaled, m.best_factor, gap)
-    return dot(scaled, scaled) < 1.0
+    return dot(scaled, scaled) < BASIN
 
 
 @compiled

@@ -32,6 +32,9 @@ FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
 # for subjects that give cause; or widely for all.
 FOLLOW, CHECK, EXPLORE = range(3)
 
+BATCH = 8
+"""Sums over subjects are kept by batches of this many, so that threads cannot reorder them."""
+
 # The columns of a mode: its whitened etas, its etas, 1 (in row 0) if it has a rival, and the first
 # and second derivatives of the data's -2 log L there.
 WHITE, ETA, RIVALLED, GRADIENT, CURVATURE = range(5)
@@ -161,6 +164,7 @@ class Marginal(Struct):
     method: int
     effort: int
     warm: bool
+    informed: bool  # whether to fill `informations`
     max_iterations: int
     root: Matrix  # [q, q]
     known: Matrices  # [subject, q, CURVATURE + d] the modes at `known_values`
@@ -174,6 +178,7 @@ class Marginal(Struct):
     fault: Indices  # [subject]
     fault_time: Vector
     improved: Indices  # [subject] a fresh start found a lower mode
+    informations: Matrices  # [batch, p, p] expected second derivatives of the OFV
     # Scratch
     population: Banks  # the records at eta = 0, for FO and FOCE
     weights: Banks  # [observation, slab, 2]
@@ -182,6 +187,9 @@ class Marginal(Struct):
     slope: Vector  # [d] its first derivatives
     curvature: Matrix  # [q, d] its second derivatives
     information: Matrix  # [q, q] the data's part of the eta Hessian
+    all_information: Matrix  # [d, d]
+    absorbed: Matrix  # [d, q]
+    rates: Vector  # [theta or coefficient]
     log_det_slope: Vector  # [d]
     gradient: Vector  # [d]
     omega_gradient: Matrix  # [q, q]

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from covaria.runtime.engine.library import engine
+from covaria.runtime.engine.state import BATCH
 from covaria.runtime.engine.struct import Struct
 
 S = TypeVar("S", bound=Struct)
@@ -49,7 +50,7 @@ class Crew(Generic[S]):
             self._function(self.members[0].address, 0, self._subjects)
             self._heavy = time.perf_counter() - started > WORTH_SHARING
             return
-        size = -(-self._subjects // (SHARES_PER_THREAD * self._threads))
+        size = BATCH * -(-self._subjects // (BATCH * SHARES_PER_THREAD * self._threads))
         shares = iter(range(0, self._subjects, size))
         helpers = [_pool().submit(self._work, m, shares, size) for m in self.members[1:]]
         self._work(self.members[0], shares, size)

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOCEI, FOLLOW, QUADRATURE
 from covaria.runtime.estimate.coordinates import Coordinates
 from covaria.runtime.estimate.job import FitJob, FitResult, Status
-from covaria.runtime.estimate.objective import Evaluation, Objective
+from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
@@ -51,54 +52,48 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
 
 def _estimate(objective: Objective, job: FitJob) -> tuple[Floats, float, Status, str]:
     problem, parameters = objective.problem, objective.parameters
-    values, sampled = parameters.start, objective.method == QUADRATURE
-    if sampled:
-        values = saem(Objective(problem, parameters, FOCEI))
+    values, effort = parameters.start, FOLLOW
+    if objective.method == QUADRATURE:
+        values, effort = saem(Objective(problem, parameters, FOCEI)), EXPLORE
     elif job.start and (modes := _modes_at_start(problem, job)) is not None:
         objective.resume(modes, values)
-    first = current = objective(values, EXPLORE if sampled else FOLLOW)
-    if first.ofv == math.inf:
-        return values, math.inf, "failed", ""
     left = problem.control.max_outer_iterations
     for _ in range(MOST_ROUNDS):
-        objective.accept()
         coordinates = Coordinates(parameters, values)
-        optimiser, point = (
-            _optimiser(objective, coordinates, job),
-            coordinates.decode(coordinates.start),
-        )
-        point, outcome = optimiser.minimise(_point(coordinates.start, current, point[1]), left)
+        optimiser = _optimiser(objective, coordinates, job)
+        first = _point(objective, coordinates, coordinates.start, True, effort)
+        if first.value == math.inf:
+            return values, math.inf, "failed", ""
+        objective.accept()
+        point, outcome = optimiser.minimise(first, left)
         values, left = coordinates.decode(point.x)[0], left - optimiser.iterations
-        travelled = not job.start or first.ofv - point.value > 2 * problem.table.n_subjects
-        current = objective(values, EXPLORE if travelled else CHECK)
-        if not objective.improved or outcome is Outcome.EXHAUSTED or current.ofv == math.inf:
+        travelled = not job.start or first.value - point.value > 2 * problem.table.n_subjects
+        ofv, effort = objective(values, EXPLORE if travelled else CHECK).ofv, FOLLOW
+        if not objective.improved or outcome is Outcome.EXHAUSTED or ofv == math.inf:
             break
+        objective.accept()
     else:
-        return values, current.ofv, "not_converged", "subjects' etas keep moving between modes"
+        return values, ofv, "not_converged", "subjects' etas keep moving between modes"
     if outcome is not Outcome.CONVERGED:
-        cause = f"; the last step failed for {objective.failure}" if objective.failure else ""
-        return (
-            values,
-            current.ofv,
-            "not_converged",
-            outcome.value.format(gain=optimiser.gain) + cause,
-        )
+        cause = f"; a step failed for {objective.failure}" if objective.failure else ""
+        return values, ofv, "not_converged", outcome.value.format(gain=optimiser.gain) + cause
     if limited := coordinates.on_limits(values):
-        return values, current.ofv, "boundary", f"on a limit: {', '.join(limited)}"
-    return values, current.ofv, "converged", ""
+        return values, ofv, "boundary", f"on a limit: {', '.join(limited)}"
+    return values, ofv, "converged", ""
 
 
-def _point(x: Floats, evaluation: Evaluation, jacobian: Floats) -> Point:
-    scores = evaluation.scores @ jacobian
-    return Point(x, evaluation.ofv, np.ones(len(scores)) @ scores, scores)
+def _point(
+    objective: Objective, coordinates: Coordinates, x: Floats, informed: bool, effort: int = FOLLOW
+) -> Point:
+    values, jacobian = coordinates.decode(x)
+    ofv, scores, information = objective(values, effort, informed)
+    if information is not None:
+        information = jacobian.T @ information @ jacobian
+    return Point(x, ofv, scores.sum(axis=0) @ jacobian, information)
 
 
 def _optimiser(objective: Objective, coordinates: Coordinates, job: FitJob) -> Optimiser:
     control = objective.problem.control
-
-    def evaluate(x: Floats) -> Point:
-        values, jacobian = coordinates.decode(x)
-        return _point(x, objective(values), jacobian)
 
     def accept(point: Point) -> None:
         objective.accept()
@@ -108,7 +103,7 @@ def _optimiser(objective: Objective, coordinates: Coordinates, job: FitJob) -> O
             )
 
     optimiser = Optimiser(
-        evaluate,
+        partial(_point, objective, coordinates),
         accept,
         coordinates.lower,
         coordinates.upper,

@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine import state
-from covaria.runtime.engine.state import CURVATURE, ETA, FAULTS, FOLLOW, Marginal
+from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, Marginal
 from covaria.runtime.engine.struct import bank
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import Rule, integration_rule
@@ -32,6 +32,8 @@ class Evaluation(NamedTuple):
     """Infinite where the likelihood cannot be had."""
     scores: Floats
     """[subject, parameter] each subject's share of the gradient. The next evaluation reuses it."""
+    information: Floats | None
+    """[parameter, parameter] the expected second derivatives, if they were asked for."""
 
 
 def failure(problem: "Problem", fault: Integers, fault_time: Floats) -> str:
@@ -61,19 +63,22 @@ class Objective:
         self._warm = False
         self.subject_ofv, self.fault_time = np.zeros((2, n))
         self._scores = np.zeros((n, len(parameters.names)))
+        self._informations = np.zeros((-(-n // BATCH), *self._scores.shape[1:] * 2))
         self.fault, self._improved = np.zeros((2, n), dtype=np.int64)
         self._crew = Crew("evaluate", self.marginal, n, problem.control.threads)
         self.evaluations, self.failure = 0, ""
 
-    def __call__(self, values: Floats, effort: int = FOLLOW) -> Evaluation:
+    def __call__(self, values: Floats, effort: int = FOLLOW, informed: bool = False) -> Evaluation:
         self.design.values[:] = values
-        self._crew.run(effort=effort, warm=self._warm)
+        if informed:
+            self._informations[:] = 0
+        self._crew.run(effort=effort, warm=self._warm, informed=informed)
         self.evaluations += 1
         ofv = float(self.subject_ofv.sum())
         if ofv == math.inf:
             self.failure = failure(self.problem, self.fault, self.fault_time)
             self.fault[:] = 0
-        return Evaluation(ofv, self._scores)
+        return Evaluation(ofv, self._scores, self._informations.sum(axis=0) if informed else None)
 
     def accept(self) -> None:
         self._known[:], self._known_values[:], self._warm = self._found, self.design.values, True
@@ -115,6 +120,10 @@ class Objective:
             fault=self.fault,
             fault_time=self.fault_time,
             improved=self._improved,
+            informations=self._informations,
+            all_information=np.zeros((len(slope),) * 2),
+            absorbed=np.zeros((len(slope), q)),
+            rates=np.zeros(self.parameters.n_means),
             weights=bank(records, slabs, 2),
             total=bank(slabs, 1),
             sums=bank(blocks, 1),

@@ -1,7 +1,7 @@
-"""BFGS in a box, for an OFV that is a sum over subjects, with an optional lasso penalty.
+"""Fisher scoring and then BFGS, in a box, with an optional lasso penalty.
 
-Its first curvature is the sum of the subjects' score products, which estimates the Hessian at no
-cost. It stops when the gain that the curvature predicts is small, whatever the parameters' units.
+The expected curvature takes the long steps. Near the optimum BFGS corrects it towards the observed
+one. The search stops when both predict little gain, whatever the parameters' units.
 """
 
 import math
@@ -14,6 +14,8 @@ import numpy as np
 
 from covaria.runtime.data.table import Floats
 
+FAR = 5.0
+"""After a step that was to gain this much, the expected curvature is worked out afresh."""
 ROUGH_TOLERANCE = 0.01
 """The gain that may be left where the OFV is too rough for a line search to go on."""
 
@@ -22,7 +24,16 @@ class Point(NamedTuple):
     x: Floats
     value: float
     gradient: Floats
-    scores: Floats
+    information: Floats | None
+
+
+class Step(NamedTuple):
+    change: Floats
+    slope: float
+    gain: float
+    """What the curvature predicts."""
+    lower: Floats
+    upper: Floats
 
 
 class Outcome(Enum):
@@ -33,7 +44,8 @@ class Outcome(Enum):
 
 @dataclass
 class Optimiser:
-    evaluate: Callable[[Floats], Point]
+    evaluate: Callable[[Floats, bool], Point]
+    """With the information, if that is asked for."""
     accept: Callable[[Point], None]
     lower: Floats
     upper: Floats
@@ -45,52 +57,53 @@ class Optimiser:
     iterations: int = 0
 
     def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Outcome]:
-        curvature, restarted_at = self._score_products(point), self._height(point)
+        """The starting point comes with its information."""
+        curvature = expected = self._expected(point)
+        restarted_at = self._height(point)
         while True:
-            step, gradient, box = self._direction(point, curvature)
-            progress = restarted_at - self._height(point)
-            if self.gain < self.tolerance:
-                # BFGS may never have explored a flat ridge; the scores know of it.
-                curvature, restarted_at = self._score_products(point), self._height(point)
-                step, gradient, box = self._direction(point, curvature)
-                if self.gain < 10 * self.tolerance or progress < 10 * self.tolerance:
+            step = self._step(point, curvature)
+            stuck = restarted_at - self._height(point) < 10 * self.tolerance
+            if step.gain < self.tolerance:
+                # BFGS may never have explored a flat ridge; the expected curvature knows of it.
+                curvature, restarted_at = expected, self._height(point)
+                step = self._step(point, curvature)
+                if stuck or step.gain < 10 * self.tolerance:
                     return point, Outcome.CONVERGED
-                progress = 0.0
+                stuck = True
+            self.gain = step.gain
             if self.iterations >= most_iterations:
                 return point, Outcome.EXHAUSTED
             self.iterations += 1
-            found = self._line_search(point, step, gradient, box)
+            found = self._line_search(point, step)
+            if found is None and stuck:
+                return point, Outcome.CONVERGED if step.gain < ROUGH_TOLERANCE else Outcome.STALLED
             if found is None:
-                if progress < 10 * self.tolerance:
-                    rough = self.gain < ROUGH_TOLERANCE
-                    return point, Outcome.CONVERGED if rough else Outcome.STALLED
-                curvature, restarted_at = self._score_products(point), self._height(point)
-                continue
-            if point.value - found.value > len(
-                point.scores
-            ):  # far out, where curvature changes fast
-                curvature = self._score_products(found)
-            curvature = _updated(curvature, found.x - point.x, found.gradient - point.gradient)
+                found, restarted_at = self.evaluate(point.x, True), self._height(point)
+            if found.information is not None:
+                curvature = expected = self._expected(found)
+            if point.value - found.value < 4 * FAR or found.information is None:
+                curvature = _updated(curvature, found.x - point.x, found.gradient - point.gradient)
             point = found
 
     def _height(self, point: Point) -> float:
-        return point.value + (
-            0.0 if self.penalty is None else float(self.penalty @ np.abs(point.x))
-        )
+        if self.penalty is None:
+            return point.value
+        return point.value + float(self.penalty @ np.abs(point.x))
 
-    def _score_products(self, point: Point) -> Floats:
-        n, p = point.scores.shape
-        centred = point.scores - point.gradient / n
-        curvature: Floats = 0.5 * centred.T @ centred
-        diagonal = curvature.reshape(-1)[:: p + 1]
-        diagonal *= 1 + min(1.0, max(1e-8, (p / n) ** 4))  # few subjects leave it nearly singular
-        diagonal += 1e-3 / self.reach**2
-        return curvature
+    def _expected(self, point: Point) -> Floats:
+        """A little is added to the diagonal, for parameters that the data say nothing of."""
+        assert point.information is not None
+        diagonal = np.abs(point.information.diagonal())
+        curvature: Floats = point.information + np.diag(1e-9 * diagonal + 1e-4 / self.reach**2)
+        if not np.isfinite(curvature).all():
+            return np.diag(1 / self.reach**2)
+        scale = np.sqrt(diagonal + 1e-4 / self.reach**2)
+        least = np.linalg.eigvalsh(curvature / scale / scale[:, None])[0]
+        # The weights of censored rows can be negative.
+        return curvature if least > 0 else curvature + np.diag((1e-3 - 2 * least) * scale**2)
 
-    def _direction(
-        self, point: Point, curvature: Floats
-    ) -> tuple[Floats, Floats, tuple[Floats, Floats]]:
-        """The step to the quadratic's minimum in the box, the gradient it used, and the box."""
+    def _step(self, point: Point, curvature: Floats) -> Step:
+        """To the quadratic's minimum within the bounds and the reach."""
         x, gradient, lower, upper = point.x, point.gradient, self.lower, self.upper
         if self.penalty is not None:
             # Within one orthant the penalty is linear. A coefficient at 0 picks the downhill side.
@@ -98,51 +111,51 @@ class Optimiser:
             gradient = gradient + side * self.penalty
             lower = np.where(side * self.penalty > 0, np.maximum(lower, 0.0), lower)
             upper = np.where(side * self.penalty < 0, np.minimum(upper, 0.0), upper)
-        step = _boxed_minimum(curvature, gradient, lower - x, upper - x)
-        self.gain = -float(step @ (gradient + 0.5 * curvature @ step))
-        return step, gradient, (lower, upper)
+        down, up = np.maximum(lower - x, -self.reach), np.minimum(upper - x, self.reach)
+        change = _boxed_minimum(curvature, gradient, down, up)
+        slope = float(gradient @ change)
+        return Step(change, slope, -slope - 0.5 * float(change @ curvature @ change), lower, upper)
 
-    def _line_search(
-        self, point: Point, step: Floats, gradient: Floats, box: tuple[Floats, Floats]
-    ) -> Point | None:
-        slope, height = float(gradient @ step), self._height(point)
-        longest = 1 / float((np.abs(step) / self.reach).max())
-        length, best = min(1.0, longest), None
+    def _line_search(self, point: Point, step: Step) -> Point | None:
+        height, length, best = self._height(point), 1.0, None
         for _ in range(30):
-            trial = self.evaluate(_moved(point.x, length * step, *box))
+            trial = self.evaluate(_moved(point.x, length * step.change, step), step.gain > FAR)
             rise = self._height(trial) - height
             if best is not None and not rise < self._height(best) - height:
                 break
-            end_slope = slope + float((trial.gradient - point.gradient) @ step)
+            slope = step.slope + float((trial.gradient - point.gradient) @ step.change)
             # Near the optimum an ODE solver's noise outweighs the gain, but not the gradient.
-            levelled = max(rise, self.gain) < 1e-3 and abs(end_slope) < -0.6 * slope
-            if rise <= 1e-4 * length * slope or levelled:
+            levelled = max(rise, step.gain) < 1e-3 and abs(slope) < -0.6 * step.slope
+            if rise <= 1e-4 * length * step.slope or levelled:
                 self.accept(best := trial)
-                if end_slope > 0.8 * slope or not 1 <= length < 0.6 * longest:
+                steep = length >= 1 and slope < 0.8 * step.slope
+                if not steep or (3 * length * np.abs(step.change) > self.reach).any():
                     break
-                length = min(4 * length, longest)
+                length *= 3
             else:
-                length *= max(0.1, min(0.5, -0.5 * slope * length / (rise - slope * length)))
-                if -slope * length < 0.1 * self.tolerance:
+                parabola = -0.5 * step.slope * length / (rise - step.slope * length)
+                length *= max(0.1, min(0.5, parabola))
+                if -step.slope * length < 0.1 * self.tolerance:
                     break
         return best
 
 
-def _moved(x: Floats, step: Floats, lower: Floats, upper: Floats) -> Floats:
-    """A step that was worked out to end on a bound ends exactly there."""
-    return np.where(step <= lower - x, lower, np.where(step >= upper - x, upper, x + step))
+def _moved(x: Floats, change: Floats, box: Step) -> Floats:
+    """A change that was worked out to end on a bound ends exactly there."""
+    inside = np.where(change >= box.upper - x, box.upper, x + change)
+    return np.where(change <= box.lower - x, box.lower, inside)
 
 
 def _boxed_minimum(curvature: Floats, gradient: Floats, lower: Floats, upper: Floats) -> Floats:
     """The minimum of g's + s'Bs/2 for lower <= s <= upper, by an active set that starts at s = 0."""
+    newton: Floats = np.linalg.solve(curvature, -gradient)
+    if ((lower < newton) & (newton < upper)).all():
+        return newton
     held = ((lower == 0) & (gradient > 0)) | ((upper == 0) & (gradient < 0))
     step = np.zeros(len(gradient))
     for _ in range(3 * len(gradient) + 1):
         change, pull = np.zeros(len(step)), gradient + curvature @ step
-        if held.any():
-            change[~held] = np.linalg.solve(curvature[~held][:, ~held], -pull[~held])
-        else:
-            change = np.linalg.solve(curvature, -pull)
+        change[~held] = np.linalg.solve(curvature[~held][:, ~held], -pull[~held])
         target = step + change
         outside = (target < lower) | (target > upper)
         if outside.any():
@@ -153,8 +166,6 @@ def _boxed_minimum(curvature: Floats, gradient: Floats, lower: Floats, upper: Fl
             step[first], held[first] = wall[first], True
             continue
         step = target
-        if not held.any():
-            break
         pull = gradient + curvature @ step
         freed = held & (lower < upper) & np.where(step <= lower, pull < 0, pull > 0)
         if not freed.any():
