@@ -1,7 +1,7 @@
 """A relation between a parameter and a covariate: its one text form and its coefficients' names."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from covaria.compiler.model import Model
 from covaria.compiler.printer import expression_text
 from covaria.compiler.shapes import Shape
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text, Tilde
-from covaria.compiler.walk import assigned
+from covaria.compiler.walk import assigned, expressions, nodes
 
 
 class Relation(NamedTuple):
@@ -89,7 +89,22 @@ def relation_named(name: str, model: Model, shapes: Mapping[str, Shape]) -> Rela
                 return Relation(parameter, key, label.removesuffix(f"_{key}{side}"))
     columns = [c for c in model.covariates if label.lower().startswith(c.lower() + "_")]
     size = max(map(len, columns)) if columns else label.rfind("_")
-    return Relation(parameter, "cat", label[:size], label[size + 1 :]) if size > 0 else None
+    if not 0 < size < len(label) - 1:
+        return None
+    # The name may have had to respell its level, which the model then holds as it is.
+    levels = [label[size + 1 :], *_constants(model)]
+    spellings = [Relation(parameter, "cat", label[:size], level) for level in levels]
+    return [r for r in spellings if r is spellings[0] or r.coefficient() == name][-1]
+
+
+def _constants(model: Model) -> Iterator[str]:
+    for expr in expressions(model.statements):
+        for node in nodes(expr):
+            match node:
+                case Call("==", (_, Text(level) | Number(level))):
+                    yield level_text(level)
+                case Call("==", (_, Call("-", (Number(value),)))):
+                    yield level_text(-value)
 
 
 def relations_text(relations: Iterable[Relation]) -> str:

@@ -16,10 +16,9 @@ def exhaustive(search: Search) -> list[Ranked]:
     ranking = [Ranked(search.current.relations, search.current.ofv)]
     for layer in _layers(search):
         tasks = [optima.find(model, _parent(search, model), candidate=True) for model in layer]
-        for attempt, valid in optima.fitter.run(tasks):
-            if valid:
-                score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
-                ranking.append(Ranked(attempt.relations, score))
+        for attempt in search.valid_fits(tasks):
+            score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
+            ranking.append(Ranked(attempt.relations, score))
     best = winner(ranking)
     reason = f"the best of {len(ranking)} subsets, with a penalised OFV of {best.score:.3f}"
     select(search, best, reason, criterion.threshold(forward=False))

@@ -18,7 +18,7 @@ from covaria.runtime.search.terms import Term
 
 T = TypeVar("T")
 
-HEAVY_SECONDS = 5e-4
+HEAVY_SECONDS = 1e-3
 """Threads pay off once an evaluation of the OFV outweighs the Python around it."""
 
 
@@ -74,6 +74,8 @@ class Fitter:
     workers: int = 1
     attempts: list[Attempt] = field(default_factory=list)
     _counts: Counter[tuple[object, ...]] = field(default_factory=Counter)
+    _quickest: float = inf
+    """The seconds of one evaluation. A busy machine only ever adds to them."""
 
     def run(self, tasks: Sequence[Task[T]]) -> list[T]:
         """Advances all tasks by one fit at a time, so that the record's order never varies."""
@@ -104,15 +106,11 @@ class Fitter:
     def _fits(
         self, problems: list[Problem], jobs: list[FitJob]
     ) -> Generator[FitResult, None, None]:
-        if min(self.workers, len(jobs)) > 1 and self._heavy():
+        if min(self.workers, len(jobs)) > 1 and self._quickest > HEAVY_SECONDS:
             with ThreadPoolExecutor(self.workers) as pool:
                 yield from pool.map(fit, problems, jobs)
         else:
             yield from map(fit, problems, jobs)
-
-    def _heavy(self) -> bool:
-        recent = [attempt.result for attempt in self.attempts[-3:]]
-        return all(r.seconds > HEAVY_SECONDS * r.evaluations for r in recent)
 
     @cached_property
     def _written(self) -> list[Term]:
@@ -163,6 +161,8 @@ class Fitter:
             message=message,
             reused=reused,
         )
+        if result.converged:
+            self._quickest = min(self._quickest, result.seconds / max(1, result.evaluations))
         self.attempts.append(attempt)
         self.recorder.attempt(attempt)
         return attempt

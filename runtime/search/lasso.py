@@ -83,13 +83,12 @@ def _by_information(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
         for relation in entered:
             model |= {relation}
             penalties.setdefault(model, penalty)
-    outcomes = search.optima.fitter.run([search.optima.find(m, search.current) for m in penalties])
-    cost = penalty_of(scope.plan.settings.lasso_select, scope.table) or 0.0
-    return [
-        _ranked(m, fit.ofv + cost * sum(scope.terms[r].df for r in m - search.model), penalty)
-        for (m, penalty), (fit, valid) in zip(penalties.items(), outcomes, strict=True)
-        if valid
-    ]
+    cost, ranking = penalty_of(scope.plan.settings.lasso_select, scope.table) or 0.0, []
+    for fit in search.valid_fits([search.optima.find(m, search.current) for m in penalties]):
+        model = frozenset(fit.relations)
+        score = fit.ofv + cost * sum(scope.terms[relation].df for relation in model - search.model)
+        ranking.append(_ranked(model, score, penalties[model]))
+    return ranking
 
 
 def _ranked(model: frozenset[Relation], score: float, penalty: float) -> Ranked:

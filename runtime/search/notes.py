@@ -41,10 +41,9 @@ def _failures(search: Search) -> Iterator[str]:
             f"{len(failed)} of {len(search.candidates)} tests failed for want of a valid fit, and "
             f"say nothing of their relations: {relations}."
         )
-    if search.phase in ("exhaustive", "lasso"):
-        attempts = search.optima.fitter.attempts
-        models = {frozenset(a.relations) for a in attempts if a.purpose == "model"}
-        lost = len(models - search.optima.known.keys())
-        lost += sum(bool(a.cause) for a in attempts if a.purpose not in ("model", "profile"))
-        if lost:
-            yield f"{lost} of the models compared failed for want of a valid fit, and took no part."
+    attempts = search.optima.fitter.attempts
+    lost = search.lost + sum(
+        bool(a.cause) for a in attempts if a.purpose not in ("model", "profile")
+    )
+    if lost:
+        yield f"{lost} of the models compared failed for want of a valid fit, and took no part."

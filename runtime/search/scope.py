@@ -53,7 +53,8 @@ def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
     candidates, included = builder.tested(plan.candidates), builder.tested(plan.included)
     builder.check_names()
     summaries = builder.maker.summaries
-    start, excluded = frozenset(builder.start), dict(sorted(builder.excluded.items()))
+    start = frozenset(builder.start)
+    excluded = {r: reason for r, reason in sorted(builder.excluded.items()) if r not in start}
     terms = builder.terms
     scope = Scope(plan, table, terms, start, kept, candidates, included, excluded, summaries)
     _check_size(scope)
@@ -187,7 +188,6 @@ class _Builder:
             flat = [piece.text for piece in term.pieces if piece.low == piece.high]
             if term.held or not flat:
                 self.terms[relation] = term
-                self.excluded.pop(relation, None)
                 return True
             reason = f"its term {flat[0]} does not vary"
         self.excluded[relation] = reason

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from covaria.compiler.relation import Relation, relations_text
 from covaria.runtime.search.criterion import Criterion, chi_square_log_p
+from covaria.runtime.search.fitter import Task
 from covaria.runtime.search.results import Action, Attempt, Candidate, Decision, Phase, Verdict
 from covaria.runtime.search.retries import Optima, Outcome
 from covaria.runtime.search.scope import Scope
@@ -32,6 +33,8 @@ class Search:
     step: int = 0
     candidates: list[Candidate] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    lost: int = 0
+    """Models that were to be ranked, but have no valid fit."""
 
     @property
     def model(self) -> frozenset[Relation]:
@@ -43,6 +46,12 @@ class Search:
         if not valid:
             raise DeadEnd(role, attempt)
         return attempt
+
+    def valid_fits(self, tasks: Sequence[Task[Outcome]]) -> list[Attempt]:
+        """Fits models that are to be ranked."""
+        fits = [attempt for attempt, valid in self.optima.fitter.run(tasks) if valid]
+        self.lost += len(tasks) - len(fits)
+        return fits
 
     def additions(self, parent: Attempt, relations: Sequence[Relation]) -> list[Candidate]:
         """Tests each relation on top of the parent. None is accepted yet."""

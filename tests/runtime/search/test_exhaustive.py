@@ -47,7 +47,7 @@ def test_it_records_a_test_of_every_relation():
 
 
 def test_a_model_that_fails_takes_no_part_and_the_summary_says_so():
-    script = {"wt_lin_v": ["failed"] * 8}
+    script = {"wt_lin_v": ["failed"] * 4}
     result = search(EXHAUSTIVE + "v ~ lin(wt); v ~ lin(age)", {"age_lin_v": 20}, script)
     assert texts(result.selected) == ["v ~ lin(age)"]
     assert "1 of the models compared failed" in result.notes[0]

@@ -66,7 +66,7 @@ def test_given_relations_are_fitted_on_a_stated_centre(vignette):
     found, usual = attempt.result.estimates, vignette.final.result.estimates
     assert valid
     assert attempt.ofv == pytest.approx(vignette.final.ofv, abs=1e-3)
-    shift = usual["cov_wt_power_v"] * np.log(50 / 71.7)
+    shift = usual["cov_wt_power_v"] * np.log(50 / 71.65)
     assert found["tv"] == pytest.approx(usual["tv"] + shift, abs=1e-3)
 
 

@@ -155,6 +155,17 @@ def test_what_the_data_cannot_support_is_refused(scm, values, words):
         scope_of(scm, table_of(x=values))
 
 
+@pytest.mark.parametrize(
+    ("level", "name", "values"),
+    [('"a b"', "cov_x_a.b_v", ["a b", "c", "c"]), ("-1", "cov_x_x2D1_v", [-1, 0, 0])],
+)
+def test_a_level_in_the_model_s_text_is_known_however_its_name_spells_it(level, name, values):
+    parts = {"ini": f"{name} <- 0", "on_v": f"+ {name} * (x == {level})"}
+    scope = scope_of("v ~ cat(x)", table_of(x=values), **parts)
+    assert [relation.level for relation in scope.start] == [str(values[0])]
+    assert (scope.candidates, scope.excluded) == ((), {})
+
+
 def test_the_listing_shows_what_a_search_would_do():
     bmi = [None, *(COLUMNS["wt"][1:] / 3 + COLUMNS["age"][1:] / 10)]
     scope = scope_of(

@@ -55,6 +55,11 @@ def test_included_relations_join_at_the_backward_phase_and_may_leave():
     ]
 
 
+def test_a_forward_search_says_that_it_leaves_included_relations_out():
+    result = search('includedRelations <- v ~ lin(wt); searchType <- "forward"', GAINS)
+    assert (moves(result), result.selected) == (["scope 0 excluded v ~ lin(wt)"], ())
+
+
 def test_a_backward_search_starts_from_all_candidates():
     result = search(THREE + 'v ~ log(wt); searchType <- "backward"', GAINS)
     assert {test.phase for test in result.candidates} == {"backward"}
