@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
 
 from covaria.runtime.data.faults import Faults
-from covaria.runtime.data.sheet import Column, Sheet
+from covaria.runtime.data.sheet import Column, Sheet, to_numpy
 from covaria.runtime.data.subjects import Subjects
 from covaria.runtime.data.table import Floats
 from covaria.runtime.data.values import numbers
@@ -33,6 +34,8 @@ def read_time(
     column = sheet.columns["time"]
     dated = next((key for key in DATE_COLUMNS if key in sheet.columns), None)
     faults.rows(sheet, column.missing, "time", "TIME is missing", "Give every row its time.")
+    if (moment := _iso_stamps(column)) is not None:
+        return (moment - subjects.at_start(moment)) / _HOUR, True
     text = column.is_text
     if not text.any() or column.where(column.matching(f":|{_DATE_LIKE}")).mean() < 0.5:
         time = numbers(sheet, "time", faults)
@@ -55,6 +58,17 @@ def read_time(
     faults.rows(sheet, odd & ~column.missing, "time", cause, _FORMS)
     moment = np.where(odd, np.nan, moment + days * _DAY)
     return (moment - subjects.at_start(moment)) / _HOUR, True
+
+
+def _iso_stamps(column: Column) -> Floats | None:
+    """Milliseconds, if all cells are ISO stamps without a zone. Arrow is ten times quicker."""
+    if ":" not in column.cell(0) or not column.matching(":").all():
+        return None
+    try:
+        microseconds = column.cells.cast(pa.timestamp("us")).cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return np.asarray(np.round(to_numpy(microseconds) / 1000)).take(column.codes)
 
 
 def _parts(text: str) -> tuple[str, float, bool]:

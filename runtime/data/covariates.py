@@ -113,8 +113,10 @@ def read_column(sheet: Sheet, use: Use, token: float | None, faults: Faults) -> 
 
 def _is_measurement(column: Column) -> bool:
     cells = np.flatnonzero(np.bincount(column.codes))
-    numeric = np.count_nonzero(~np.isnan(column.cell_numbers[cells]))
-    return column.name.lower() != "id" and bool(numeric > max(_MOST_CODES, cells.size / 2))
+    found = column.cell_numbers[cells]
+    numeric = np.unique(found[~np.isnan(found)]).size
+    texts = {column.texts[cell] for cell in cells[np.isnan(found)]}
+    return column.name.lower() != "id" and numeric > max(_MOST_CODES, len(texts))
 
 
 def read_covariate(rows: Rows, use: Use, token: float | None, backward: bool) -> Covariate:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from covaria.runtime.data.table import Integers
 
 _SAMPLE_BYTES = 1_000_000
 _SAMPLE_CELLS = 500
+_THREADED_BYTES = 8_000_000
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _RAGGED = (
     "Give each row one cell for each column, with . for a missing value, and quotes around a "
@@ -77,19 +79,19 @@ def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
         return "skip"
 
     keys = [str(i) for i in range(len(layout.names))]
-    table = csv.read_csv(
-        pa.BufferReader(body),
-        # Rows are numbered only without threads; one block gives each column one dictionary.
-        csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=keys),
-        csv.ParseOptions(
-            delimiter=layout.separator,
-            newlines_in_values=b'"' in body,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, _TEXT)),
+    types = {key: pa.string() if i in layout.varied else _TEXT for i, key in enumerate(keys)}
+    conversion = csv.ConvertOptions(check_utf8=False, column_types=types)
+    parsing = csv.ParseOptions(
+        delimiter=layout.separator, newlines_in_values=b'"' in body, ignore_empty_lines=False
     )
-    return table, others
+    if len(body) > _THREADED_BYTES:
+        with suppress(pa.ArrowInvalid):  # Arrow numbers the odd rows only without threads
+            reading = csv.ReadOptions(column_names=keys)
+            table = csv.read_csv(pa.BufferReader(body), reading, parsing, conversion)
+            return table.combine_chunks(), others
+    parsing.invalid_row_handler = set_aside
+    reading = csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=keys)
+    return csv.read_csv(pa.BufferReader(body), reading, parsing, conversion), others
 
 
 def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[Column], Integers]:
@@ -120,7 +122,10 @@ def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[
 
 
 def _one_chunk(cells: pa.ChunkedArray) -> pa.DictionaryArray:
-    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    array = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if array.type == _TEXT:
+        return array
+    return pa.DictionaryArray.from_arrays(arrow_indices(np.arange(len(array))), array, safe=False)
 
 
 def _line_breaks(table: pa.Table) -> Integers:
@@ -191,9 +196,8 @@ def _has_decimal_commas(columns: Sequence[Column], separator: str) -> bool:
         return False
 
     def votes(mark: str) -> int:
-        return sum(
-            (h.matching(_decimal(mark)) & ~h.matching(_thousands(mark))).any() for h in heads
-        )
+        clear = [h.matching(_decimal(mark)) & ~h.matching(_thousands(mark)) for h in heads]
+        return sum(map(any, clear))
 
     return votes(",") + (separator == ";") > votes(".")
 

@@ -1,12 +1,14 @@
 """The `keep` filter, evaluated over whole columns. As in R, NaN stands for an unknown truth."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 
+from covaria.compiler.arrays import evaluate_arrays
 from covaria.compiler.constants import evaluate, items, number, numbers
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS
+from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
 from covaria.compiler.printer import expression_text
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.walk import names
@@ -16,39 +18,28 @@ from covaria.runtime.data.sheet import Sheet, listed
 from covaria.runtime.data.table import Flags, Floats
 
 
-def _compared(test: np.ufunc) -> Callable[[Floats, Floats], Floats]:
-    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b))
-
-
 def _and(a: Floats, b: Floats) -> Floats:
     return np.where((a == 0) | (b == 0), 0.0, np.abs(np.sign(a * b)))
 
 
 def _not(a: Floats) -> Floats:
-    return np.where(np.isnan(a), np.nan, a == 0)
+    return _applied("!", a)
 
 
-_CALLS: dict[tuple[str, int], Callable[..., Floats]] = {
-    ("+", 2): np.add,
-    ("-", 1): np.negative,
-    ("-", 2): np.subtract,
-    ("*", 2): np.multiply,
-    ("/", 2): np.divide,
-    ("^", 2): np.power,
-    ("%%", 2): np.mod,
-    ("<", 2): _compared(np.less),
-    ("<=", 2): _compared(np.less_equal),
-    (">", 2): _compared(np.greater),
-    (">=", 2): _compared(np.greater_equal),
-    ("==", 2): _compared(np.equal),
-    ("!=", 2): _compared(np.not_equal),
-    ("!", 1): _not,
-    ("&&", 2): _and,
-    ("||", 2): lambda a, b: _not(_and(_not(a), _not(b))),
-    ("ifelse", 3): lambda c, a, b: np.where(np.isnan(c), np.nan, np.where(c != 0, a, b)),
-    **{(name, 1): getattr(np, name) for name in ("abs", "ceil", "exp", "floor", "log", "log10")},
-    **{(name, 1): getattr(np, name) for name in ("round", "sqrt")},
+def _applied(function: str, *args: Floats) -> Floats:
+    """A function of the model language, which is unknown where any argument is."""
+    named = {str(i): arg for i, arg in enumerate(args)}
+    result = evaluate_arrays(Call(function, tuple(map(Name, named))), named)
+    return np.where(np.isnan(np.broadcast_arrays(*args)).any(axis=0), np.nan, result)
+
+
+_CALLS = {name: f.arities for name, f in (FUNCTIONS | OPERATORS).items() if f.value}
+_LENIENT: dict[str, Callable[..., Floats]] = {
+    "&&": _and,
+    "||": lambda a, b: _not(_and(_not(a), _not(b))),
+    "ifelse": lambda test, a, b: np.where(np.isnan(test), np.nan, np.where(test != 0, a, b)),
 }
+"""Calls that can be known although an argument is not."""
 
 
 def kept(sheet: Sheet, keep: Expr, token: float | None, faults: Faults) -> Sheet:
@@ -93,10 +84,9 @@ class _Filter:
                 return self.member(left, right)
             case Call("is.na", (Name() as name,)):
                 return self.missing(self.key(name)).astype(float)
-            case Call(function, args, ()) if (function, len(args)) in _CALLS:
-                return _CALLS[function, len(args)](*map(self.value, args))
-        functions = ", ".join(sorted({name for name, _ in _CALLS} & FUNCTIONS.keys()))
-        remedy = f"Use comparisons, &, |, !, %in%, arithmetic, is.na, {functions}."
+            case Call(function, args, ()) if len(args) in _CALLS.get(function, ()):
+                return _LENIENT.get(function, partial(_applied, function))(*map(self.value, args))
+        remedy = "Use comparisons, &, |, !, %in%, is.na() and the arithmetic of a model."
         raise Refusal(f"keep does not support {expression_text(expr)}", remedy, expr.at)
 
     def key(self, name: Name) -> str:

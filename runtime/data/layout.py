@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from covaria.runtime.data.sheet import NUMBER, PADDING
 
@@ -11,6 +12,7 @@ SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": 
 SAMPLE_LINES = 300
 COMMENT = "#"
 _COMPARED = 30  # rows under a header
+_LONG = 6  # characters of distinct cells for each row
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Layout:
     separator: str
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
+    varied: frozenset[int]
+    """The columns of cells that seldom repeat, where looking for repeats would not pay."""
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -55,7 +59,14 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
     separator = max(SEPARATORS, key=as_separator)
     names = _names(lines[header], separator)
     rows = [split(line, separator) for line in below]
-    return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]))
+    columns = enumerate(zip_longest(*rows, fillvalue=""))
+    varied = frozenset(i for i, cells in columns if _varies(cells))
+    return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]), varied)
+
+
+def _varies(cells: Sequence[str]) -> bool:
+    distinct = set(cells)
+    return len(distinct) == len(cells) or sum(map(len, distinct)) > _LONG * len(cells)
 
 
 def _words(line: str) -> set[str]:

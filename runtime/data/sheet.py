@@ -1,7 +1,7 @@
 """A file's cells as named columns with line numbers, before any meaning is given to them.
 
-A column holds each distinct cell once, and a code per row, so that cleaning and conversion cost
-time per distinct cell rather than per row.
+A column holds its cells, repeated ones usually once, and a code per row, so that cleaning and
+conversion cost time per cell rather than per row.
 """
 
 import re
@@ -30,7 +30,7 @@ class Column:
     name: str
     cells: pa.Array
     """Strings without padding, which `codes` index."""
-    codes: NDArray[np.int32]
+    codes: NDArray[np.int32] | Integers
     doubtful: Flags | None = None
     """Cells that are not taken for numbers: among decimal commas, 1.234 may stand for 1234."""
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Refusal
-from covaria.runtime.data import limits
+from covaria.runtime.data import delimited, limits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.source import Source
 
@@ -103,7 +103,10 @@ def test_the_clean_file_agrees_with_pandas(clean):
 
 
 @pytest.mark.parametrize("form", TEXTS)
-def test_text_forms(form, clean):
+@pytest.mark.parametrize("threaded", [False, True])
+def test_text_forms(form, threaded, clean, monkeypatch):
+    if threaded:
+        monkeypatch.setattr(delimited, "_THREADED_BYTES", 0)
     assert TEXTS[form] != CLEAN
     assert_same(warfarin(TEXTS[form].encode()).table, clean)
 
