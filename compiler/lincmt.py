@@ -1,6 +1,7 @@
 """linCmt(): the structure that a model's names imply, and the same system as d/dt lines."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint
@@ -54,6 +55,14 @@ class Structure:
         peripherals = (f"peripheral{i + 1}" for i in range(len(self.exchanges)))
         return (*(["depot"] if self.absorption else []), "central", *peripherals)
 
+    @property
+    def rates(self) -> dict[str, Expr]:
+        """The rate constants by their usual names."""
+        transfers = (rate for pair in self.exchanges for rate in pair)
+        return dict.fromkeys(_ELIMINATION[1:], self.elimination) | dict(
+            zip(_TRANSFERS, transfers, strict=False)
+        )
+
 
 def structure(model: Model) -> Structure | None:
     """What linCmt() stands for in this model, if the model calls it."""
@@ -86,14 +95,35 @@ def infer(
     if call is None:
         return None
     used = {name for expr in read for name in names(expr)}
-    variables = dict.fromkeys(assigned(statements))
+    variables = Counter(assigned(statements))
     for name in [*thetas, *variables]:
         if name.lower() in _ELSEWHERE and name not in used:
             raise Refusal(f"linCmt() does not support the name {name}", _SETS, call.at)
     # `cl <- CL * exp(eta)`: the theta only serves the variable.
     shadowed = {variable.lower() for variable in variables}
     own = [theta for theta in thetas if not (theta in used and theta.lower() in shadowed)]
-    return _Names([*own, *variables], call.at).structure()
+    defined = [*own, *variables]
+    # `ke <- cl / v` is no rival of cl if it restates the very constant that linCmt() uses.
+    restated = {
+        name: value
+        for name, value in _rates_from_flows(statements, defined)
+        if variables[name] == 1
+    }
+    found = _Names([name for name in defined if name not in restated], call.at).structure()
+    if all(found.rates.get(name.lower()) == value for name, value in restated.items()):
+        return found
+    return _Names(defined, call.at).structure()
+
+
+def _rates_from_flows(
+    statements: Iterable[Statement], defined: Sequence[str]
+) -> Iterator[tuple[str, Expr]]:
+    for statement in statements:
+        match statement:
+            case Assign(Name(name), Call("/", (Name(flow), Name())) as value):
+                is_rate = name.lower() in (*_ELIMINATION[1:], *_TRANSFERS)
+                if is_rate and flow.lower() in ("cl", *_FLOWS) and flow in defined:
+                    yield name, value
 
 
 class _Names:

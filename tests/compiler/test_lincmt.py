@@ -2,7 +2,7 @@ import pytest
 from model_texts import model_of, run
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.lincmt import expanded
+from covaria.compiler.lincmt import expanded, structure
 
 # One drug in every naming: CL 2, V 10, Q 3 to a volume of 30, and Q 4 to one of 80.
 ONE = ["cl=2; v=10", "CL=2; Vc=10", "k=.2; V1=10", "ke=.2; v=10", "kel=.2; v=10", "K10=.2; v2=10"]
@@ -39,6 +39,11 @@ def test_every_naming_gives_the_mass_balance(size, names, oral):
     assert values["cp"] == 5
 
 
+def test_rate_constants_that_restate_the_flows_are_no_rivals():
+    model = model_of("cl=2; v=10; q=3; vp=30", "ke=cl/v; k12=q/v; k21=q/vp; linCmt() ~ add(1)")
+    assert structure(model).parameters == ("cl", "v", "vp", "q")
+
+
 def test_the_last_value_of_a_parameter_counts():
     model = model_of("CL=2; v=10", "cl <- CL; cp <- linCmt(); cl <- 2 * cl; cp ~ add(1)")
     assert run(expanded(model), central=50)["d/dt(central)"] == pytest.approx(-20)
@@ -57,6 +62,8 @@ def test_the_last_value_of_a_parameter_counts():
         ("k=1; v=1; k12=1", "lacks k21"),
         ("k=1; v=1; k13=1; k31=1", "lacks k12 and k21"),
         ("cl=1; ke=1; v=1", "ambiguous with cl and ke"),
+        ("cl=1; v=1; w=2; ke=cl/w", "ambiguous with cl and ke"),
+        ("cl=1; v=1; ke=cl/v; if (x) ke=2", "ambiguous with cl and ke"),
         ("cl=1; CL=1; v=1", "ambiguous with cl and CL"),
         ("cl=1; v=1; vc=1", "ambiguous with v and vc"),
         ("cl=1; v=1; q=1; vp=1; vss=2", "ambiguous with vp and vss"),
