@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from covaria.compiler.relation import Relation
-from covaria.runtime.search.results import Attempt, Ranked
+from covaria.runtime.search.results import Ranked
 from covaria.runtime.search.selection import select, winner
 from covaria.runtime.search.state import Search
 
@@ -13,9 +13,10 @@ def exhaustive(search: Search) -> list[Ranked]:
     search.phase, search.step = "exhaustive", 1
     scope, optima, criterion = search.scope, search.optima, search.criterion
     cost = {r: criterion.critical(scope.terms[r].df, forward=False) for r in search.scope.pool}
-    ranking = [Ranked(search.current.relations, search.current.ofv)]
+    base = search.current
+    ranking = [Ranked(base.relations, base.ofv)]
     for layer in _layers(search):
-        tasks = [optima.find(model, _parent(search, model), candidate=True) for model in layer]
+        tasks = [optima.find(m, optima.best_nested(m, base), candidate=True) for m in layer]
         for attempt in search.valid_fits(tasks):
             score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
             ranking.append(Ranked(attempt.relations, score))
@@ -35,9 +36,3 @@ def _layers(search: Search) -> Iterator[list[frozenset[Relation]]]:
         if search.scope.admits(model, relations[index])
     ]:
         yield [model for model, _ in layer]
-
-
-def _parent(search: Search, model: frozenset[Relation]) -> Attempt:
-    """The best of the models with one relation less: the nesting rule then holds for them all."""
-    smaller = (search.optima.known.get(model - {r}) for r in sorted(model - search.model))
-    return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=search.current)

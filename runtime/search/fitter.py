@@ -33,7 +33,8 @@ class Subset(NamedTuple):
 class Limits(NamedTuple):
     """The OFVs that an attempt is judged by."""
 
-    ceiling: float = inf
+    nested: float = inf
+    slack: float = 0.0
     parent: float = 0.0
     max_delta: float = inf
 
@@ -42,9 +43,9 @@ class Limits(NamedTuple):
             return "failed", result.message
         if not result.converged and result.estimated and purpose != "validation":
             return "not_converged", result.message
-        change = result.ofv - self.parent
-        if result.ofv > self.ceiling:
-            return "above_parent", f"the OFV ended {change:.3f} above that of a nested model"
+        excess, change = result.ofv - self.nested, result.ofv - self.parent
+        if excess > self.slack:
+            return "above_parent", f"the OFV ended {excess:.3f} above that of a nested model"
         if abs(change) > self.max_delta:
             return "max_delta_ofv", f"the OFV changed by {abs(change):.3f}, more than maxDeltaOFV"
         return "", ""

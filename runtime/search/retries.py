@@ -61,27 +61,36 @@ class Optima:
 
         maxDeltaOFV and profiles apply to a `candidate` only.
         """
-        limits = self._limits(model, parent, candidate)
+        nested = self.best_nested(model, parent)
+        limits = self._limits(nested, parent, candidate)
         tried = [self.known[model]] if model in self.known else []
         if again or not _good(tried, limits):
-            stated = set(parent.relations if parent else ())
-            new = [self.fitter.terms[relation] for relation in sorted(model - stated)]
+            new = self._terms_beyond(model, parent) if candidate else []
             reason = again or (limits.fault(tried[0].result)[1] if tried else "")
             first = Request(model, {**self._start(model, parent), **start}, reason, limits)
-            tried += yield from self._opening(first, new if candidate else ())
-            yield from self._retries(first, new, tried)
+            tried += yield from self._opening(first, new)
+            yield from self._retries(first, nested, tried)
         outcome = self._chosen(tried, limits)
         if outcome.valid:
             self.known[model] = outcome.attempt
         return outcome
 
-    def _limits(
-        self, model: frozenset[Relation], parent: Attempt | None, candidate: bool
-    ) -> Limits:
-        if parent is None:
-            return Limits()
-        ceiling = parent.ofv + self.slack if model.issuperset(parent.relations) else inf
-        return Limits(ceiling, parent.ofv, self.settings.max_delta_ofv if candidate else inf)
+    def best_nested(self, model: frozenset[Relation], parent: Attempt | None) -> Attempt | None:
+        """The best fit that the model must match: its parent, or one with a relation less."""
+        smaller = [self.known.get(model - {relation}) for relation in sorted(model)]
+        if parent and model.issuperset(parent.relations):
+            smaller.insert(0, parent)
+        return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=None)
+
+    def _limits(self, nested: Attempt | None, parent: Attempt | None, candidate: bool) -> Limits:
+        limits = Limits(nested.ofv if nested else inf, self.slack)
+        if parent and candidate:
+            return limits._replace(parent=parent.ofv, max_delta=self.settings.max_delta_ofv)
+        return limits
+
+    def _terms_beyond(self, model: frozenset[Relation], other: Attempt | None) -> list[Term]:
+        beyond = model.difference(other.relations if other else ())
+        return [self.fitter.terms[relation] for relation in sorted(beyond)]
 
     @cached_property
     def _ini(self) -> Mapping[str, float]:
@@ -114,29 +123,30 @@ class Optima:
         start = {**first.start, **{name: found[name] for name in free}}
         return (yield first._replace(start=start, reason=f"{cause}: start from the profile"))
 
-    def _retries(self, first: Request, new: Sequence[Term], tried: list[Attempt]) -> Task[None]:
+    def _retries(self, first: Request, nested: Attempt | None, tried: list[Attempt]) -> Task[None]:
         for retry in range(1, self.settings.max_retries + 1):
             if _good(tried, first.limits):
                 break
-            start, how = self._other_start(first, new, retry)
+            start, how = self._other_start(first, nested, retry)
             reason = f"retry {retry} with {how}, after {tried[-1].cause}: {tried[-1].message}"
             tried.append((yield first._replace(start=start, reason=reason)))
 
     def _other_start(
-        self, first: Request, new: Sequence[Term], retry: int
+        self, first: Request, nested: Attempt | None, retry: int
     ) -> tuple[Mapping[str, float], str]:
         problem, settings = self.fitter.problem, self.settings
-        terms = [self.fitter.terms[relation] for relation in sorted(first.model)]
-        small = near_zero(first.start, problem.model, new or terms, settings.small_init)
+        optimum = self._start(first.model, nested) if nested else first.start
+        new = self._terms_beyond(first.model, nested)
+        small = near_zero(optimum, problem.model, new, settings.small_init)
         if retry == 2 and small != first.start:
             return small, "a start near zero"
         # A factor cannot move a coefficient from 0, and the same start would end the same way.
         origin = {k: value or small[k] for k, value in first.start.items()} if retry % 2 else small
         identity = crc32(relations_text(sorted(first.model)).lower().encode())
         rng = np.random.default_rng([problem.control.seed, identity, retry])
-        return perturbed(
-            origin, problem.model, terms, settings.perturb_sd, rng
-        ), "a perturbed start"
+        terms = self._terms_beyond(first.model, None)
+        start = perturbed(origin, problem.model, terms, settings.perturb_sd, rng)
+        return start, "a perturbed start"
 
     def _chosen(self, tried: Sequence[Attempt], limits: Limits) -> Outcome:
         usable = _good(tried, limits)

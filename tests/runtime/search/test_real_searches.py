@@ -3,8 +3,9 @@ import logging
 import numpy as np
 import pytest
 from made_up_search import moves, texts
-from warfarin_search import TEXT, frame, problem_of, search, shuffled, spec_with
+from warfarin_search import SPECS, TEXT, frame, problem_of, search, shuffled, spec_with
 
+import covaria
 from covaria.compiler.errors import Refusal
 from covaria.compiler.relation import Relation
 from covaria.compiler.spec import load_spec, spec_text
@@ -133,3 +134,15 @@ def test_rx_threads_reach_each_fit():
 def test_a_search_without_iterations_is_refused():
     with pytest.raises(Refusal, match="maxOuterIterations"):
         search("control.maxOuterIterations=0")
+
+
+def test_confirm_shows_the_plan_and_a_no_stops_the_search(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    asked = []
+    options = {"registry": tmp_path / "covaria.duckdb", "confirm": asked.append}
+    assert covaria.scm(SPECS / "warfarin.model", **options).selected == ["v ~ power(wt)"]
+    assert not asked
+    with pytest.raises(KeyboardInterrupt):
+        covaria.scm(SPECS / "warfarin.model", set=["scm.confirm=TRUE"], **options)
+    assert "Candidates (6)" in asked[0]
+    assert [path.name for path in tmp_path.glob("*_scm_*")] == ["warfarin_scm_1"]

@@ -137,6 +137,14 @@ def test_a_parent_that_cannot_be_refitted_fails_the_test():
     assert [a.cause for a in result.attempts[-4:]] == ["above_parent"] * 4
 
 
+def test_a_backward_candidate_may_not_end_above_a_model_nested_in_it():
+    result = search(BACKWARD, {"wt_lin_v": 30}, {"wt_lin_v": [BASE + 1] * 2})
+    attempts = attempts_at(result, "v ~ lin(wt)")
+    assert [attempt.cause for attempt in attempts] == ["above_parent", "above_parent", ""]
+    assert attempts[2].job.start == {**result.base.result.estimates, "cov_wt_lin_v": 0.01}
+    assert texts(result.selected) == ["v ~ lin(wt)"]
+
+
 def test_a_backward_candidate_is_retried():
     result = search(BACKWARD, {"wt_lin_v": 30}, {"wt_lin_v": ["failed", "not_converged"]})
     assert (texts(result.selected), result.final.number) == (["v ~ lin(wt)"], 3)
