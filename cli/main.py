@@ -1,6 +1,9 @@
 """The table of commands, and how each way of ending becomes an exit status."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -49,13 +52,22 @@ def covaria(
 
 
 def main() -> None:
-    """Exits with 0 when done, 1 if the job failed, 2 if input was refused and 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         # Windows would otherwise write to a file or pipe in a code page that lacks most letters.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # The matrices are small, and these threads would only be slow to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting among freshly imported modules, and again on the way out, costs a tenth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    execute(sys.argv[1:])
+
+
+def execute(arguments: list[str]) -> None:
+    """Exits with 0 when done, 1 if the job failed, 2 if input was refused and 130 on Ctrl-C."""
     try:
-        app(prog_name="covaria")
+        app(arguments, prog_name="covaria")
     except Exception as error:
         if not type(error).__module__.startswith("covaria."):
             raise

@@ -25,6 +25,7 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
 }
+_WRITING = _CONFIG | {"threads": 1}  # The other cores are fitting.
 _HELD = re.compile("Could not set lock|already open|another process|different configuration")
 # A POSIX lock belongs to a whole process, and so does not keep its threads apart.
 _TURN = threading.RLock()
@@ -54,7 +55,7 @@ def opened(
 
 @contextmanager
 def created(path: Path) -> Iterator[DuckDBPyConnection]:
-    with drafted(path) as draft, duckdb.connect(draft, config=_CONFIG) as connection:
+    with drafted(path) as draft, duckdb.connect(draft, config=_WRITING) as connection:
         _upgrade(connection, 0)
         yield connection
         connection.execute("CHECKPOINT")  # Closing would hide a failure.
@@ -104,11 +105,11 @@ def _reporting(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
-    deadline = monotonic() + patience
+    deadline, config = monotonic() + patience, _WRITING if write else _CONFIG
     while True:
         try:
             # The prefix stops DuckDB from taking a CSV or SQLite file for a database.
-            return duckdb.connect(f"duckdb:{path}", read_only=not write, config=_CONFIG)
+            return duckdb.connect(f"duckdb:{path}", read_only=not write, config=config)
         except duckdb.Error as error:
             if not _HELD.search(str(error)):
                 if write:

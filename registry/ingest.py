@@ -26,6 +26,7 @@ def ingest(path: Path, segments: Sequence[Segment], patience: float, ended: bool
         for run_id in sorted({segment.run_id for segment in segments}) if ended else ():
             if _any(connection, "runs WHERE run_id = ? AND status = 'running'", run_id):
                 _add_record(connection, run_id, Ending("interrupted", None, {}))
+        connection.execute("CHECKPOINT")  # Closing would hide a failure, and leave a .wal file.
     for segment in segments:
         segment.path.unlink()
 

@@ -15,7 +15,8 @@ CREATE TABLE stored_runs (
     run_id VARCHAR, link BIGINT, place BIGINT, seal BIGINT,
     kind VARCHAR, started_at TIMESTAMP, spec_file VARCHAR, spec_text VARCHAR, overrides VARCHAR[],
     covaria_version VARCHAR, python_version VARCHAR, engine_version VARCHAR,
-    libraries MAP(VARCHAR, VARCHAR), platform VARCHAR, parent_run_id VARCHAR, options VARCHAR, author VARCHAR
+    libraries MAP(VARCHAR, VARCHAR), platform VARCHAR, parent_run_id VARCHAR, options VARCHAR,
+    author VARCHAR
 );
 CREATE TABLE stored_setups (
     run_id VARCHAR, link BIGINT, place BIGINT, seal BIGINT,

@@ -77,7 +77,7 @@ class Fitted:
             found = self.uncertainty
         if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
             session.add(covariance_record(attempt.id, found))
-        file = inputs.data_file and inputs.data_file.as_posix()
+        file = inputs.data_file.as_posix() if inputs.data_file else None
         spec = replace(inputs.spec, data=replace(inputs.spec.data, file=file))
         names = [name for r in attempt.relations for name in inputs.scope.terms[r].start]
         shrinkage = {}

@@ -1,7 +1,6 @@
 """A first spec for a data file."""
 
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 
 from covaria.compiler.data_settings import DataSettings
@@ -21,7 +20,9 @@ def init(data: File, out: File | None = None, *, set: Sequence[str] = ()) -> Pat
     path = output_path(out or f"{Path(data).stem}.model")
     if path.exists():
         raise Refusal(f"{path} exists, and is never overwritten", "Name another with --out.")
-    blocks = reduce(overridden, set, (Block("data", ()),))
+    blocks: tuple[Block, ...] = (Block("data", ()),)
+    for override in set:
+        blocks = overridden(blocks, override)
     if len(blocks) > 1:
         raise Refusal("init takes settings of the data block only", "Edit the spec afterwards.")
     text = starter_spec(Path(data), path.parent, read_settings(DataSettings, blocks[0].statements))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +61,9 @@ class Inputs:
     @property
     def data_file(self) -> Path | None:
         """None for a DataFrame."""
-        data = self.spec.data_path if self.request.data is None else self.request.data
-        return None if hasattr(data, "columns") else Path(self.dataset.source.name).resolve()
+        given = self.request.data
+        on_disk = given is None or isinstance(given, str | PathLike)
+        return Path(self.dataset.source.name).resolve() if on_disk else None
 
     @cached_property
     def problem(self) -> Problem:

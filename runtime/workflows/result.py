@@ -63,7 +63,7 @@ class RunResult(Shown):
             {
                 "kind": run.kind + (f" of run {run.parent_run_id}" if run.parent_run_id else ""),
                 "started": f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC"
- + (f" by {run.author}" if run.author else ""),
+                + (f" by {run.author}" if run.author else ""),
                 "spec": " --set ".join([run.spec_file, *run.overrides]),
                 "data": (setup and setup.data_file) or "",
                 "data SHA-256": (setup and setup.data_sha256) or "",
