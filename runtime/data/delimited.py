@@ -45,6 +45,8 @@ def read_delimited(
     if not "".join(lines).strip(PADDING):
         raise Refusal("the data file is empty", "Save or export it again.", Position(file))
     layout = find_layout(lines, expected)
+    if not any(layout.names):
+        return [], Sheet(file, {}, np.empty(0, np.int64))
     body = text[sum(len(line) + 1 for line in sample[: layout.line]) :]
     n_lines = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))
     check_size(file, rows=int(n_lines), columns=len(layout.names))
@@ -140,10 +142,9 @@ def _line_breaks(table: pa.Table) -> Integers:
 
 def _check_quotes(columns: Sequence[Column], lines: Integers, layout: Layout, file: str) -> None:
     """A quote that is never closed would swallow the rows under it."""
-    separator = re.escape(layout.separator)
-    a_row = rf"\n(?:[^\n{separator}]*{separator}){{{min(len(layout.names) - 1, 200)}}}"
     for column in columns:
-        swallows = column.where(column.matching(a_row))
+        separators = to_numpy(pc.count_substring(column.cells, pattern=layout.separator))
+        swallows = column.where(column.matching(r"\n") & (separators >= len(layout.names) - 1))
         if swallows.any():
             cause = f"a quote in {column.name} is not closed, so that its cell holds whole rows"
             at = Position(file, int(lines[swallows.argmax()]))
@@ -192,7 +193,7 @@ def _thousands(mark: str) -> str:
 def _has_decimal_commas(columns: Sequence[Column], separator: str) -> bool:
     """Columns vote with the numbers that cannot be thousands, such as 12,5 but not 1,250."""
     heads = [replace(column, cells=column.cells[:_SAMPLE_CELLS]) for column in columns]
-    if not any(head.matching(_decimal(",")).any() for head in heads):
+    if separator != ";" and not any(head.matching(_decimal(",")).any() for head in heads):
         return False
 
     def votes(mark: str) -> int:

@@ -85,11 +85,14 @@ def _check_lookalikes(rows: Rows, time: Floats, dose: Flags) -> None:
     dosed, starts = subjects.any(dose), subjects.starts[1:-1]
     parted = np.append(False, (dosed[1:] != dosed[:-1]) & (time[starts] >= time[starts - 1]))
     for i in np.flatnonzero(parted).tolist():
-        before, name = (re.sub(r"^0+|\.0*$", "", folded(n)) for n in subjects.names[i - 1 : i + 1])
+        before, name = (
+            re.sub(r"^c?0*|\.0*$", "", folded(n)) for n in subjects.names[i - 1 : i + 1]
+        )
         parted[i] = before == name
 
     def cause(row: int) -> str:
         before, name = subjects.name_at(row - 1), subjects.name_at(row)
         return f'ID changes from "{before}" to "{name}", and only one of the two has doses'
 
-    rows.refuse(subjects.first_rows(parted), "id", cause, "Spell a subject's ID in one way.")
+    remedy = "Spell a subject's ID in one way. To leave a row out, start it with #, not C."
+    rows.refuse(subjects.first_rows(parted), "id", cause, remedy)

@@ -2,9 +2,11 @@
 
 import csv
 import re
+from bisect import bisect
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import product, zip_longest
+from typing import NamedTuple
 
 from covaria.runtime.data.sheet import NUMBER, PADDING
 
@@ -26,6 +28,17 @@ class Layout:
     """The columns of cells that seldom repeat, where looking for repeats would not pay."""
 
 
+class _Merit(NamedTuple):
+    """What speaks for a line and a separator as the header, the weightiest first."""
+
+    heads_rows: bool
+    known: int
+    words: bool
+    uncommented: bool
+    earliness: int
+    fitting_rows: int
+
+
 def split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
@@ -34,31 +47,30 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
-    """The header is the line with most of the expected names, which are in lower case."""
+    """`expected` holds some likely column names, in lower case."""
     filled = [i for i, line in enumerate(lines) if line.strip(PADDING)]
+    uncommented = [i for i in filled if not _is_comment(lines[i])]
 
-    def as_header(index: int) -> tuple[int, bool, bool, int]:
-        names = max((_names(lines[index], s) for s in SEPARATORS), key=as_names)
-        known, width = as_names(names)
-        words = width > 1 and not any(re.fullmatch(NUMBER, name) for name in names)
-        return known, known > 0 or words, not _is_comment(lines[index]), -index
+    def below(index: int, separator: str, count: int) -> list[list[str]]:
+        first = bisect(uncommented, index)
+        return [split(lines[i], separator) for i in uncommented[first : first + count]]
 
-    def as_names(names: list[str]) -> tuple[int, int]:
-        return len({name.lower() for name in names}.intersection(expected)), _width(names)
+    def merit(index: int, separator: str) -> _Merit:
+        names = _names(lines[index], separator)
+        width, rows = _width(names), below(index, separator, _COMPARED)
+        return _Merit(
+            heads_rows=width > 1 and 2 * sum(len(row) > 1 for row in rows) >= len(rows),
+            known=len({name.lower() for name in names}.intersection(expected)),
+            words=not any(re.fullmatch(NUMBER, name) for name in names),
+            uncommented=not _is_comment(lines[index]),
+            earliness=-index,
+            fitting_rows=sum(_width(row) <= width <= len(row) for row in rows),
+        )
 
     naming = [i for i in filled if not _words(lines[i]).isdisjoint(expected)]
-    header = max(naming or filled, key=as_header)
-    below = [lines[i] for i in filled if i > header and not _is_comment(lines[i])]
-
-    def as_separator(separator: str) -> tuple[int, bool, int]:
-        names = _names(lines[header], separator)
-        known, width = as_names(names)
-        rows = [split(line, separator) for line in below[:_COMPARED]]
-        return known, width > 1, sum(_width(row) <= width <= len(row) for row in rows)
-
-    separator = max(SEPARATORS, key=as_separator)
-    names = _names(lines[header], separator)
-    rows = [split(line, separator) for line in below]
+    choices = product(naming or filled[:_COMPARED], SEPARATORS)
+    header, separator = max(choices, key=lambda choice: merit(*choice))
+    names, rows = _names(lines[header], separator), below(header, separator, SAMPLE_LINES)
     columns = enumerate(zip_longest(*rows, fillvalue=""))
     varied = frozenset(i for i, cells in columns if _varies(cells))
     return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]), varied)

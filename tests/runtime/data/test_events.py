@@ -110,6 +110,7 @@ def test_the_missing_token_in_dv():
         ({"ID": ""}, "ID is missing"),
         ({"ID": "Total"}, "does not name a subject"),
         ({"ID": "1.0", "EVID": 0, "AMT": 0}, "only one of the two has doses"),
+        ({"ID": "C1", "EVID": 0, "AMT": 0}, "start it with #"),
         ({"EVID": 7}, "EVID is 7"),
         ({"EVID": 0}, "AMT is 5 on an observation"),
         ({"EVID": 3}, "not a dose"),

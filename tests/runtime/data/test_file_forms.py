@@ -57,6 +57,7 @@ TEXTS = {
     "blank rows": CLEAN.replace("\n", "\n\n  \n,,,,,,,,\n,,\n", 5) + "\n\n",
     "titles": 'Study 12, ID and time\n\nExported;1 May;"by me\n' + CLEAN,
     "comments": "# id time dv\n" + CLEAN.replace("\n", '\n# 5" tube, "new\n#,,,,,,,,\n', 3),
+    "a legend": "Columns: id time amt dv dvid evid wt sex and no rate\n" + CLEAN,
     "separator line": "sep=;\n" + cells(str, ";"),
     "# header": "# A comment\n#" + CLEAN,
     "# header, aligned": "# " + cells(str, "  "),
@@ -212,6 +213,9 @@ def test_a_file_of_covariates_alone():
     [
         (b"", "empty"),
         (b"ID,TIME,DV\n", "no rows"),
+        (b"#\n#\n", "no rows"),
+        ('ID,TIME,AMT,X,DV / 1,0,1,a, / 1,1,0,"b,2 / 1,2,0,"c,3', "line 3: a quote in X"),
+        ("ID;TIME;AMT;DV / 1;0;1.000; / 1;1;0;2", "thousands"),
         (b"PK\x03\x04 cut short", "cannot be read as an Excel workbook"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
         (b"HEADER RECORD*******LIBRARY", "cannot be read as SAS transport"),
