@@ -13,14 +13,14 @@ _REMEDY = 'Save the file as UTF-8, or name its encoding in the data block: encod
 def utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
     """The file as UTF-8 without a byte-order mark, and the encoding that it was in."""
     content, at = source.content, Position(source.name)
+    if encoding is None and content.isascii() and b"\0" not in content[:4]:
+        return content, "ASCII"  # nothing to decode; the zeros would be UTF-16
     if encoding is None:
         known = _UNICODE + _CODE_PAGES
         matches = from_bytes(content, threshold=10, cp_isolation=known, preemptive_behaviour=False)
         if not matches:
             raise Refusal("the file is not text in a known encoding", _REMEDY, at)
         encoding = _likeliest(min(matches, key=_rank))
-    if encoding == "utf_8" and content.isascii():
-        return content, encoding
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
     except LookupError:

@@ -47,33 +47,36 @@ def read_delimited(
     layout = find_layout(lines, expected)
     if not any(layout.names):
         return [], Sheet(file, {}, np.empty(0, np.int64))
-    body = text[sum(len(line) + 1 for line in sample[: layout.line]) :]
-    n_lines = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))
-    check_size(file, rows=int(n_lines), columns=len(layout.names))
-    columns, numbers = _rows(_tidied(body, layout), layout, file, faults)
+    breaks = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    check_size(file, rows=int(breaks) - layout.line, columns=len(layout.names))
+    columns, numbers = _rows(_tidied(text, layout), layout, file, faults)
     form = f"text separated by {SEPARATORS[layout.separator]}"
     if _has_decimal_commas(columns, layout.separator):
         columns, form = [_with_points(column) for column in columns], f"{form}, decimal commas"
     return columns, Sheet(file, {}, numbers, layout.line, form)
 
 
-def _tidied(body: bytes, layout: Layout) -> bytes:
+def _tidied(text: bytes, layout: Layout) -> bytes:
     """Arrow knows neither runs of separators, nor spaces before a quote, nor comments."""
-    if b'"' in body:
-        if COMMENT.encode() in body:
-            body = re.sub(rb"(?m)^ *#.*", lambda line: line[0].replace(b'"', b"'"), body)
-        if layout.separator != " " and b' "' in body:
+    if b'"' in text:
+        if COMMENT.encode() in text:
+            text = re.sub(rb"(?m)^ *#.*", lambda line: line[0].replace(b'"', b"'"), text)
+        if layout.separator != " " and b' "' in text:
             separator = re.escape(layout.separator.encode())
-            body = re.sub(rb'(?m)(^|%b) +"' % separator, rb'\1"', body)
+            text = re.sub(rb'(?m)(^|%b) +"' % separator, rb'\1"', text)
     if layout.separator == " ":
-        letters = np.frombuffer(b"\n" + body.replace(b"\t", b" "), np.uint8)
+        letters = np.frombuffer(b"\n" + text.replace(b"\t", b" "), np.uint8)
         repeated = (letters[1:] == ord(" ")) & (letters[:-1] <= ord(" "))
-        body = letters[1:][~repeated].tobytes().replace(b" \n", b"\n").rstrip(b" ")
-    return body if body.endswith(b"\n") else body + b"\n"
+        text = letters[1:][~repeated].tobytes().replace(b" \n", b"\n").rstrip(b" ")
+    return text if text.endswith(b"\n") else text + b"\n"
 
 
-def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
+def _parsed(text: bytes, skipped: int, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
     """The rows with the expected number of cells, and the text of the others by row index."""
+    start = 0
+    for _ in range(skipped):
+        start = text.find(b"\n", start) + 1
+    body = pa.py_buffer(text)[min(start, len(text) - 1) :]  # Arrow needs at least a line end
     others: dict[int, str] = {}
 
     def set_aside(row: csv.InvalidRow) -> str:
@@ -84,7 +87,7 @@ def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
     types = {key: pa.string() if i in layout.varied else _TEXT for i, key in enumerate(keys)}
     conversion = csv.ConvertOptions(check_utf8=False, column_types=types)
     parsing = csv.ParseOptions(
-        delimiter=layout.separator, newlines_in_values=b'"' in body, ignore_empty_lines=False
+        delimiter=layout.separator, newlines_in_values=b'"' in text, ignore_empty_lines=False
     )
     if len(body) > _THREADED_BYTES:
         with suppress(pa.ArrowInvalid):  # Arrow numbers the odd rows only without threads
@@ -96,19 +99,19 @@ def _parsed(body: bytes, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
     return csv.read_csv(pa.BufferReader(body), reading, parsing, conversion), others
 
 
-def _rows(body: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[Column], Integers]:
-    table, others = _parsed(body, layout)
+def _rows(text: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[Column], Integers]:
+    table, others = _parsed(text, layout.line, layout)
     whole = np.ones(table.num_rows + len(others), bool)
     whole[list(others)] = False
     breaks = np.zeros(whole.size, np.int64)
-    if b'"' in body:
+    if b'"' in text:
         breaks[whole] = _line_breaks(table)
-        breaks[~whole] = [text.count("\n") for text in others.values()]
+        breaks[~whole] = [row.count("\n") for row in others.values()]
     starts = layout.line + (breaks + 1).cumsum() - breaks
     lines = starts[whole]
-    mended = _mended({int(starts[i]): text for i, text in others.items()}, layout, file, faults)
+    mended = _mended({int(starts[i]): row for i, row in others.items()}, layout, file, faults)
     if mended:
-        more, _ = _parsed("".join(mended.values()).encode(), layout)
+        more, _ = _parsed("".join(mended.values()).encode(), 0, layout)
         lines = np.append(lines, list(mended))
         table = pa.concat_tables([table, more]).take(arrow_indices(lines.argsort()))
         lines.sort()

@@ -64,7 +64,7 @@ def _read(
 
     if content.startswith(_WORKBOOK):
         with _refusing_damage(file, "an Excel workbook"):
-            text, name = typed.workbook_text(source, settings.sheet)
+            text, name = typed.workbook_text(source, settings.sheet, expected)
         columns, sheet = read_delimited(text, file, expected, faults)
         return columns, replace(sheet, form=f"Excel workbook, sheet {printable(name)}")
     form = "Parquet" if content.startswith(_PARQUET) else "SAS transport"

@@ -42,10 +42,9 @@ class Column:
     @cached_property
     def texts(self) -> list[str]:
         """The cells with accents composed, and "" for a missing one."""
-        texts = [
-            cell if cell.isascii() else unicodedata.normalize("NFC", cell)
-            for cell in self.cells.to_pylist()
-        ]
+        texts: list[str] = self.cells.to_pylist()
+        if not "".join(texts).isascii():
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
         for i in np.flatnonzero(self.blank):
             texts[i] = ""
         return texts

@@ -2,7 +2,9 @@
 
 import csv
 import io
+from collections.abc import Collection
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 from zipfile import ZipFile
 
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.runtime.data.layout import SAMPLE_LINES
 from covaria.runtime.data.sheet import Column, listed
 from covaria.runtime.data.source import Source, check_size
 
@@ -43,7 +46,9 @@ def read_transport(source: Source, encoding: str | None) -> list[Column]:
     return _columns(_frame_table(frame))
 
 
-def workbook_text(source: Source, sheet: str | None) -> tuple[bytes, str]:
+def workbook_text(
+    source: Source, sheet: str | None, expected: Collection[str]
+) -> tuple[bytes, str]:
     """A worksheet as CSV with one line for each row, and that worksheet's name."""
     from openpyxl import load_workbook
 
@@ -53,8 +58,13 @@ def workbook_text(source: Source, sheet: str | None) -> tuple[bytes, str]:
     for worksheet in sheets.values():
         worksheet.reset_dimensions()  # some programs misstate them
     filled = [name for name, s in sheets.items() if any(map(any, s.values))] or list(sheets)
+    filled = [name for name in filled if _has_header(sheets[name], expected)] or filled
     if sheet not in sheets and (sheet or len(filled) != 1):
-        cause = f"there is no sheet {sheet}" if sheet else "the workbook has several sheets"
+        cause = (
+            f"there is no sheet {sheet}"
+            if sheet
+            else "the workbook has several sheets that could be the data"
+        )
         remedy = f'Name one in the data block, as sheet <- "...". They are {listed(filled)}.'
         raise Refusal(cause, nearest(sheet or "", sheets) + remedy, Position(source.name))
     name = sheet or filled[0]
@@ -66,6 +76,13 @@ def workbook_text(source: Source, sheet: str | None) -> tuple[bytes, str]:
     text = io.StringIO()
     csv.writer(text).writerows(row + [""] * (width - len(row)) for row in rows)
     return text.getvalue().encode(), name
+
+
+def _has_header(worksheet: Any, expected: Collection[str]) -> bool:
+    return any(
+        len({str(value).strip().lower() for value in row}.intersection(expected)) > 1
+        for row in islice(worksheet.values, SAMPLE_LINES)
+    )
 
 
 def _excel_text(value: object) -> str:

@@ -14,9 +14,13 @@ from hypothesis import strategies as st
 
 from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Refusal
+from covaria.compiler.spec import load_spec
 from covaria.runtime.data import delimited, limits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.source import Source
+from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.problem import Problem
 
 CLEAN = WARFARIN.read_text()
 HEADER, *LINES = CLEAN.splitlines()
@@ -112,6 +116,13 @@ def test_text_forms(form, threaded, clean, monkeypatch):
     assert_same(warfarin(TEXTS[form].encode()).table, clean)
 
 
+def test_a_form_gives_the_clean_ofv(clean):
+    spec = load_spec(WARFARIN.with_suffix(".model"))
+    other = warfarin(TEXTS["decimal commas"]).table
+    ofvs = [fit(Problem(spec.model, table, spec.control), FitJob()).ofv for table in (clean, other)]
+    assert ofvs[0] == ofvs[1] == pytest.approx(474.49, abs=0.01)
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_encodings(encoding, clean):
     assert_same(warfarin(f"Étude\n{CLEAN}".encode(encoding)).table, clean)
@@ -137,14 +148,14 @@ def test_a_named_encoding_decides():
 
 def test_parquet_and_excel(clean):
     assert_same(warfarin(FRAME.to_parquet()).table, clean)
-    excel = warfarin(workbook(pk=FRAME, empty=pd.DataFrame())).table
+    excel = warfarin(workbook(notes=pd.DataFrame({"column": ["id", "time"]}), pk=FRAME)).table
     assert_same(excel, clean)
     assert excel.events["line"][0] == 4
 
 
 def test_a_workbook_of_several_sheets_needs_a_name(clean):
-    content = workbook(notes=FRAME[:1], pk=FRAME)
-    assert "notes, pk" in refusal(content)
+    content = workbook(old=FRAME[:1], pk=FRAME)
+    assert "old, pk" in refusal(content)
     assert_same(warfarin(content, 'sheet <- "pk"').table, clean)
 
 
