@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 
-from covaria.compiler.native.graph import Node, ancestors
+from covaria.compiler.native.graph import TRIGONOMETRY, Node, ancestors
 
 SYMBOLS = sympy.symbols("a b", real=True)
 
@@ -22,11 +22,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "sqrt": sympy.sqrt,
     "log1p": lambda a: sympy.log(1 + a),
     "expm1": lambda a: sympy.exp(a) - 1,
-} | {
-    name: getattr(sympy, name)
-    for name in ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
-    + ("erfc",)
-}
+} | {name: getattr(sympy, name) for name in ("exp", "log", "erfc", *TRIGONOMETRY)}
 """Smooth operations. All others are steps, whose derivative is 0, or `select`."""
 
 SINGULAR_AT_ZERO = ("pow", "sqrt")

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
 ARITHMETIC: dict[str, Callable[..., float]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -88,7 +89,7 @@ class Graph:
     def node(self, term: Term) -> Node:
         if isinstance(term, Node):
             return term
-        value = float(term)
+        value = float(term) + 0.0  # which makes -0 the same as 0
         return self._nodes.setdefault(
             value.hex(), Node(self, len(self._nodes), "number", (), value)
         )
@@ -163,7 +164,7 @@ def substitute(roots: list[Node], changes: Mapping[Node, Node]) -> list[Node]:
             new[node] = (
                 node.graph.apply(node.op, *(new[a] for a in node.args)) if node.args else node
             )
-            if node in node.graph.names:
+            if node in node.graph.names and new[node].args:
                 node.graph.names.setdefault(new[node], node.graph.names[node])
     return [new[root] for root in roots]
 

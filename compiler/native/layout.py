@@ -35,9 +35,10 @@ DOSE_WIDTH = 4
 # respect to the mean. A model has only the first `Layout.record_width` of these.
 RESIDUAL, VARIANCE, JACOBIAN, BOUND, SIDE, SLOPE, CURVE = range(7)
 
-# A reported row; the model's individual parameters follow.
-PREDICTION, STANDARDISED, SIMULATED = range(3)
-REPORT_WIDTH = 3
+# A reported row; the model's individual parameters follow. The two rates are 0 unless the model
+# starts with a depot and one compartment, whose curve stays the same if they change places.
+PREDICTION, STANDARDISED, SIMULATED, ABSORPTION, ELIMINATION = range(5)
+REPORT_WIDTH = 5
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Layout:
     """For each theta, eta and offset: the first input that always has the same derivative."""
     dynamic: tuple[bool, ...]
     """For each theta, eta and offset: whether the states depend on it."""
+    timing: tuple[bool, ...]
+    """For each eta: whether a lag, a modelled rate or duration, or a switch depends on it."""
     observed: tuple[bool, ...]
     """For each state: whether an endpoint reads it."""
     sinks: tuple[bool, ...]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from covaria.compiler.native import layout
@@ -77,6 +78,7 @@ class Program:
         slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
         moves, used = set(ancestors(dynamics)), set(ancestors(stored))
         read = set(ancestors(endpoint.prediction for endpoint in system.endpoints))
+        timed = set(ancestors(chain(switches, *map(system.of_states, ("alag", "rate", "dur")))))
         feeding = set(ancestors(system.of_states("d/dt")))
         self.layout = layout.Layout(
             registers=len(self._registers),
@@ -84,6 +86,7 @@ class Program:
             columns=tuple(system.columns),
             direction=tuple(slopes.index(slope) for slope in slopes),
             dynamic=tuple(node in moves for node in system.inputs),
+            timing=tuple(eta in timed for eta in system.etas),
             observed=tuple(state in read for state in system.states),
             sinks=tuple(state not in feeding for state in system.states),
             parameters=tuple(system.parameters),
@@ -191,9 +194,19 @@ class Program:
             kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
         return True
 
+    def _swappable_rates(self) -> list[Node]:
+        states, zero = self.system.states, self.graph.zero
+        rates = self.system.of_states("d/dt")[:2]
+        match [affine(rate, states, lambda node: node.static) for rate in rates]:
+            case [[absorption, *depot], [feed, elimination, *central]] if feed is not zero:
+                if all(entry is zero for entry in depot + central):
+                    return [-absorption, -elimination]
+        return [zero, zero]
+
     def _observations(self, censoring: bool) -> int:
         """Adds the kernels that turn states into likelihood, and returns the width of a record."""
         system, row = self.system, self._registers
+        rates = self._swappable_rates()
         transformed = any(endpoint.transform != "none" for endpoint in system.endpoints)
         width = len(RECORD_FIELDS) if censoring else layout.JACOBIAN + transformed
         for i, endpoint in enumerate(system.endpoints):
@@ -204,7 +217,9 @@ class Program:
             )
             report = endpoint.report(row[layout.DV], row[layout.NOISE])
             purpose = f"prediction, IWRES and simulated value of {name}, then the parameters"
-            self._add(f"report{i}", purpose, report + list(system.parameters.values()), order=0)
+            self._add(
+                f"report{i}", purpose, [*report, *rates, *system.parameters.values()], order=0
+            )
         record = [self.graph.leaf(field) for field in RECORD_FIELDS[:width]]
         total = self.graph.leaf("total")
         self._depends |= dict.fromkeys([total, *record], Depends.ALL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from covaria.compiler.model import Transform
 from covaria.compiler.native import layout
 from covaria.compiler.native.derive import derivative
-from covaria.compiler.native.graph import Node
+from covaria.compiler.native.graph import Node, substitute
 from covaria.compiler.native.special import absolute, exp, expit, larger, log, log_phi, logit
 
 
@@ -58,7 +58,10 @@ class ErrorModel:
 
     def record(self, dv: Node, censored: Node, limit: Node) -> list[Node]:
         """The fields of an observation, in the order of `layout`."""
-        f, one = self.prediction, dv.graph.one
+        f, one = (
+            dv.graph.leaf("f"),
+            dv.graph.one,
+        )  # the prediction's own node may be simplified away
         mean, variance, observed = self.transformed(f), self.variance(f), self.transformed(dv)
         [stretch] = derivative([observed], {dv: one})
         along_mean = {f: 1 / derivative([mean], {f: one})[0]}
@@ -68,7 +71,8 @@ class ErrorModel:
         # 1: censored below DV; -1: above; 0.5 and -0.5: measured, with LIMIT below or above.
         side = censored.choose(censored, (limit > dv).choose(-0.5, 0.5))
         bound = self.transformed(limit) - mean
-        return [observed - mean, variance, jacobian, bound, side, slope, curve]
+        fields = [observed - mean, variance, jacobian, bound, side, slope, curve]
+        return substitute(fields, {f: self.prediction})
 
     def report(self, dv: Node, noise: Node) -> list[Node]:
         """The prediction, the standardised residual, and a simulated observation."""

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-from covaria.compiler.native.graph import Node, Term
+from covaria.compiler.native.graph import TRIGONOMETRY, Node, Term
 
 
 def exp(x: Node) -> Node:
@@ -110,6 +110,5 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "factorial": lambda x: exp(log_gamma(x + 1)),
 } | {
     op: _direct(op)
-    for op in ("exp", "log1p", "expm1", "sqrt", "floor", "ceil", "trunc", "sin", "cos", "tan")
-    + ("asin", "acos", "atan", "sinh", "cosh", "tanh")
+    for op in ("exp", "log1p", "expm1", "sqrt", "floor", "ceil", "trunc", *TRIGONOMETRY)
 }

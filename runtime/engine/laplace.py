@@ -80,41 +80,13 @@ def _exact_trace(m: Marginal, subject: int, spread: Matrix) -> bool:
 
 
 @compiled
-def _gradients(m: Marginal, spread: Matrix) -> float:
-    """Returns what the Newton step that was not taken adds to the log determinant."""
-    q, trace = len(m.u), m.log_det_slope
-    shift, w, b, p = m.vectors[0], m.vectors[1], m.vectors[2], m.vectors[3]
-    transposed_times(p, m.root, trace)
-    forward(m.factor, p)
-    backward(m.factor, p)
-    times(w, m.root, p)  # twice the w of the formula: `factor` is of half the Hessian
-    times(shift, m.root, m.step)
-    for k in range(len(trace)):
-        data, determinant = m.slope[k], trace[k]
-        for i in range(q):
-            data += shift[i] * m.curvature[i, k]
-            determinant -= 0.5 * w[i] * m.curvature[i, k]
-        m.gradient[k] = data + determinant
-        if k < q:
-            b[k], p[k] = -0.5 * data, 0.5 * determinant
-    scaled = m.squares[2]
-    for i in range(q):
-        transposed_times(scaled[i], spread, m.information[i])
-        for j in range(i + 1):
-            entry = m.information[i, j] - dot(scaled[i], scaled[j])
-            entry += p[i] * b[j] + b[i] * p[j] - b[i] * b[j]
-            m.omega_gradient[i, j] = m.omega_gradient[j, i] = entry
-    return dot(shift, trace)
-
-
-@compiled
-def approximate(m: Marginal, subject: int, g: float) -> float:
-    """The OFV at a mode of value g; sets `gradient` and `omega_gradient`."""
-    q, factor, spread = len(m.u), m.squares[0], m.squares[1]
+def _log_determinant(m: Marginal, subject: int, weight: float) -> float:
+    """At the last walk's etas. Adds weight * L to `log_det_slope`, and likewise A - A C A."""
+    q, factor, spread, scaled = len(m.u), m.squares[0], m.squares[1], m.squares[2]
     if m.method == LAPLACE:
         for i in range(q):
             for j in range(q):
-                m.information[i, j] = 0.5 * m.curvature[i, j]
+                m.information[i, j] = 0.5 * m.total[slab_of(j, q) + 1 + i, 0][j % LANES]
     else:
         expected_information(m, m.information)
     if not whitened_factor(factor, m.information, m.root, 1.0, m.vectors[0]):
@@ -130,5 +102,63 @@ def approximate(m: Marginal, subject: int, g: float) -> float:
     elif not _exact_trace(m, subject, spread):
         return math.inf
     for k in range(len(m.log_det_slope)):
-        m.log_det_slope[k] = m.sums[k // LANES, 0][k % LANES]
-    return g + log_determinant(factor) + _gradients(m, spread)
+        m.log_det_slope[k] += weight * m.sums[k // LANES, 0][k % LANES]
+    for i in range(q):
+        transposed_times(scaled[i], spread, m.information[i])
+        for j in range(i + 1):
+            m.omega_gradient[i, j] += weight * (m.information[i, j] - dot(scaled[i], scaled[j]))
+    return log_determinant(factor)
+
+
+@compiled
+def _gradients(m: Marginal, jump: float) -> float:
+    """Returns what the Newton step that was not taken adds to the log determinant.
+
+    On a kink the mode cannot leave it; the sides' weights move instead, and with them the log
+    determinant, by its `jump` from side 0 to side 1.
+    """
+    q, trace, sides = len(m.u), m.log_det_slope, m.pieces[:, len(m.u) + 3]
+    shift, w, b, p = m.vectors[0], m.vectors[1], m.vectors[2], m.vectors[3]
+    transposed_times(p, m.root, trace)
+    forward(m.factor, p)
+    multiplier = (dot(m.normal, p) - jump) / (2 * dot(m.normal, m.normal)) if m.far_weight else 0.0
+    for i in range(q if multiplier else 0):
+        p[i] -= 2 * multiplier * m.normal[i]
+    backward(m.factor, p)
+    times(w, m.root, p)  # twice the w of the formula: `factor` is of half the Hessian
+    times(shift, m.root, m.step)
+    for k in range(len(trace)):
+        data, determinant = m.slope[k], trace[k]
+        if multiplier:
+            determinant -= multiplier * (sides[1, k] - sides[0, k])
+        for i in range(q):
+            data += shift[i] * m.curvature[i, k]
+            determinant -= 0.5 * w[i] * m.curvature[i, k]
+        m.gradient[k] = data + determinant
+        if k < q:
+            b[k], p[k] = -0.5 * data, 0.5 * determinant
+    for i in range(q):
+        for j in range(i + 1):
+            m.omega_gradient[i, j] += p[i] * b[j] + b[i] * p[j] - b[i] * b[j]
+            m.omega_gradient[j, i] = m.omega_gradient[i, j]
+    return dot(shift, trace)
+
+
+@compiled
+def approximate(m: Marginal, subject: int, g: float) -> float:
+    """The OFV at a mode of value g; sets `gradient` and `omega_gradient`.
+
+    On a kink, the log determinant is the weighted mean of its sides', which keeps it continuous.
+    """
+    q, jump = len(m.u), 0.0
+    for k in range(len(m.log_det_slope)):
+        m.log_det_slope[k] = 0.0
+    for i in range(q):
+        for j in range(i + 1):
+            m.omega_gradient[i, j] = 0.0
+    near = _log_determinant(m, subject, 1 - m.far_weight)
+    if m.far_weight:
+        copy(m.walk.eta, m.pieces[1, q + 1])
+        deviance(m, subject, m.walk.design.all_blocks, q)
+        jump = _log_determinant(m, subject, m.far_weight) - near
+    return g + near + m.far_weight * jump + _gradients(m, jump)

@@ -28,6 +28,8 @@ from covaria.runtime.engine.state import (
 
 FAR_START = 2.5
 """Fresh starts lie this many standard deviations out along each eta."""
+TIME_STARTS, TIME_SPACING = 12, 0.6
+NEAR_STARTS = (0.3, -0.3, 1.0, -1.0)
 LOWER_MODE = 1e-4
 SERIOUS_RIVAL = 20.0
 
@@ -56,7 +58,7 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
 def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
     """Descends from `u`, and returns the value of the lowest mode so far."""
     g = descend(m, subject, close, best < math.inf)
-    if LOWER_MODE < abs(g - best) < SERIOUS_RIVAL:
+    if g < best + SERIOUS_RIVAL < math.inf and abs(g - best) > LOWER_MODE:
         m.found[subject, 0, RIVALLED] = 1.0
     if not g < best - LOWER_MODE:
         return best
@@ -68,6 +70,27 @@ def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
 def _start_at(m: Marginal, axis: int, distance: float) -> None:
     for i in range(len(m.u)):
         m.u[i] = distance if i == axis else 0.0
+
+
+@compiled
+def _explore(m: Marginal, subject: int, best: float) -> None:
+    for axis in range(len(m.u)):
+        for distance in (FAR_START, -FAR_START):
+            if m.root[axis, axis]:
+                _start_at(m, axis, distance)
+                best = _challenge(m, subject, best, False)
+        # An eta that moves events may have a mode between any two samples.
+        for k in range(TIME_STARTS if m.walk.design.timing[axis] and best < math.inf else 0):
+            copy(m.u, m.best)
+            m.u[axis] = (k - (TIME_STARTS - 1) / 2) * TIME_SPACING
+            best = _challenge(m, subject, best, False)
+    # Where there are two modes there may be more, close by.
+    for axis in range(len(m.u)):
+        for distance in NEAR_STARTS:
+            if m.found[subject, 0, RIVALLED] and best < math.inf:
+                copy(m.u, m.best)
+                m.u[axis] += distance
+                best = _challenge(m, subject, best, False)
 
 
 @compiled
@@ -88,11 +111,8 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
     if q and effort == CHECK and best < math.inf:
         unusual = dot(m.best, m.best) > q + 2 * math.sqrt(2 * q)
         effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
-    for axis in range(q if effort == EXPLORE or best == math.inf else 0):
-        for distance in (FAR_START, -FAR_START):
-            if m.root[axis, axis]:
-                _start_at(m, axis, distance)
-                best = _challenge(m, subject, best, False)
+    if effort == EXPLORE or best == math.inf:
+        _explore(m, subject, best)
 
 
 @compiled

@@ -13,7 +13,16 @@ from covaria.runtime.engine.algebra import (
 )
 from covaria.runtime.engine.conditional import direction_rate, expected_information, joint, unpack
 from covaria.runtime.engine.jit import compiled
-from covaria.runtime.engine.state import CURVATURE, ETA, GRADIENT, NO_MODE, WHITE, Marginal
+from covaria.runtime.engine.kink import keep_piece, slide
+from covaria.runtime.engine.state import (
+    CURVATURE,
+    ETA,
+    GRADIENT,
+    NO_MODE,
+    RIVALLED,
+    WHITE,
+    Marginal,
+)
 
 TOLERANCE = 1e-8
 """On the gain that one more step would bring. That step is still applied, to first order."""
@@ -80,7 +89,11 @@ def _bound_for_best(m: Marginal) -> bool:
     for i in range(len(m.u)):
         gap[i] = m.u[i] + m.step[i] - m.best[i]
     transposed_times(scaled, m.best_factor, gap)
-    return dot(scaled, scaled) < BASIN
+    for i in range(len(m.u)):
+        if m.walk.design.timing[i] and abs(gap[i]) > 0.02:  # a kink may lie in between
+            return False
+    # The second term keeps the basin small along a direction in which the mode is flat.
+    return dot(scaled, scaled) + 8 * dot(gap, gap) < BASIN
 
 
 @compiled
@@ -92,32 +105,47 @@ def _try(m: Marginal, subject: int, length: float, blocks: int) -> float:
 
 @compiled
 def _line_search(m: Marginal, subject: int, g: float, blocks: int) -> float:
-    """Moves `u` along the step, and returns the value there. With no gain, the step becomes 0."""
+    """Moves `u` along the step, and returns the value there. `reached` is the share of the step."""
     copy(m.vectors[0], m.u)
     longest = LONGEST_STEP / math.sqrt(dot(m.step, m.step))
-    length = min(1.0, longest)
+    m.reached = length = min(1.0, longest)
     trial = _try(m, subject, length, blocks)
-    if m.decrement > NEARLY_THERE and g - trial > 1.2 * m.decrement:
+    if m.decrement > 10 * NOISE and g - trial > 1.2 * m.decrement:
         # An exponential wall or a plateau: Newton's steps would be many and short.
-        farthest, lowest = length, trial
-        while 2 * farthest < longest:
-            further = _try(m, subject, 2 * farthest, 0)
-            if not further < lowest:
+        while 2 * length < longest:
+            further = _try(m, subject, 2 * length, 0)
+            if not further < trial:
                 break
-            farthest, lowest = 2 * farthest, further
-        return _try(m, subject, farthest, blocks)
-    if trial <= g - 1e-3 * length * m.decrement or max(m.decrement, trial - g) < 10 * NOISE:
+            length, trial = 2 * length, further
+        return _try(m, subject, length, blocks)
+    if trial <= g - 0.05 * length * m.decrement or max(m.decrement, trial - g) < 10 * NOISE:
         return trial
-    for _ in range(25):
+    while length * m.decrement > TOLERANCE:
         excess = trial - g + 2 * length * m.decrement
-        length *= max(0.1, min(0.5, length * m.decrement / excess))
-        if length * m.decrement < TOLERANCE:
-            break
+        m.reached = length = length * max(0.1, min(0.5, length * m.decrement / excess))
         trial = _try(m, subject, length, 0)
-        if trial <= g - 1e-3 * length * m.decrement:
+        if trial <= g - 0.05 * length * m.decrement:
             return _try(m, subject, length, blocks)
-    m.decrement = 0.0
-    return _try(m, subject, 0.0, m.walk.design.all_blocks)
+    m.reached = 0.0
+    return _try(m, subject, 0.0, blocks)
+
+
+@compiled
+def _onto_kink(m: Marginal, subject: int, g: float) -> float:
+    """After a step that was cut short. If no kink lies ahead, all is as it was, with infinity."""
+    q, blocks, here = len(m.u), m.walk.design.all_blocks, m.vectors[3]
+    copy(here, m.u)
+    if m.walk.blocks < blocks:
+        joint(m, subject, blocks, q)
+    unpack(m, blocks)
+    keep_piece(m, 0, g - dot(m.u, m.u))
+    beyond = _try(m, subject, min(1.0, 10 * m.reached + 0.01), blocks)
+    lowest = slide(m, subject, beyond) if beyond < math.inf else beyond
+    if lowest < g + 1e-4:
+        return lowest
+    copy(m.u, here)
+    joint(m, subject, blocks, q)
+    return math.inf
 
 
 @compiled
@@ -127,25 +155,26 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
     Until the mode is `close`, only the etas' directions are carried. A `rival` start gives up as
     soon as it heads for the best mode so far.
     """
-    q, all_blocks = len(m.u), m.walk.design.all_blocks
+    q, all_blocks, cut_short = len(m.u), m.walk.design.all_blocks, 0
     blocks = all_blocks if close else (q + LANES - 1) // LANES
-    g = joint(m, subject, blocks, q)
+    g, m.reached, m.far_weight = joint(m, subject, blocks, q), 1.0, 0.0
     for _ in range(m.max_iterations + 1):
         if g == math.inf:
             return g
         unpack(m, blocks)
         if not _newton_step(m) or (rival and _bound_for_best(m)):
             break
-        if m.decrement < TOLERANCE and blocks == all_blocks:
+        if blocks == all_blocks and (m.decrement < TOLERANCE or m.reached == 0):
+            for i in range(0 if m.reached else q):
+                m.step[i] = m.decrement = 0.0  # no step helps: this is as low as it goes
             return g - m.decrement
-        blocks = all_blocks if m.decrement < NEARLY_THERE else blocks
+        blocks = all_blocks if m.decrement < NEARLY_THERE or cut_short else blocks
         g = _line_search(m, subject, g, blocks) if m.decrement else joint(m, subject, blocks, q)
-        if m.decrement == 0 and g < math.inf:  # a kink, such as a lag that ends at a sample
-            unpack(m, all_blocks)
-            if not _newton_step(m):
-                break
-            for i in range(q):
-                m.step[i] = 0.0
-            return g
+        cut_short += m.reached < 0.5 and m.decrement < 30
+        if m.reached < (0.5 if cut_short > 1 else 0.01 * cut_short) and g < math.inf:
+            lowest = _onto_kink(m, subject, g)
+            if lowest < math.inf:
+                m.found[subject, 0, RIVALLED] = 1.0
+                return lowest
     m.walk.fault, m.walk.fault_time = NO_MODE, math.nan
     return math.inf

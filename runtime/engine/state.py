@@ -77,6 +77,7 @@ class Design(Struct):
     segment: Indices  # [row] rows with the same inputs share a number
     columns: Matrix  # [row, column]
     eta_of: IndexMatrix  # [row, eta of the model] -> which of the q
+    timing: Indices  # [q] the eta moves events, and so puts kinks into the likelihood
     values: Vector  # [p] thetas, coefficients, omega entries
     n_thetas: int
     n_offsets: int
@@ -195,10 +196,14 @@ class Marginal(Struct):
     omega_gradient: Matrix  # [q, q]
     u: Vector
     step: Vector
-    decrement: float
+    decrement: float  # the gain that the step predicts
+    reached: float
     factor: Matrix  # [q, q] Cholesky factor of the Hessian in u
     best: Vector
     best_factor: Matrix
+    pieces: Matrices  # [2, q + 4, d] the two sides of a kink
+    far_weight: float  # of side 1; 0 off a kink
+    normal: Vector
     vectors: Matrix  # [4, q]
     squares: Matrices  # [3, q, q]
 

@@ -11,7 +11,7 @@ from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.parameters import Parameters
 
 KNEE = 0.03
-"""As a share of the value that the optimiser starts from."""
+"""As a share of the starting value, or of a few standard errors if that is more."""
 REACH = 1.5
 """The longest step on a log scale."""
 LEAST_SD = 1e-10
@@ -23,7 +23,9 @@ class Coordinates:
     """An entry of x is `base + knee * expm1(x)` where `logged`, and the square root of that for a
     residual standard deviation. In a block, the last diagonal entry is the factor's square."""
 
-    def __init__(self, parameters: Parameters, values: Floats) -> None:
+    def __init__(
+        self, parameters: Parameters, values: Floats, information: Floats | None = None
+    ) -> None:
         self.parameters, self.values = parameters, values
         self.places = places = np.flatnonzero(parameters.free)
         model, n = parameters.model, len(values)
@@ -43,9 +45,17 @@ class Coordinates:
                 plain[block[-1][-1]] = factor[-1, -1] ** 2
                 spread = np.sqrt(np.maximum(values, 0.1 * ini)[entries.diagonal()])
                 reach[entries[triangle]] = 0.6 * spread[triangle[0]]
-        rooted = np.array([t.residual for t in model.thetas] + [False] * (n - len(model.thetas)))
-        rooted &= (lower >= 0) & parameters.free
-        lower[rooted] = np.maximum(lower, LEAST_SD * np.where(ini > 0, ini, 1.0))[rooted]
+        rooted = parameters.residual & parameters.free
+        lower[rooted] = _least_sd(parameters)[rooted]
+        # How far from 0 a value must be for the data to tell: a log scale below that would stall.
+        known = np.zeros(n) if information is None else np.abs(information.diagonal())
+        visible = 3 / np.sqrt(known + 1e-300) * np.where(rooted, 2 * values, 1.0)
+        visible = np.minimum(
+            visible,
+            np.where(np.arange(n) < parameters.n_means, ini, 1 + ini),
+            where=~rooted | (known == 0),
+            out=visible,
+        )
         self.floor = lower[places]
         for array in (plain, ini, lower, upper):
             array[rooted] **= 2
@@ -53,6 +63,7 @@ class Coordinates:
         self.rooted, self.logged = np.flatnonzero(rooted[places]), lower >= 0
         self.base = np.where(self.logged, lower, 0.0)
         size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
+        size = np.maximum(size, visible[places])
         self.knee = KNEE * np.where(size > 0, size, 1.0)
         self.lower, self.upper = self._scaled(lower), self._scaled(upper)
         self.start = self._scaled(plain.clip(lower, upper))
@@ -91,6 +102,23 @@ class Coordinates:
             for i in np.flatnonzero(vanished | (left <= SINGULAR * omega.diagonal())):
                 places.update((entries[i] if vanished[i] else entries[i, :i]).tolist())
         return [parameters.names[k] for k in sorted(places)]
+
+
+def movable(parameters: Parameters, values: Floats) -> Floats:
+    """The values, moved off the points at which every gradient vanishes by symmetry."""
+    rooted = parameters.residual & parameters.free
+    values = np.where(rooted, np.maximum(values, _least_sd(parameters)), values)
+    for entries in (np.array(block) for block in parameters.free_blocks() if len(block) > 1):
+        variances = entries.diagonal()[:-1]
+        least = 1e-3 * np.maximum(parameters.ini[variances], values[entries].diagonal().max())
+        values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
+    return values
+
+
+def _least_sd(parameters: Parameters) -> Floats:
+    return np.maximum(
+        parameters.lower, LEAST_SD * np.where(parameters.ini > 0, parameters.ini, 1.0)
+    )
 
 
 def _cholesky(omega: Floats) -> Floats:

@@ -27,6 +27,8 @@ class Inputs:
         self.eta_names: list[str] = []
         self.eta_of = np.empty((len(events), len(model.etas)), dtype=np.int64)
         self.omega_entry = self._lay_out_etas(model, table)
+        self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
+        self.timing[self.eta_of[:, np.flatnonzero(layout.timing)]] = 1
         self.changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
         scored = events["scored"]
         self.ends = np.maximum.reduceat(np.arange(1, len(events) + 1) * scored, firsts)

@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine import state
-from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, Marginal
+from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, RIVALLED, Marginal
 from covaria.runtime.engine.struct import bank
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import Rule, integration_rule
@@ -89,6 +89,11 @@ class Objective:
         return bool(self._improved.any())
 
     @property
+    def rivalled(self) -> int:
+        """How many subjects have more than one mode, or a mode on a kink."""
+        return int(self._known[:, :1, RIVALLED].sum())
+
+    @property
     def etas(self) -> Floats:
         return self._known[:, :, ETA].copy()
 
@@ -106,7 +111,7 @@ class Objective:
         q, (records, slabs, width) = len(walk.eta), walk.records.shape[:3]
         root, information, omega_gradient, factor, best_factor = np.zeros((5, q, q))
         slope, log_det_slope, gradient = np.zeros((3, blocks * LANES))
-        u, step, best = np.zeros((3, q))
+        u, step, best, normal = np.zeros((4, q))
         marginal = Marginal(
             walk=walk,
             method=self.method,
@@ -138,6 +143,8 @@ class Objective:
             factor=factor,
             best=best,
             best_factor=best_factor,
+            pieces=np.zeros((2, q + 4, len(slope))),
+            normal=normal,
             vectors=np.zeros((4, q)),
             squares=np.zeros((3, q, q)),
         )

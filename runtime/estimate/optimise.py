@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,19 +55,21 @@ class Optimiser:
     tolerance: float
     gain: float = math.inf
     iterations: int = 0
+    trust: float = 1.0
+    """The share of the reach that the last steps have earned."""
 
     def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Outcome]:
         """The starting point comes with its information."""
         curvature = expected = self._expected(point)
         restarted_at = self._height(point)
         while True:
-            step = self._step(point, curvature)
+            step = self._step(point, curvature, self.trust)
             stuck = restarted_at - self._height(point) < 10 * self.tolerance
             if step.gain < self.tolerance:
                 # BFGS may never have explored a flat ridge; the expected curvature knows of it.
                 curvature, restarted_at = expected, self._height(point)
-                step = self._step(point, curvature)
-                if stuck or step.gain < 10 * self.tolerance:
+                step = self._step(point, curvature, 1.0)
+                if (stuck and step.gain < ROUGH_TOLERANCE) or step.gain < 10 * self.tolerance:
                     return point, Outcome.CONVERGED
                 stuck = True
             self.gain = step.gain
@@ -84,6 +86,24 @@ class Optimiser:
             if point.value - found.value < 4 * FAR or found.information is None:
                 curvature = _updated(curvature, found.x - point.x, found.gradient - point.gradient)
             point = found
+
+    def poll(self, point: Point) -> Point | None:
+        """Where the OFV jumps, a full step meets a wall. Some part of it may still lead down.
+
+        Tries each coordinate alone, and then seeded halves of them. The point has its information.
+        """
+        curvature, rng, p = self._expected(point), np.random.default_rng(0), len(point.x)
+        best = point
+        for held in (*~np.eye(p, dtype=bool), *(rng.random((2 * p, p)) < 0.5)):
+            step = self._step(best, curvature, 1.0, held)
+            for length in (1.0, 0.25):
+                if length * step.gain < ROUGH_TOLERANCE:
+                    break
+                trial = self.evaluate(_moved(best.x, length * step.change, step), False)
+                if self._height(trial) < self._height(best):
+                    self.accept(best := trial)
+                    break
+        return best if self._height(best) < self._height(point) - 10 * ROUGH_TOLERANCE else None
 
     def _height(self, point: Point) -> float:
         if self.penalty is None:
@@ -102,7 +122,7 @@ class Optimiser:
         # The weights of censored rows can be negative.
         return curvature if least > 0 else curvature + np.diag((1e-3 - 2 * least) * scale**2)
 
-    def _step(self, point: Point, curvature: Floats) -> Step:
+    def _step(self, point: Point, curvature: Floats, trust: float, held: Any = False) -> Step:
         """To the quadratic's minimum within the bounds and the reach."""
         x, gradient, lower, upper = point.x, point.gradient, self.lower, self.upper
         if self.penalty is not None:
@@ -111,7 +131,8 @@ class Optimiser:
             gradient = gradient + side * self.penalty
             lower = np.where(side * self.penalty > 0, np.maximum(lower, 0.0), lower)
             upper = np.where(side * self.penalty < 0, np.minimum(upper, 0.0), upper)
-        down, up = np.maximum(lower - x, -self.reach), np.minimum(upper - x, self.reach)
+        reach = np.where(held, 0.0, trust * self.reach)
+        down, up = np.maximum(lower - x, -reach), np.minimum(upper - x, reach)
         change = _boxed_minimum(curvature, gradient, down, up)
         slope = float(gradient @ change)
         return Step(change, slope, -slope - 0.5 * float(change @ curvature @ change), lower, upper)
@@ -135,8 +156,10 @@ class Optimiser:
             else:
                 parabola = -0.5 * step.slope * length / (rise - step.slope * length)
                 length *= max(0.1, min(0.5, parabola))
-                if -step.slope * length < 0.1 * self.tolerance:
+                if -step.slope * length < max(0.1 * self.tolerance, min(1e-3 * step.gain, 1e-3)):
                     break
+        taken = length * float((np.abs(step.change) / self.reach).max())
+        self.trust = min(1.0, max(0.02, 2 * taken) if length < 1 else max(self.trust, 3 * taken))
         return best
 
 

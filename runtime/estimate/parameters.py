@@ -20,6 +20,8 @@ class Parameters:
         self.n_means = len(bounded)
         self.lower = np.array([item.lower for item in bounded] + [-inf] * len(entries))
         self.upper = np.array([item.upper for item in bounded] + [inf] * len(entries))
+        residual = {theta.name for theta in model.thetas if theta.residual and theta.lower >= 0}
+        self.residual = np.array([name in residual for name in self.names], dtype=bool)
         self.ini = self.vector(model.start)
         held = job.frozen | {theta.name for theta in model.thetas if theta.fixed}
         for block in model.omegas:

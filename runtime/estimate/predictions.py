@@ -52,7 +52,7 @@ class Predictor:
         return np.asarray(rng.standard_normal(self.no_etas.shape) @ root)
 
     def rows(self, etas: Floats, noise: Floats | None = None, strict: bool = True) -> Floats:
-        """[row, PREDICTION, STANDARDISED, SIMULATED, then the model's parameters].
+        """[row, the fields of a reported row and then the model's parameters].
 
         Unless `strict`, a subject that fails has NaN from there on.
         """

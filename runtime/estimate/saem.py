@@ -18,8 +18,6 @@ from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
 from covaria.runtime.estimate.objective import Objective
 
-SAMPLED_TOLERANCE = 2e-3
-"""The gain in the integrated OFV that may be left after SAEM's estimates are refined."""
 SETTLING = 5
 """Iterations that only move the chains."""
 COOLING = 0.95
@@ -68,8 +66,7 @@ class _Sampler:
         self.positive = coordinates.logged[: len(self.free)]
         self.reach = coordinates.reach[: len(self.free)]
         self.floor = coordinates.floor[: len(self.free)]
-        residual = {theta.name for theta in problem.model.thetas if theta.residual}
-        self.residual = np.array([parameters.names[k] in residual for k in self.free], dtype=bool)
+        self.residual = parameters.residual[self.free]
         self.entry = self.design.omega_entry
         shared = {
             "etas": np.zeros((n, c, q)),

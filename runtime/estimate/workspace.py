@@ -35,6 +35,7 @@ def design_of(problem: "Problem", parameters: Parameters) -> Design:
         segment=np.cumsum(inputs.changes | changes.any(axis=0), dtype=np.int64),
         columns=inputs.columns,
         eta_of=inputs.eta_of,
+        timing=inputs.timing,
         values=parameters.start.copy(),
         n_thetas=len(model.thetas),
         n_offsets=len(problem.targets),
