@@ -58,7 +58,7 @@ def _score_correlation(first: Distribution, second: Distribution, pair: Correlat
     if pair.pearson == 0:
         return 0.0
     f, g = _standardised(first), _standardised(second)
-    least, most = WEIGHTS @ (f * g[::-1]), WEIGHTS @ (f * g)
+    least, most = (WEIGHTS * f * g[::-1]).sum(), (WEIGHTS * f * g).sum()
     if not least + ROUNDING < pair.pearson < most - ROUNDING:
         raise Refusal(
             f"no population can have a correlation of {pair.pearson:g} between {pair.first} and "
@@ -66,7 +66,7 @@ def _score_correlation(first: Distribution, second: Distribution, pair: Correlat
             "State a correlation between those limits, or derive one covariate from the other.",
             pair.at,
         )
-    series = (_hermite() @ f) * (_hermite() @ g)
+    series = np.einsum("ki,i", _hermite(), f) * np.einsum("ki,i", _hermite(), g)
     low, high = -1.0, 1.0
     while high - low > ROUNDING:
         middle = (low + high) / 2
@@ -78,8 +78,8 @@ def _score_correlation(first: Distribution, second: Distribution, pair: Correlat
 
 
 def _standardised(distribution: Distribution) -> NDArray[np.float64]:
-    centred = distribution.values(SCORES) - WEIGHTS @ distribution.values(SCORES)
-    return centred / float(np.sqrt(WEIGHTS @ centred**2))
+    centred = distribution.values(SCORES) - (WEIGHTS * distribution.values(SCORES)).sum()
+    return np.asarray(centred / np.sqrt((WEIGHTS * centred**2).sum()))
 
 
 @cache

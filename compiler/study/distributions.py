@@ -16,7 +16,10 @@ Floats = NDArray[np.float64]
 
 SCORES: Floats = np.linspace(-9.0, 9.0, 12_000)
 WEIGHTS: Floats = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
-"""A quadrature rule for the standard normal, fine enough for the steps of a factor."""
+"""A quadrature rule for the standard normal, fine enough for the steps of a factor.
+
+Sums over it avoid `@`, whose last digit depends on how many threads BLAS has.
+"""
 
 FARTHEST = 5.0  # SDs from the mean at which a truncated range may start
 
@@ -73,8 +76,8 @@ def moments(distribution: Distribution) -> tuple[float, float]:
         weights, values = np.array(distribution.shares), np.arange(len(distribution.shares)) * 1.0
     else:
         weights, values = WEIGHTS, distribution.values(SCORES)
-    mean = float(weights @ values)
-    return mean, float(weights @ (values - mean) ** 2)
+    mean = float((weights * values).sum())
+    return mean, float((weights * (values - mean) ** 2).sum())
 
 
 def read_distribution(expr: Expr) -> Distribution:

@@ -22,7 +22,7 @@ from covaria.compiler.study.population import (
     read_population,
 )
 from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
-from covaria.compiler.study.truth import Truth, read_truth
+from covaria.compiler.study.truth import Truth, check_centers, read_truth
 from covaria.compiler.syntax import Assign, Block, Call, Name, Statement
 
 MOST_REPLICATES = 1_000_000
@@ -213,6 +213,7 @@ def _check(scenario: Scenario, truth_at: Position) -> None:
             cause = f"etas vary between the occasions in {unset[0]}, but the design has none"
             raise Refusal(cause, "Set occasions <- c(0, 24), their starts.", scenario.design.at)
         check_known(scenario.needed, scenario.generated)
+    check_centers(scenario.truth)
     if len(scenario.truth.model.endpoints) != len(scenario.model.endpoints):
         cause = "the generating and the fitted model differ in their number of endpoints"
         raise Refusal(cause, "Give them the same endpoints, in the same order.", truth_at)

@@ -31,7 +31,7 @@ class TrueEffect:
     coefficients: Mapping[str, float]
     """One for each of the shape's terms, by the coefficient's name."""
     center: float | None
-    """None for a shape that has none."""
+    """A shape without a centre needs none."""
     at: Position = field(default=NOWHERE, repr=False)
     held: bool = False
     """The true model does not estimate it."""
@@ -115,18 +115,25 @@ def _effect(
         cause = f"{term.function}() takes {len(shape.terms)} finite coefficient(s)"
         raise Refusal(cause, "Write one number, or c(low, high) for hockey().", size.at)
     coefficients = dict(zip(map(relation.coefficient, shape.terms), sizes, strict=True))
-    middle = _median(relation, shape, population, term.at) if center is None else number(center)
+    middle = _median(relation.covariate, population) if center is None else number(center)
     return TrueEffect(relation, shape, coefficients, middle, term.at)
 
 
-def _median(relation: Relation, shape: Shape, population: Population, at: Position) -> float | None:
-    if shape.factor or not any(CENTER.name in names(term) for term in shape.terms.values()):
-        return None
-    distribution = population.distribution(relation.covariate)
+def _median(covariate: str, population: Population) -> float | None:
+    distribution = population.distribution(covariate)
     if distribution is None or isinstance(distribution, Categorical):
-        cause = f"{relation.covariate} has no continuous distribution to take a centre from"
-        raise Refusal(cause, f"Write {relation.shape}({relation.covariate}, center = ...).", at)
+        return None
     return float(distribution.values(np.zeros(1))[0])
+
+
+def check_centers(truth: Truth) -> None:
+    """A centre taken from each replicate's own data would change what the typical value means."""
+    for effect in truth.effects:
+        _, shape, covariate, _ = effect.relation
+        centred = any(CENTER.name in names(term) for term in effect.shape.terms.values())
+        if centred and effect.center is None and not effect.shape.factor:
+            cause = f"{covariate} has no continuous distribution to take a centre from"
+            raise Refusal(cause, f"Write {shape}({covariate}, center = ...).", effect.at)
 
 
 def _check_effect(effects: list[TrueEffect], model: Model) -> None:

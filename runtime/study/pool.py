@@ -6,8 +6,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache, partial
 from multiprocessing import Pipe
 from operator import call
 from threading import Thread
@@ -17,11 +17,6 @@ from covaria.compiler.errors import Refusal
 
 T = TypeVar("T")
 
-# Each worker has a core; threads of its own would only compete with the other workers.
-ONE_THREAD = {
-    f"{library}_THREADS": "1"
-    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
-}
 TASKS_AHEAD = 4  # for each worker: enough to keep it busy behind a slow task
 CONNECT_SECONDS = 10
 
@@ -46,11 +41,31 @@ def open_pool(
     from loky import cpu_count
 
     count = min(workers or cpu_count(), most)
-    return _processes(count) if count > 1 else nullcontext(_here)
+    return _processes(count) if count > 1 else _here()
 
 
-def _here(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
-    return map(call, tasks)
+@contextmanager
+def _here() -> Iterator[Pool]:
+    with _one_thread():
+        yield partial(map, call)
+
+
+def _one_thread() -> Any:
+    """More BLAS threads would compete with the other workers, and change a sum's last digit."""
+    import numpy  # noqa: F401  (only libraries that are loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
+
+
+@cache
+def _prepare_worker() -> None:
+    _one_thread()
+
+
+def _work(task: Callable[[], T]) -> T:
+    _prepare_worker()
+    return task()
 
 
 def _in_order(
@@ -58,7 +73,7 @@ def _in_order(
 ) -> Iterator[T]:
     running: deque[Any] = deque()
     for task in tasks:
-        running.append(submit(call, task))
+        running.append(submit(_work, task))
         while len(running) > TASKS_AHEAD * workers():
             yield running.popleft().result()
     while running:
@@ -70,7 +85,7 @@ def _processes(count: int) -> Iterator[Pool]:
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
     lifeline, held = Pipe(duplex=False)
-    executor = ProcessPoolExecutor(count, initializer=_serve, initargs=(lifeline,), env=ONE_THREAD)
+    executor = ProcessPoolExecutor(count, initializer=_serve, initargs=(lifeline,))
     try:
         with lifeline, held:
             try:

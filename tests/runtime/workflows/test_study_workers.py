@@ -1,0 +1,124 @@
+import os
+import random
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import threadpoolctl
+from study_specs import study_text
+
+import covaria
+from covaria.registry.records import Metric
+from covaria.runtime.study.pool import WorkersLost, open_pool
+from covaria.runtime.workflows import replicates
+
+STUDY = study_text(
+    design="subjects <- n; dose(100); sample(1, 6, 16)",
+    scenarios="n <- c(12, 20)",
+    study='failures <- "count"; replicates <- 40',
+)
+UNGUARDED = """
+import sys, covaria
+from covaria.registry import writer
+writer.FLUSH_SECONDS = 0.01
+def report(doing, done, total):
+    print(done, flush=True)
+covaria.study("a.model", workers=int(sys.argv[1]), progress=report, registry="a.duckdb")
+"""
+
+
+def outcome(run):
+    query = "SELECT scenario, replicate, ofv FROM fits WHERE run_id = '{}' ORDER BY ALL"
+    fits = covaria.sql(query.format(run.run), registry=run._registry)
+    return run.stored.rows(Metric), run.diagnostics.to_csv(), run.replicates.to_csv(), fits.to_csv()
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return outcome(
+        covaria.study(STUDY, workers=1, registry=tmp_path_factory.mktemp("one") / "a.duckdb")
+    )
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "a.model").write_text(STUDY)
+    (tmp_path / "a.py").write_text(UNGUARDED)
+
+    def start(workers):
+        command = [sys.executable, "a.py", str(workers)]
+        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+
+    return start
+
+
+def test_two_workers_and_batches_give_the_result_of_one(alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(replicates, "FEWEST_BATCHES", 11)
+    assert outcome(covaria.study(STUDY, workers=2, registry=tmp_path / "a.duckdb")) == alone
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_result_of_one(alone, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    closed = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs=closed,
+        local_directory=str(tmp_path),
+        silence_logs=50,
+    ) as cluster:
+        victim = psutil.Process(cluster.workers[0].pid)
+
+        def kill_midway(_, done, total):
+            if done == total // 2:
+                victim.kill()
+
+        address, registry = cluster.scheduler_address, tmp_path / "a.duckdb"
+        run = covaria.study(STUDY, scheduler=address, progress=kill_midway, registry=registry)
+        assert not victim.is_running()
+    assert outcome(run) == alone
+
+
+def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(
+    alone, script, tmp_path
+):
+    chance, registry = random.Random(1), tmp_path / "a.duckdb"
+    for _ in range(20):
+        with script(1) as process:
+            reported = [process.stdout.readline() for _ in range(chance.randint(1, 3))]
+            time.sleep(chance.uniform(0, 0.04))
+            process.kill()
+            acknowledged = max(map(int, "".join([*reported, process.stdout.read()]).split()))
+        assert covaria.verify(registry=registry).ok
+        query = "SELECT count(DISTINCT (scenario, replicate)) AS n FROM replicates"
+        assert covaria.sql(query, registry=registry).n[0] >= acknowledged
+    resumed = covaria.study(STUDY, workers=1, registry=registry)
+    assert resumed.to_dict()["reused_replicates"] > 0
+    assert outcome(resumed) == alone
+
+
+def test_workers_start_from_an_unguarded_script_and_end_with_it(script):
+    with script(2) as process:
+        assert [process.stdout.readline() for _ in range(3)] == ["0\n", "1\n", "2\n"]
+        workers = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.stdout.read()  # ends when the last process that holds the pipe does
+    assert len(workers) >= 2
+
+
+def test_workers_have_one_thread_each_and_their_loss_is_explained():
+    with pytest.raises(WorkersLost, match="again to resume"), open_pool(2, None, 9) as pool:
+        (libraries,) = pool([threadpoolctl.threadpool_info])
+        assert all(library["num_threads"] == 1 for library in libraries)
+        list(pool([lambda: os._exit(1)]))
+
+
+def test_tasks_are_taken_only_as_results_are():
+    tasks = (lambda n=n: n for n in range(1000))
+    with open_pool(2, None, 9) as pool:
+        assert next(pool(tasks)) == 0
+    assert len(list(tasks)) > 980
