@@ -60,7 +60,7 @@ def derivative(roots: list[Node], seeds: Mapping[Node, Node]) -> list[Node]:
 def _lowered(formula: Any, node: Node) -> Node:
     """A formula in a and b, at the arguments of `node`."""
     if formula.is_Symbol:
-        return node.args[SYMBOLS.index(formula)]
+        return node.args[int(SYMBOLS.index(formula))]
     if formula.is_number:
         return node.graph.node(float(formula))
     parts = [_lowered(part, node) for part in formula.args]
@@ -69,5 +69,5 @@ def _lowered(formula: Any, node: Node) -> Node:
     if formula.is_Mul:
         return math.prod(parts, start=node.graph.one)
     if formula.is_Pow and formula.exp.is_Rational and formula.exp.q == 2:
-        return parts[0].call("sqrt") ** formula.exp.p
+        return parts[0].call("sqrt") ** float(formula.exp.p)
     return reduce(operator.pow, parts) if formula.is_Pow else parts[0].call(type(formula).__name__)

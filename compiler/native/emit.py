@@ -4,7 +4,9 @@ A kernel computes each statement's value and partial derivatives once. It then l
 of directions, and within a block over the etas, applying the chain rule to all lanes at a time.
 For y = f(a, b), with t a derivative along the lanes, s along one eta, and m along both:
 
-    t(y) = sum_i f_i t(i)      s(y) = sum_i f_i s(i)      m(y) = sum_i f_i m(i) + t(i) sum_j f_ij s(j)
+    t(y) = sum_i f_i t(i)
+    s(y) = sum_i f_i s(i)
+    m(y) = sum_i (f_i m(i) + t(i) sum_j f_ij s(j))
 
 Only numbers and generated names reach this text, never a user's.
 """

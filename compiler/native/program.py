@@ -98,7 +98,7 @@ class Program:
         )
 
     def depends(self, roots: Iterable[Node]) -> dict[Node, Depends]:
-        found = {}
+        found: dict[Node, Depends] = {}
         for node in ancestors(roots):
             most = max((found[a] for a in carriers(node)), default=Depends.NOTHING)
             found[node] = self._depends.get(node, Depends.ALL if most >= Depends.ETA else most)

@@ -108,7 +108,8 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "gamma": lambda x: exp(log_gamma(x)),
     "gammafn": lambda x: exp(log_gamma(x)),
     "factorial": lambda x: exp(log_gamma(x + 1)),
-} | {
+}
+FUNCTIONS |= {
     op: _direct(op)
     for op in ("exp", "log1p", "expm1", "sqrt", "floor", "ceil", "trunc", *TRIGONOMETRY)
 }

@@ -137,7 +137,7 @@ def unpack(m: Marginal, blocks: int) -> None:
 
 @compiled
 def expected_information(m: Marginal, result: Matrix) -> None:
-    """The sum of weight * gradient * gradient' over the residuals and variances of the last walk."""
+    """The sum of weight * gradient * gradient' over the last walk's residuals and variances."""
     w, n, gradient = m.walk, len(result), m.gradient
     for a in range(n):
         for b in range(a + 1):

@@ -6,7 +6,7 @@ no numba to run. Their signatures come from their annotations.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import numba
 from llvmlite import ir
@@ -66,6 +66,12 @@ def _signature(function: Callable[..., Any]) -> Any:
     return kinds.pop("return")(*kinds.values())
 
 
+def _declare(name: Any, signature: Any, lower: Callable[..., Any]) -> None:
+    """Makes `name` callable from compiled code."""
+    infer_global(name, types.Function(make_concrete_template(name.__name__, name, [signature])))
+    extending.lower_builtin(name, *signature.args)(lower)
+
+
 def compiled(function: F) -> F:
     """Compiles at once, so a function stands below those that it calls.
 
@@ -80,9 +86,7 @@ def compiled(function: F) -> F:
     def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return context.call_internal_no_propagate(builder, description, signature, args)[1]
 
-    template = make_concrete_template(function.__name__, function, [signature])
-    infer_global(function, types.Function(template))
-    extending.lower_builtin(function, *signature.args)(call)
+    _declare(function, signature, call)
     return function
 
 
@@ -130,73 +134,56 @@ extending.lower_getattr_generic(StructType)(_get_field)
 extending.lower_setattr_generic(StructType)(_set_field)
 
 
-# Lanes: a + b, a - b, number * a, a / b, abs(a) and a[lane], and the functions below.
+# Lanes: a + b, a - b, number * a, a / b and a[lane], and the three functions below.
 
 
-def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes `emit(builder, *values)` callable from compiled code."""
-
-    def register(emit: Callable[..., Any], name: Any = None) -> Any:
-        name = name or emit
-        extending.type_callable(name)(lambda context: _typer(result, arguments))
-        extending.lower_builtin(name, *arguments)(lambda _, b, __, values: emit(b, *values))
-        return name
-
-    return register
+def _define(name: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> None:
+    _declare(name, result(*arguments), lambda _, builder, __, args: emit(builder, *args))
 
 
-def _typer(result: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    def typer(a: Any, b: Any = None) -> Any:
-        given = tuple(types.unliteral(kind) for kind in (a, b) if kind is not None)
-        return result(*arguments) if given == arguments else None
+def _lanes_from(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        _define(emit, LANES_TYPE, arguments, emit)
+        return emit
 
-    return typer
-
-
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(VECTOR(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return define
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
-
-
-def _operators(result: Any, *arguments: Any, **emitters: Callable[..., Any]) -> None:
-    for name, emit in emitters.items():
-        cast(Any, _instruction(result, *arguments))(emit, getattr(operator, name, None) or name)
-
-
-_FUSED = ("contract",)
-_operators(
-    *[LANES_TYPE] * 3,
-    **dict.fromkeys(("add", "iadd"), lambda b, x, y: b.fadd(x, y, flags=_FUSED)),
-    **dict.fromkeys(("sub", "isub"), lambda b, x, y: b.fsub(x, y, flags=_FUSED)),
-    truediv=lambda b, x, y: b.fdiv(x, y),
-)
-_operators(
-    LANES_TYPE,
-    types.float64,
-    LANES_TYPE,
-    mul=lambda b, x, y: b.fmul(_spread(b, x), y, flags=_FUSED),
-)
-_operators(types.float64, LANES_TYPE, types.int64, getitem=lambda b, x, i: b.extract_element(x, i))
-
-
-@_instruction(LANES_TYPE, types.float64, types.int64)
+@_lanes_from(types.float64, types.int64)
 def lanes(builder: Any, number: Any, lane: Any) -> Any:
     """`lanes(number, lane)`: that number in that lane, and 0 in the others."""
     return builder.insert_element(VECTOR(None), number, lane)
 
 
-@_instruction(LANES_TYPE, types.float64)
+@_lanes_from(types.float64)
 def everywhere(builder: Any, number: Any) -> Any:
-    return _spread(builder, number)
+    first = builder.insert_element(VECTOR(None), number, WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-@_instruction(LANES_TYPE, LANES_TYPE)
+@_lanes_from(LANES_TYPE)
 def magnitude(builder: Any, a: Any) -> Any:
-    return _larger(builder, a, builder.fneg(a))
+    return builder.select(builder.fcmp_ordered("<", a, VECTOR(None)), builder.fneg(a), a)
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        a = a if a.type == VECTOR else everywhere(builder, a)
+        return getattr(builder, instruction)(a, b, flags=("contract",))
+
+    return emit
+
+
+for _operator, _left, _instruction in (
+    (operator.add, LANES_TYPE, "fadd"),
+    (operator.iadd, LANES_TYPE, "fadd"),
+    (operator.sub, LANES_TYPE, "fsub"),
+    (operator.isub, LANES_TYPE, "fsub"),
+    (operator.truediv, LANES_TYPE, "fdiv"),
+    (operator.mul, types.float64, "fmul"),
+):
+    _define(_operator, LANES_TYPE, (_left, LANES_TYPE), _arithmetic(_instruction))
+_define(operator.getitem, types.float64, (LANES_TYPE, types.int64), ir.IRBuilder.extract_element)
 
 
 def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, rows: Any) -> Any:

@@ -1,8 +1,8 @@
 """A mode that lies on a kink: a lag, or the end of an infusion, that falls exactly on a sample.
 
 There the deviance is the larger of two smooth pieces, and Newton's steps only jump between them.
-Each piece is modelled by its quadratic at the last point seen on its side, and each step goes to the
-minimum of the larger model. At that minimum a weighted mean of the two gradients vanishes.
+Each piece is modelled by its quadratic at the last point seen on its side, and each step goes to
+the minimum of the larger model. At that minimum a weighted mean of the two gradients vanishes.
 """
 
 import math

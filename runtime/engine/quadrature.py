@@ -1,4 +1,4 @@
-"""A subject's OFV with no approximation but the rule's: nodes around the mode, scaled by its curvature.
+"""A subject's OFV by integration, on nodes around the mode that are scaled by its curvature.
 
 Gradients are posterior means (Fisher's identity). The gradient of the joint in u has mean 0, so
 the multiple of it that follows the moving mode is subtracted, which removes most of the noise.

@@ -20,54 +20,57 @@ SINGULAR = 1e-6
 
 
 class Coordinates:
-    """An entry of x is `base + knee * expm1(x)` where `logged`, and the square root of that for a
-    residual standard deviation. In a block, the last diagonal entry is the factor's square."""
+    """Each free parameter has a *plain* form: itself, the square of a residual standard deviation,
+    or an entry of its block's factor (squared, for the last diagonal entry). Its coordinate is the
+    plain form, or where that cannot be negative, log(1 + (plain - base) / knee)."""
 
     def __init__(
         self, parameters: Parameters, values: Floats, information: Floats | None = None
     ) -> None:
         self.parameters, self.values = parameters, values
         self.places = places = np.flatnonzero(parameters.free)
-        model, n = parameters.model, len(values)
-        plain, ini = values.copy(), parameters.ini.copy()
-        lower, upper = parameters.lower.copy(), parameters.upper.copy()
-        reach = np.maximum(REACH, 0.7 * np.abs(values))
-        for k, effect in enumerate(parameters.effects, len(model.thetas)):
-            reach[k] = 2 * REACH / (np.ptp(effect.term) or 1.0)
-        self.blocks = []
-        for block in parameters.free_blocks():
-            lower[block[-1][-1]] = 0.0
-            if len(block) > 1:
-                self.blocks.append(entries := np.array(block))
-                triangle = np.tril_indices(len(block))
-                factor = _cholesky(values[entries])
-                plain[entries[triangle]] = factor[triangle]
-                plain[block[-1][-1]] = factor[-1, -1] ** 2
-                spread = np.sqrt(np.maximum(values, 0.1 * ini)[entries.diagonal()])
-                reach[entries[triangle]] = 0.6 * spread[triangle[0]]
-        rooted = parameters.residual & parameters.free
-        lower[rooted] = _least_sd(parameters)[rooted]
-        # How far from 0 a value must be for the data to tell: a log scale below that would stall.
-        known = np.zeros(n) if information is None else np.abs(information.diagonal())
-        visible = 3 / np.sqrt(known + 1e-300) * np.where(rooted, 2 * values, 1.0)
-        visible = np.minimum(
-            visible,
-            np.where(np.arange(n) < parameters.n_means, ini, 1 + ini),
-            where=~rooted | (known == 0),
-            out=visible,
+        self.blocks = [np.array(block) for block in parameters.free_blocks() if len(block) > 1]
+        squared = parameters.residual[places]
+        self.squared = np.flatnonzero(squared)
+        plain, ini, lower, upper = (
+            np.where(squared, array[places] ** 2, array[places])
+            for array in (self._factored(), parameters.ini, _floors(parameters), parameters.upper)
         )
-        self.floor = lower[places]
-        for array in (plain, ini, lower, upper):
-            array[rooted] **= 2
-        plain, ini, lower, upper = plain[places], ini[places], lower[places], upper[places]
-        self.rooted, self.logged = np.flatnonzero(rooted[places]), lower >= 0
+        self.logged = lower >= 0
         self.base = np.where(self.logged, lower, 0.0)
         size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
-        size = np.maximum(size, visible[places])
+        if information is not None:
+            size = np.maximum(size, self._visible(information)[places])
         self.knee = KNEE * np.where(size > 0, size, 1.0)
         self.lower, self.upper = self._scaled(lower), self._scaled(upper)
         self.start = self._scaled(plain.clip(lower, upper))
-        self.reach = np.where(self.logged, REACH, reach[places])
+        self.reach = np.where(self.logged, REACH, self._linear_reach()[places])
+
+    def _factored(self) -> Floats:
+        plain = self.values.copy()
+        for entries in self.blocks:
+            factor = _cholesky(self.values[entries])
+            factor[-1, -1] **= 2
+            plain[entries] = factor + np.tril(factor, -1).T
+        return plain
+
+    def _visible(self, information: Floats) -> Floats:
+        """How large a plain value must be for the data to tell it from 0, within reason. A log scale
+        below that would have a gradient too small to follow."""
+        parameters, known = self.parameters, np.abs(information.diagonal())
+        errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
+        most = parameters.ini + (np.arange(len(known)) >= parameters.n_means)
+        return np.where(parameters.residual, 2 * self.values * errors, np.minimum(errors, most))
+
+    def _linear_reach(self) -> Floats:
+        parameters, reach = self.parameters, np.maximum(REACH, 0.7 * np.abs(self.values))
+        for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
+            reach[k] = 2 * REACH / (np.ptp(effect.term) or 1.0)
+        for entries in self.blocks:
+            spread = np.sqrt(np.maximum(self.values, 0.1 * parameters.ini)[entries.diagonal()])
+            for i, row in enumerate(entries):
+                reach[row[: i + 1]] = 0.6 * spread[i]
+        return reach
 
     def _scaled(self, plain: Floats) -> Floats:
         above = np.where(self.logged, plain - self.base, 0.0)
@@ -78,8 +81,8 @@ class Coordinates:
         rise = self.knee * np.expm1(x * self.logged)
         plain = np.where(self.logged, self.base + rise, x)
         slope = np.where(self.logged, self.knee + rise, 1.0)
-        plain[self.rooted] = sd = np.sqrt(plain[self.rooted])
-        slope[self.rooted] /= 2 * sd
+        plain[self.squared] = sd = np.sqrt(plain[self.squared])
+        slope[self.squared] /= 2 * sd
         values, jacobian = self.values.copy(), np.zeros((len(self.values), len(x)))
         values[self.places] = plain
         jacobian[self.places, np.arange(len(x))] = slope
@@ -87,38 +90,36 @@ class Coordinates:
             _multiply_out(entries.tolist(), values, jacobian)
         return np.minimum(values, self.parameters.upper), jacobian
 
-    def on_limits(self, values: Floats) -> list[str]:
-        """The parameters that are at a bound, and the blocks that are singular."""
-        parameters, free = self.parameters, values[self.places]
-        upper = parameters.upper[self.places]
-        limited = (free <= self.floor + 1e-9 * np.abs(self.floor).clip(max=1e100)) | (
-            free >= upper - 1e-9 * np.abs(upper).clip(max=1e100)
-        )
-        places = set(self.places[limited].tolist())
-        for entries in self.blocks:
-            omega = values[entries]
-            vanished = omega.diagonal() <= SINGULAR * parameters.ini[entries.diagonal()]
-            left = _cholesky(omega).diagonal() ** 2
-            for i in np.flatnonzero(vanished | (left <= SINGULAR * omega.diagonal())):
-                places.update((entries[i] if vanished[i] else entries[i, :i]).tolist())
-        return [parameters.names[k] for k in sorted(places)]
+
+def on_limits(parameters: Parameters, values: Floats) -> list[str]:
+    """The free parameters that are at a bound, and the entries that make a block singular."""
+    margin = 1e-9 * np.abs(values)
+    limited = (values - margin <= _floors(parameters)) | (values + margin >= parameters.upper)
+    for entries in (np.array(block) for block in parameters.free_blocks() if len(block) > 1):
+        omega, limited[entries] = values[entries], False
+        vanished = omega.diagonal() <= SINGULAR * parameters.ini[entries.diagonal()]
+        explained = _cholesky(omega).diagonal() ** 2 <= SINGULAR * omega.diagonal()
+        for i in np.flatnonzero(vanished | explained):
+            limited[entries[i] if vanished[i] else entries[i, :i]] = True
+    return [parameters.names[k] for k in np.flatnonzero(limited & parameters.free)]
 
 
 def movable(parameters: Parameters, values: Floats) -> Floats:
     """The values, moved off the points at which every gradient vanishes by symmetry."""
-    rooted = parameters.residual & parameters.free
-    values = np.where(rooted, np.maximum(values, _least_sd(parameters)), values)
+    values = np.where(parameters.free, np.maximum(values, _floors(parameters)), values)
     for entries in (np.array(block) for block in parameters.free_blocks() if len(block) > 1):
         variances = entries.diagonal()[:-1]
-        least = 1e-3 * np.maximum(parameters.ini[variances], values[entries].diagonal().max())
+        least = 1e-3 * parameters.ini[variances]
         values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
     return values
 
 
-def _least_sd(parameters: Parameters) -> Floats:
-    return np.maximum(
-        parameters.lower, LEAST_SD * np.where(parameters.ini > 0, parameters.ini, 1.0)
-    )
+def _floors(parameters: Parameters) -> Floats:
+    """The lower bounds, with those of residual standard deviations and of each last variance."""
+    least_sd = LEAST_SD * np.where(parameters.ini > 0, parameters.ini, 1.0)
+    floors = np.where(parameters.residual, np.maximum(parameters.lower, least_sd), parameters.lower)
+    floors[[block[-1][-1] for block in parameters.free_blocks()]] = 0.0
+    return floors
 
 
 def _cholesky(omega: Floats) -> Floats:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE
-from covaria.runtime.estimate.coordinates import Coordinates, movable
+from covaria.runtime.estimate.coordinates import Coordinates, movable, on_limits
 from covaria.runtime.estimate.job import FitJob, Status
 from covaria.runtime.estimate.objective import Evaluation, Objective
 from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
@@ -55,7 +55,7 @@ def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
         settled = not objective.improved and (not stalled or (rough and not lower))
         if settled or outcome is Outcome.EXHAUSTED or ofv == math.inf:
             status, message = _verdict(objective, outcome, optimiser.gain)
-            limited = coordinates.on_limits(values) if status == "converged" else []
+            limited = on_limits(objective.parameters, values) if status == "converged" else []
             if limited:
                 limits = f"on a limit: {', '.join(limited)}"
                 status, message = "boundary", "; ".join(filter(None, [limits, message]))

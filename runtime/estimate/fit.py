@@ -17,7 +17,7 @@ from covaria.runtime.estimate.saem import ofv_error, saem
 from covaria.runtime.estimate.shared_modes import modes_at_start
 
 CLEARLY_LOWER = 0.1
-SWAPPED = "the first optimum had absorption slower than elimination; this one, with the two swapped, is lower"
+SWAPPED = "a first optimum had absorption slower than elimination; swapped, it fits better"
 
 
 def fit(problem: Problem, job: FitJob) -> FitResult:

@@ -1,8 +1,8 @@
 """The second optimum of a one-compartment oral model, in which ka and k have changed places.
 
-Both give the same typical curve, and no local step leads from one to the other. A fit that ends with
-absorption slower than elimination is therefore tried from the other side too. The reverse is not
-tried: a swapped optimum can be lower by chance (theophylline's is), and is seldom what was meant.
+Both give the same typical curve, and no local step leads from one to the other. A fit that ends
+with absorption slower than elimination is therefore tried from the other side too. The reverse is
+not tried: a swapped optimum can be lower by chance (theophylline's is), and is seldom meant.
 """
 
 import numpy as np

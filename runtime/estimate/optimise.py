@@ -170,8 +170,8 @@ def _moved(x: Floats, change: Floats, box: Step) -> Floats:
 
 
 def _boxed_minimum(curvature: Floats, gradient: Floats, lower: Floats, upper: Floats) -> Floats:
-    """The minimum of g's + s'Bs/2 for lower <= s <= upper, by an active set that starts at s = 0."""
-    newton: Floats = np.linalg.solve(curvature, -gradient)
+    """The minimum of g's + s'Bs/2 for lower <= s <= upper, by an active set from s = 0."""
+    newton = np.asarray(np.linalg.solve(curvature, -gradient))
     if ((lower < newton) & (newton < upper)).all():
         return newton
     held = ((lower == 0) & (gradient > 0)) | ((upper == 0) & (gradient < 0))

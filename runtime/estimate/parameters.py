@@ -5,15 +5,15 @@ from math import inf
 
 import numpy as np
 
-from covaria.compiler.model import Model
+from covaria.compiler.model import Model, Theta
 from covaria.runtime.data.table import Floats
-from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.job import Effect, FitJob
 
 
 class Parameters:
     def __init__(self, model: Model, job: FitJob) -> None:
         self.model, self.effects = model, job.effects
-        bounded = (*model.thetas, *job.effects)
+        bounded: list[Theta | Effect] = [*model.thetas, *job.effects]
         entries = [name for block in model.omegas for name in block.entries]
         self.names = [item.name for item in bounded] + entries
         self.index = {name: i for i, name in enumerate(self.names)}

@@ -65,7 +65,7 @@ class _Sampler:
         coordinates = Coordinates(parameters, parameters.start)
         self.positive = coordinates.logged[: len(self.free)]
         self.reach = coordinates.reach[: len(self.free)]
-        self.floor = coordinates.floor[: len(self.free)]
+        self.floor = parameters.lower[self.free]
         self.residual = parameters.residual[self.free]
         self.entry = self.design.omega_entry
         shared = {

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model import Endpoint
@@ -43,7 +44,7 @@ def uninformative_rows(problem: "Problem") -> Integers:
             np.flatnonzero(outside),
             f"{endpoint.transform} error needs a DV above {low:g}"
             + (f" and below {high:g}" if high < np.inf else ""),
-            "Set MDV to 1 on such rows, mark them as censored with CENS, or use another error model.",
+            "Set MDV to 1 on such rows, mark them with CENS, or use another error model.",
         )
     return np.flatnonzero(certain)
 
@@ -59,7 +60,7 @@ def _domain(endpoint: Endpoint) -> tuple[float, float]:
     return -np.inf, np.inf
 
 
-def _always_zero(problem: "Problem") -> "np.typing.NDArray[np.bool_]":
+def _always_zero(problem: "Problem") -> NDArray[np.bool_]:
     """Predicted as exactly 0 at the start and away from it, with estimated lags taken away."""
     model, events = problem.model, problem.table.events
     predictor = Predictor(problem, (), {}, lag_scale=0.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.state import EXPLORE
-from covaria.runtime.estimate.coordinates import Coordinates
+from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -33,7 +33,7 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
         )
         return Uncertainty(message=why if method else 'covMethod is ""')
     parameters = Parameters(problem.model, replace(job, start=result.estimates))
-    limited = Coordinates(parameters, parameters.start).on_limits(parameters.start)
+    limited = on_limits(parameters, parameters.start)
     for block in problem.model.omegas:
         if not set(limited).isdisjoint(block.entries):
             limited = list(dict.fromkeys([*limited, *block.entries]))

@@ -25,7 +25,7 @@ def design_of(problem: "Problem", parameters: Parameters) -> Design:
         len(effects), len(inputs.subject)
     )
     changes = inputs.changing(terms)
-    varying = changes.any(axis=1)
+    varying = np.asarray(changes.any(axis=1))
     offset_of = [problem.targets.index(effect.parameter) for effect in effects]
     direction, seeded, n_dynamic, n_all = _directions(problem, parameters, offset_of, list(varying))
     return Design(
