@@ -99,9 +99,11 @@ def _reporting(path: Path) -> Iterator[None]:
             f"Cannot use {path}: {error}\nIts rows are kept. If the disk is full, make room."
         ) from None
     except duckdb.Error as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):
-            raise error.__cause__ from None
         raise RegistryError(f"{path} is damaged: {error}\nRun `covaria verify`.") from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:

@@ -35,7 +35,8 @@ class Segment(NamedTuple):
 
     def rows(self) -> dict[str, list[bytes]]:
         tables = defaultdict(list)
-        for line in self.path.read_bytes().rpartition(b"\n\n")[0].split(b"\n"):
+        written = self.path.read_bytes().partition(b"\0")[0]  # A power cut can leave zeros.
+        for line in written.rpartition(b"\n\n")[0].split(b"\n"):
             if line:
                 table, _, text = line.partition(b" ")
                 tables[table.decode()].append(text)

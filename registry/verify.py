@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from math import isfinite
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 import duckdb
@@ -17,7 +18,8 @@ from covaria.registry.tables import TABLES, Table
 _ROWS_AT_ONCE = 20_000
 
 
-class Verification(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Verification:
     digest: str
     """Of the last link, which depends on every row before it."""
     rows: int

@@ -1,7 +1,6 @@
 """Querying, annotating, verifying and handing over the registry."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,17 +75,7 @@ def _annotate(run: str, kind: str, text: str, registry: File | None) -> str:
     return run_id
 
 
-@dataclass(frozen=True, repr=False)
-class Verified(Shown):
-    digest: str
-    rows: int
-    faults: tuple[str, ...]
-    withheld: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
-
+class Verified(verifying.Verification, Shown):
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **vars(self)}
 
@@ -105,7 +94,7 @@ class Verified(Shown):
 def verify(digest: str | None = None, *, registry: File | None = None) -> Verified:
     """Checks every row against the hash chain, and that the chain passes through `digest`."""
     with read(registry) as reader:
-        return Verified(*verifying.verify(reader.connection, digest))
+        return Verified(**vars(verifying.verify(reader.connection, digest)))
 
 
 def export(

@@ -58,7 +58,7 @@ def diff(first: str, second: str, *, registry: File | None = None) -> Difference
     return Difference(
         (a.run_id, b.run_id),
         "\n".join(unified_diff(texts[0], texts[1], a.run_id, b.run_id, n=1, lineterm="")),
-        changes(_settings(a), _settings(b)),
+        changes(settings(a), settings(b)),
         changes(_data(a), _data(b)),
         changes(versions(a.run), versions(b.run)),
         results,
@@ -90,7 +90,7 @@ def place_text(scenario: int | None, replicate: int | None, procedure: str | Non
     return "" if replicate is None else f"scenario {scenario}, replicate {replicate}, {procedure}"
 
 
-def _settings(stored: Stored) -> dict[str, Any]:
+def settings(stored: Stored) -> dict[str, Any]:
     """Blocks that only one of the runs has show as differences too."""
     run = stored.run
     asked = {"kind": run.kind, "--set": [*run.overrides], "options": run.options}

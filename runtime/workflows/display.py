@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import zip_longest
 from math import floor, isfinite, log10
-from textwrap import fill, wrap
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unicodedata import combining, east_asian_width
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 WIDTH = 80
 _NARROWEST = 16
+_LONG_RELATION = 40
+_INSIDE_RELATION = re.compile(r' (?=~)|(?<=~) |(?<=,) (?=")')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -102,7 +104,7 @@ def as_text(parts: Iterable[Part], width: int = WIDTH) -> str:
             return "\n".join(_table_lines(part, width))
         if isinstance(part, Verbatim):
             return part.text.rstrip()
-        return fill(part, width, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(_lines(part, width, break_words=False))
 
     return printable("\n\n".join(filter(None, map(text, parts))))
 
@@ -154,11 +156,15 @@ def _widths(rows: Sequence[Sequence[str]], align: str, width: int) -> list[int]:
 
 
 def _wrapped(cell: str, width: int) -> list[str]:
-    return [
-        piece
-        for line in cell.split("\n")
-        for piece in (wrap(line, width, break_on_hyphens=False) if len(line) > width else [line])
-    ]
+    lines = cell.split("\n")
+    return [x for line in lines for x in (_lines(line, width) if len(line) > width else [line])]
+
+
+def _lines(text: str, width: int, break_words: bool = True) -> list[str]:
+    """A relation stays on one line, if a line can hold it."""
+    joined = _INSIDE_RELATION.sub("\xa0", text) if width >= _LONG_RELATION else text
+    lines = wrap(joined, width, break_long_words=break_words, break_on_hyphens=False)
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 def _padded(cell: str, width: int, side: str) -> str:

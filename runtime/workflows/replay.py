@@ -9,9 +9,10 @@ from typing import Any
 from covaria.compiler.errors import Refusal
 from covaria.registry.compare import Divergence, Gap, Side, divergences, gaps
 from covaria.registry.database import literal
-from covaria.runtime.workflows.diff import Changes, changes, divergence_parts, versions
+from covaria.registry.records import Setup
+from covaria.runtime.workflows.diff import Changes, changes, divergence_parts, settings, versions
 from covaria.runtime.workflows.display import Part, Shown, Table, figure
-from covaria.runtime.workflows.kinds import KINDS, perform
+from covaria.runtime.workflows.kinds import perform
 from covaria.runtime.workflows.location import File, read
 from covaria.runtime.workflows.request import Progress, Request
 from covaria.runtime.workflows.stored import Stored
@@ -76,7 +77,7 @@ def replay(
     """Reuses no fit, needs none of the run's files, and adds nothing to the registry."""
     with read(registry) as reader:
         stored = Stored.read(reader, reader.resolve(run))
-        if stored.status not in ("completed", "failed") or stored.run.kind not in KINDS:
+        if stored.status not in ("completed", "failed") or not stored.one(Setup):
             cause = f"run {stored.run_id} has no result to replay: it is {stored.status}"
             raise Refusal(cause, "Name a run that finished.")
         request = replace(Request.again(reader, stored), workers=workers, progress=progress)
@@ -87,5 +88,6 @@ def replay(
         with read(registry) as reader:
             reader.connection.execute(f"ATTACH {literal(scratch)} AS covaria_replay (READ_ONLY)")
             found = gaps(reader.connection, *sides), divergences(reader.connection, *sides)
-    moved = changes(versions(stored.run), versions(again.stored.run))
+    # A newer version may have other defaults.
+    moved = changes(*(versions(s.run) | settings(s) for s in (stored, again.stored)))
     return Replay(stored.run_id, *found, moved, tolerance)

@@ -127,12 +127,13 @@ class SearchRun(ModelRun):
             yield f"{len(shown)} of {len(tests):,} tests are shown; the view candidates has all."
 
     def _ranking(self) -> Iterator[Part]:
+        """The lasso's path may hold one model at several penalties: its best is shown."""
         ranked = [model for model in self.stored.fact("ranking", []) if model["score"] is not None]
-        rows = [
-            (decimals(model["score"]), "; ".join(model["relations"]) or "no relation")
-            for model in sorted(ranked, key=lambda model: model["score"])[:_MOST_RANKED]
-        ]
-        yield Table(f"The best of {len(ranked):,} models", ("score", "relations"), "><", rows)
+        best: dict[str, float] = {}
+        for model in sorted(ranked, key=lambda model: model["score"]):
+            best.setdefault("; ".join(model["relations"]) or "no relation", model["score"])
+        rows = [(decimals(score), text) for text, score in best.items()][:_MOST_RANKED]
+        yield Table(f"The best of {len(best):,} models", ("score", "relations"), "><", rows)
 
 
 def recall(reader: Reader, run_id: str) -> RunResult:

@@ -73,13 +73,14 @@ def test_a_killed_writer_keeps_what_it_acknowledged(path):
     assert faults(path) == ()
 
 
-def test_rows_that_were_cut_short_count_for_nothing(path):
+@pytest.mark.parametrize("rest", [b"", bytes(9) + b"}\n\n"])
+def test_rows_that_were_cut_short_count_for_nothing(path, rest):
     journal = Journal(path, "0" * 12)
     journal.append([RUN, fit(1)])
     journal.append([fit(2), fit(3)])
     [segment] = journal.close()
     journal.release()
-    segment.path.write_bytes(segment.path.read_bytes()[:-20])
+    segment.path.write_bytes(segment.path.read_bytes()[:-20] + rest)
     assert select(path, "SELECT ofv FROM fits") == [(99.0,)]
     assert list(path.parent.iterdir()) == [path]
 

@@ -1,5 +1,7 @@
 import csv
 import io
+import signal
+import threading
 
 import duckdb
 import pytest
@@ -59,6 +61,14 @@ def test_what_only_reads_is_allowed(path):
     assert asked(path, "SELECT now()").values[0][0].startswith("2")
     pivot = asked(path, "PIVOT (SELECT status FROM fits) ON status")
     assert pivot.dicts() == [{"converged": 2, "failed": 1}]
+
+
+def test_ctrl_c_during_a_query_is_a_keyboard_interrupt(path):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), reading(path) as reader:
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        query(reader.connection, "SELECT max(hash(range)) FROM range(100_000_000_000)")
+    signal.signal(signal.SIGINT, before)
 
 
 def test_text_cannot_become_a_formula():
