@@ -11,13 +11,14 @@ from typing import Annotated
 import typer
 
 from covaria import __version__
-from covaria.cli import jobs, record, study
+from covaria.cli import jobs, record, report, study
 
 COMMANDS: list[Callable[..., None]] = [
     *(jobs.run, jobs.fit, jobs.scm, jobs.simulate, jobs.init, jobs.check, jobs.compile),
     *(study.study, study.calibrate, study.bootstrap, study.replicate),
     *(record.runs, record.show, record.why, record.diff, record.sql),
     *(record.replay, record.verify, record.export, record.note, record.tag),
+    report.report,
 ]
 
 app = typer.Typer(

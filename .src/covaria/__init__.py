@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.kinds import show as show
     from covaria.runtime.workflows.replay import replay as replay
     from covaria.runtime.workflows.replicate_data import replicate_data as replicate_data
+    from covaria.runtime.workflows.report import relevance as relevance
+    from covaria.runtime.workflows.report import report as report
     from covaria.runtime.workflows.run import run as run
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
@@ -43,8 +45,10 @@ _MODULES = {
     "fit": "runtime.workflows.fit",
     "init": "runtime.workflows.init",
     "note": "runtime.workflows.audit",
+    "relevance": "runtime.workflows.report",
     "replay": "runtime.workflows.replay",
     "replicate_data": "runtime.workflows.replicate_data",
+    "report": "runtime.workflows.report",
     "run": "runtime.workflows.run",
     "runs": "runtime.workflows.audit",
     "scm": "runtime.workflows.search",

@@ -1,0 +1,150 @@
+"""The look that all figures share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any, TypeVar
+from warnings import catch_warnings, filterwarnings
+
+import numpy as np
+from matplotlib import style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from covaria.runtime.data.table import Floats
+from covaria.runtime.workflows.display import printable
+
+T = TypeVar("T")
+
+WIDTH = 6.9
+"""Inches between the margins of A4 or Letter."""
+BLUE, ORANGE, GREY, INK = "#0b5c99", "#d55e00", "#7d858c", "#1c2228"
+SERIES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+"""After Okabe and Ito, for readers who confuse red and green. Markers differ too, for print."""
+MARKERS = "osD^vP"
+MOST_VECTOR_POINTS = 1500
+_STYLE = {
+    "text.parse_math": False,  # A user's label may hold dollar signs.
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.titleweight": "bold",
+    "axes.titlepad": 4,
+    "axes.titley": 1.0,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "figure.labelsize": 8,
+    "grid.color": "#e3e6e9",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "savefig.dpi": 300,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "covaria",
+    **{f"{axis}tick.{key}": x for axis in "xy" for key, x in (("labelsize", 7.5), ("color", INK))},
+    **{f"{axis}tick.major.{key}": x for axis in "xy" for key, x in (("size", 2.5), ("width", 0.6))},
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with style.context(["default", _STYLE]):
+        yield
+
+
+class Canvas(Figure):
+    """Keeps its look wherever it is drawn, since matplotlib makes ticks only then."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with styled():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with styled():
+            super().savefig(*args, **kwargs)
+
+    def svg(self) -> bytes:
+        """Arranges the figure first, which saves matplotlib from drawing it twice."""
+        out, engine = BytesIO(), self.get_layout_engine()
+        with styled(), catch_warnings():
+            filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw an SVG's text.
+            if engine:
+                engine.execute(self)
+            self.set_layout_engine(None)
+            super().savefig(out, format="svg", dpi=150, metadata={"Date": None})
+            self.set_layout_engine(engine)
+        return out.getvalue()
+
+    def _repr_svg_(self) -> str:
+        return self.svg().decode()
+
+    def key(self, entries: Sequence[tuple[Artist, str]]) -> None:
+        handles, names = zip(*entries, strict=True)
+        columns = min(len(names), 4)
+        self.legend(handles, [*map(label, names)], loc="outside lower center", ncols=columns)
+
+
+def grid(rows: int, columns: int, height: float, **shared: Any) -> tuple[Canvas, list[Axes]]:
+    canvas = Canvas((WIDTH, height), layout="constrained")
+    return canvas, list(canvas.subplots(rows, columns, squeeze=False, **shared).flat)
+
+
+def drawn(draw: Callable[[], Canvas]) -> Canvas:
+    with styled():
+        return draw()
+
+
+def label(text: str, most: int = 44) -> str:
+    text = " ".join(printable(text).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def batches(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """As few as will do, of about equal size."""
+    size = -(-len(items) // -(-len(items) // most)) if items else 1
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def few_ticks(axes: Axes, most: int = 5) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3))
+
+
+def log_ticks(axis: Axis) -> None:
+    """In plain digits: matplotlib's own are typeset as mathematics."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=12))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
+    """Many points become an image, so that the file's size does not grow with the data."""
+    many = len(x) > MOST_VECTOR_POINTS
+    alpha = max(0.06, 0.3 * (MOST_VECTOR_POINTS / len(x)) ** 0.5) if many else 0.5
+    size = 2 if many else 3 if len(x) > 100 else 3.8
+    return axes.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=many)[0]
+
+
+def trend(axes: Axes, x: Floats, y: Floats) -> None:
+    """Cleveland's local linear regression, with tricube weights over three quarters of the data."""
+    if np.unique(x).size < 4 or x.size < 10:
+        return
+    along, smooth = np.linspace(x.min(), x.max(), 30), []
+    for centre in along:
+        distance = np.abs(x - centre)
+        reach = np.quantile(distance, 0.75) * 1.001 or distance.max()
+        weights = (1 - (distance / reach).clip(max=1) ** 3) ** 3
+        mean_x, mean_y = np.average(x, weights=weights), np.average(y, weights=weights)
+        spread = weights @ (x - mean_x) ** 2
+        slope = weights @ ((x - mean_x) * y) / spread if spread > 1e-9 * reach**2 else 0
+        smooth.append(mean_y + slope * (centre - mean_x))
+    axes.plot(along, smooth, color=ORANGE, scaley=False)

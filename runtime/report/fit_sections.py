@@ -1,0 +1,193 @@
+"""What a report says of a fitted model: its data, estimates and diagnostics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from covaria.runtime.data.summary import summarise
+from covaria.runtime.data.table import EventTable, Flags, Floats
+from covaria.runtime.estimate.diagnostics import residuals
+from covaria.runtime.estimate.predictions import PredictionError
+from covaria.runtime.report import fit_charts, vpc
+from covaria.runtime.report.canvas import batches
+from covaria.runtime.report.page import Caution, Chart, Heading, Item, numbered
+from covaria.runtime.report.subjects import covariate_table, subject_covariates
+from covaria.runtime.search.covariates import Summary
+from covaria.runtime.workflows.display import Table, counted, figure
+from covaria.runtime.workflows.fit_result import FittedModel
+from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.workflows.inputs import Inputs
+
+MOST_SUBJECTS, SUBJECTS_IN_FIGURE = 70, 35
+MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE = 12, 12, 6
+HIGH_SHRINKAGE = 30
+_TITLES = {
+    "parameter": "Fixed effects and residual error. An interval is of the back-transformed value, "
+    "where there is one",
+    "eta": "Random effects. An interval is of the between-subject variability (BSV); shrinkage is "
+    "on the SD scale",
+}
+
+
+class CheckOptions(NamedTuple):
+    corrected: bool = False
+    after_dose: bool = False
+
+
+def data_items(inputs: Inputs) -> Iterator[Item]:
+    lines = summarise(inputs.dataset, inputs.spec.model)
+    lines += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
+    yield Table("", (), "<<", [line for line in lines if line[0] != "covariate"])
+    yield covariate_table(subject_covariates(inputs))
+
+
+def estimate_items(model: FittedModel) -> Iterator[Item]:
+    """The command's own tables, with a title each."""
+    for part in FittedModel.parts(model):
+        if isinstance(part, Table):
+            yield part._replace(title=_TITLES[part.header[0]] if part.header else "")
+        else:
+            yield part.replace("   ", "; ") if isinstance(part, str) else part
+
+
+def diagnostics(final: Fitted, base: Fitted | None, options: CheckOptions) -> Iterator[Item]:
+    try:
+        columns = residuals(final.inputs.problem, final.attempt.job, final.attempt.result)
+        yield Heading("Goodness of fit")
+        yield from _goodness(final, columns)
+        yield Heading("Visual predictive check")
+        yield from _checks(final, options)
+        yield Heading("Etas against covariates")
+        covariates = subject_covariates(final.inputs)
+        if base:
+            yield from _etas(base, covariates, "base-etas", "the base model")
+        yield from _etas(final, covariates, "etas", "the final model" if base else "the model")
+        yield Heading("Individual fits")
+        yield from _individuals(final, columns["IWRES"])
+    except PredictionError as error:
+        yield Caution(f"The other diagnostics cannot be drawn: {error}.")
+
+
+def _endpoints(fitted: Fitted) -> Iterator[tuple[int, str, Flags]]:
+    """The number, name and scored rows of each that has any."""
+    events = fitted.inputs.problem.table.events
+    for number, endpoint in enumerate(fitted.model.endpoints):
+        if (rows := events["scored"] & (events["endpoint"] == number)).any():
+            yield number, endpoint.name.replace("linCmt()", "concentration"), rows
+
+
+def _goodness(fitted: Fitted, found: Mapping[str, Floats]) -> Iterator[Item]:
+    events = fitted.inputs.problem.table.events
+    columns = {"TIME": events["time"], "DV": events["dv"], **found}
+    for number, name, rows in _endpoints(fitted):
+        measured = rows & (events["censored"] == 0)
+        censored = int(rows.sum() - measured.sum())
+        caption = (
+            f"Goodness of fit of {name}: {counted(int(measured.sum()), 'observation')}"
+            f"{f', without {censored:,} that are censored' * bool(censored)}. Black lines mark "
+            "identity or zero, and orange ones a local regression. IWRES and CWRES are individual "
+            "and conditional weighted residuals; NPDE, normalised prediction distribution errors."
+        )
+        shown = {key: values[measured] for key, values in columns.items()}
+        draw = partial(fit_charts.goodness_of_fit, shown)
+        yield Chart(numbered("goodness-of-fit", number), caption, draw)
+
+
+def _checks(fitted: Fitted, options: CheckOptions) -> Iterator[Item]:
+    table, trials = fitted.inputs.problem.table, vpc.simulated_trials(fitted)
+    scored = table.events["scored"]
+    events = table.events[scored]
+    x = vpc.time_after_dose(table)[scored] if options.after_dose else events["time"]
+    usable = np.isfinite(x) & (trials.pred > 0 if options.corrected else True)
+    if trials.failed:
+        yield Caution(f"{counted(trials.failed, 'simulated trial')} failed, and took no part.")
+    for number, name, rows in _endpoints(fitted):
+        if lost := int((rows[scored] & ~usable).sum()):
+            why = ["before any dose"] * options.after_dose
+            why += ["without a positive prediction to correct by"] * options.corrected
+            yield f"Left out: {counted(lost, 'observation')} of {name} {' or '.join(why)}."
+        if not (shown := rows[scored] & usable).any():
+            continue
+        check = vpc.check(x, events["dv"], events["censored"], trials, shown, options.corrected)
+        kind = "Prediction-corrected visual" if options.corrected else "Visual"
+        caption = (
+            f"{kind} predictive check of {name}. Lines join the observed 5th, 50th and 95th "
+            f"percentiles in {counted(check.centres.size, 'bin')}, at each bin's median time. "
+            f"Bands hold 95% of those percentiles in {len(trials.dv):,} simulated trials."
+        )
+        if limits := [figure(limit, 3) for limit in check.limits if np.isfinite(limit)]:
+            caption += f" Data and trials alike are censored at {' and '.join(limits)}."
+        across = "Time after dose" if options.after_dose else "Time"
+        up = name + ", prediction-corrected" * options.corrected
+        draw = partial(fit_charts.predictive_check, check, across, up)
+        yield Chart(numbered("vpc", number), caption, draw)
+
+
+def _etas(fitted: Fitted, covariates: Sequence[Summary], name: str, whose: str) -> Iterator[Item]:
+    found = fitted.individuals
+    names = [eta for block in fitted.model.omegas if not block.occasion for eta in block.etas]
+    etas = {eta: found.etas[eta] for eta in names if np.ptp(found.etas[eta]) > 0}
+    if not etas or not covariates:
+        lacking = "no covariate differs" if etas else f"{whose} has no eta that differs"
+        yield f"There is nothing to draw: {lacking} between subjects."
+        return
+    if len(covariates) > MOST_COVARIATES or len(etas) > MOST_ETAS:
+        total = f"{counted(len(etas), 'eta')} and {counted(len(covariates), 'covariate')}"
+        etas = dict([*etas.items()][:MOST_ETAS])
+        covariates = sorted(covariates, key=lambda s: -max(_explained(s, y) for y in etas.values()))
+        covariates = covariates[:MOST_COVARIATES]
+        yield (
+            f"Of {total}, the figures of {whose} show the first {len(etas)} etas and the "
+            f"{len(covariates)} covariates that explain most of one."
+        )
+    pages = [(e, c) for e in batches([*etas], ETAS_IN_FIGURE) for c in batches(covariates, 4)]
+    for number, (some, columns) in enumerate(pages):
+        caption = (
+            f"Etas of {whose} against covariates, with a local regression, or the median and "
+            "quartiles of each level."
+        )
+        if high := [eta for eta in some if found.shrinkage.get(eta, 0) > HIGH_SHRINKAGE]:
+            caption += f" Shrinkage over {HIGH_SHRINKAGE}% can hide a trend in {', '.join(high)}."
+        draw = partial(fit_charts.etas_by_covariate, {eta: etas[eta] for eta in some}, columns)
+        yield Chart(numbered(name, number), caption, draw)
+
+
+def _explained(summary: Summary, eta: Floats) -> float:
+    """The share of the eta's variance that a line, or the levels' means, account for."""
+    known = ~np.isnan(summary.by_subject)
+    x, y = summary.by_subject[known], eta[known] - eta[known].mean()
+    if summary.factor:
+        index = np.unique(x, return_inverse=True)[1]
+        x = (np.bincount(index, y) / np.bincount(index))[index]
+    return float(np.corrcoef(x, y)[0, 1] ** 2) if np.ptp(x) and np.ptp(y) else 0.0
+
+
+def _individuals(fitted: Fitted, iwres: Floats) -> Iterator[Item]:
+    count = 0
+    for endpoint, name, rows in _endpoints(fitted):
+        subjects, total = _spanning(fitted.inputs.problem.table, rows, iwres)
+        caption = f"Individual fits of {name}."
+        if len(subjects) < total:
+            caption += (
+                f" {len(subjects)} of {total:,} subjects are shown, evenly spaced by their mean "
+                "squared IWRES from the best fit to the worst."
+            )
+        for some in batches(subjects, SUBJECTS_IN_FIGURE):
+            draw = partial(fit_charts.individual_fits, fitted, some, endpoint, name)
+            yield Chart(numbered("individual-fits", count), caption, draw)
+            count += 1
+
+
+def _spanning(table: EventTable, rows: Flags, iwres: Floats) -> tuple[list[int], int]:
+    """The subjects to show, and how many have any of these rows."""
+    counts = np.add.reduceat(rows, table.starts[:-1], dtype=np.int64)
+    subjects = np.flatnonzero(counts)
+    if subjects.size <= MOST_SUBJECTS:
+        return subjects.tolist(), subjects.size
+    squares = np.add.reduceat(np.where(rows, np.nan_to_num(iwres), 0) ** 2, table.starts[:-1])
+    ranked = subjects[np.argsort(squares[subjects] / counts[subjects], kind="stable")]
+    return ranked[
+        np.linspace(0, subjects.size - 1, SUBJECTS_IN_FIGURE).astype(int)
+    ].tolist(), subjects.size

@@ -1,0 +1,111 @@
+"""Monte Carlo intervals, and figures that set estimates with intervals in rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import cycle, product
+from math import nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from covaria.registry.records import Metric
+from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches, grid, label
+from covaria.runtime.report.page import Chart, numbered
+from covaria.runtime.workflows.parameters import Z
+
+MOST_MARKS, MOST_PANELS, MOST_FIGURES = 56, 4, 6
+
+
+class Mark(NamedTuple):
+    value: float = nan
+    lower: float = nan
+    upper: float = nan
+
+    def text(self, form: str) -> str:
+        if np.isnan(self.lower):
+            return "" if np.isnan(self.value) else f"{self.value:z{form}}"
+        return f"{self.value:z{form}} ({self.lower:z{form}} to {self.upper:z{form}})"
+
+
+class Scale(NamedTuple):
+    name: str
+    reference: float | None = None
+    limits: tuple[float, float] | None = None
+
+
+Panels = Mapping[str, Mapping[str, Sequence[Mark]]]
+"""By panel and series, one mark for each row."""
+PERCENT = Scale("Replicates (%)", limits=(-4, 104))
+
+
+def rate_mark(row: Metric) -> Mark:
+    """In percent, with Wilson's 95% interval, which keeps a width at a rate of 0 or 1."""
+    if row.value is None or not row.n:
+        return Mark()
+    p, k = row.value, Z**2 / row.n
+    centre, half = (p + k / 2) / (1 + k), sqrt(k * p * (1 - p) + k * k / 4) / (1 + k)
+    return Mark(100 * p, 100 * max(centre - half, 0), 100 * min(centre + half, 1))
+
+
+def mean_mark(row: Metric, scale: float = 1) -> Mark:
+    if row.value is None:
+        return Mark()
+    half = nan if row.mc_se is None else Z * row.mc_se
+    return Mark(*(scale * x for x in (row.value, row.value - half, row.value + half)))
+
+
+def interval_charts(
+    name: str, caption: str, rows: Sequence[str], panels: Panels, scale: Scale
+) -> Iterator[Chart]:
+    """As many figures as it takes to keep them legible, up to MOST_FIGURES."""
+    series = max(map(len, panels.values()), default=1)
+    runs = batches(range(len(rows)), max(1, MOST_MARKS // series))
+    pages = list(product(batches([*panels], MOST_PANELS), runs))
+    if len(pages) > MOST_FIGURES:
+        caption += f" Only the first {MOST_FIGURES} of {len(pages)} such figures are drawn."
+    for number, (titles, places) in enumerate(pages[:MOST_FIGURES]):
+        part = {
+            title: {key: [marks[i] for i in places] for key, marks in panels[title].items()}
+            for title in titles
+        }
+        draw = partial(_in_rows, [rows[i] for i in places], part, scale)
+        yield Chart(numbered(name, number), caption, draw)
+
+
+def label_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [*map(label, names)])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def _in_rows(rows: Sequence[str], panels: Panels, scale: Scale) -> Canvas:
+    names = list(next(iter(panels.values())))
+    height = max(0.9, len(rows) * (0.09 + 0.09 * len(names))) + 0.65 + 0.25 * (len(names) > 1)
+    canvas, all_axes = grid(1, len(panels), height)
+    key: dict[str, Artist] = {}
+    for axes, (title, series) in zip(all_axes, panels.items(), strict=True):
+        for k, (name, colour, marker) in enumerate(zip(names, cycle(SERIES), cycle(MARKERS))):
+            value, lower, upper = np.array(series[name]).T
+            y = np.arange(len(rows)) + (k - (len(names) - 1) / 2) * 0.75 / len(names)
+            axes.hlines(y, lower, upper, color=colour, lw=1)
+            (key[name],) = axes.plot(value, y, marker, color=colour, ms=3.6)
+        for stripe in range(0, len(rows), 2):
+            axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f3f5f7", lw=0, zorder=0)
+        if scale.reference is not None:
+            axes.axvline(scale.reference, color=INK, lw=0.7, ls="--")
+        label_rows(axes, rows)
+        if axes is not all_axes[0]:
+            axes.set_yticks([])
+        axes.set(title=label(title, 30 if len(panels) < 3 else 22), xlim=scale.limits)
+        axes.set_xlabel(scale.name)
+        axes.xaxis.set_major_locator(
+            MaxNLocator(7 - len(panels), steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
+        axes.grid(axis="x")
+    if len(names) > 1:
+        canvas.key([(handle, name) for name, handle in key.items()])
+    return canvas

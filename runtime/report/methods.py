@@ -1,0 +1,164 @@
+"""The methods paragraph, in the words of a paper, from the settings that the run recorded."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from covaria.registry.records import Candidate, Covariance, Covariate, Decision, Fit, Setup
+from covaria.runtime.search.criterion import chi_square_critical
+from covaria.runtime.workflows.display import counted
+from covaria.runtime.workflows.stored import Stored
+
+Settings = Mapping[str, Any]
+
+_ESTIMATION = {
+    "focei": "first-order conditional estimation with interaction (FOCEi)",
+    "foce": "first-order conditional estimation without interaction (FOCE)",
+    "fo": "the first-order method (FO)",
+    "laplace": "the Laplace approximation",
+    "saem": "stochastic approximation expectation-maximisation (SAEM), with {nBurn} exploring and "
+    "{nEm} averaging iterations of {nmc} chains",
+}
+_ERRORS = {
+    "r,s": "Standard errors were sought from the sandwich estimator.",
+    "r": "Standard errors were sought from the inverse Hessian.",
+    "s": "Standard errors were sought from the subjects' score products.",
+    "": "Standard errors were not computed.",
+}
+_SEARCHES = {
+    "scm": "forward selection followed by backward elimination",
+    "forward": "forward selection",
+    "backward": "backward elimination from the full model",
+    "exhaustive": "fitting every admissible subset",
+    "lasso": "the lasso",
+}
+_PENALTIES = {
+    "aic": "2 (AIC)",
+    "bic": "the logarithm of the number of observations (BIC)",
+    "bicSubjects": "the logarithm of the number of subjects (BIC)",
+}
+_LASSO = {
+    "cv": "{lassoFolds}-fold cross-validation over subjects",
+    "bic": "BIC, counting observations",
+    "bicSubjects": "BIC, counting subjects",
+}
+MOST_NAMED = 12
+
+
+def fit_methods(stored: Stored) -> str:
+    setup, control, fit = stored.rows(Setup)[0], stored.settings["control"], stored.rows(Fit)[0]
+    data = (
+        f"{counted(fit.n_observations, 'observation')} from "
+        f"{counted(setup.n_subjects or 0, 'subject')}"
+    )
+    verb = "fitted to" if control["maxOuterIterations"] else "evaluated, without estimation, on"
+    sentences = [
+        f"The model was {verb} {data} by {_ESTIMATION[control['est']].format(**control)} in "
+        f"Covaria {stored.run.covaria_version}."
+    ]
+    if fit.n_censored:
+        sentences.append(
+            f"{counted(fit.n_censored, 'censored observation')} entered the likelihood as the "
+            "probability of lying beyond the limit."
+        )
+    if control["maxOuterIterations"]:
+        errors = _ERRORS[control["covMethod"]]
+        found = any(row.se for row in stored.rows(Covariance))
+        sentences.append(errors.replace("were sought", "came") if found else errors)
+    return " ".join(sentences)
+
+
+def search_methods(stored: Stored) -> str:
+    settings = stored.settings["scm"]
+    tested = {test.relation for test in stored.rows(Candidate)}
+    sentences = [
+        f"Covariates were selected by {_SEARCHES[settings['searchType']]}, in which "
+        f"{counted(len(tested), 'relation')} {'was' if len(tested) == 1 else 'were'} tested.",
+        *_rule(settings),
+        *_exceptions(settings, stored),
+        *_covariates(settings, stored),
+        _retries(settings),
+    ]
+    return " ".join(sentences)
+
+
+def _rule(settings: Settings) -> Iterator[str]:
+    kind, criterion = settings["searchType"], settings["criterion"]
+    enter, stay = (_level(settings["pVal"][key]) for key in ("fwd", "bck"))
+    penalty = _PENALTIES.get(criterion) or criterion
+    if kind == "lasso":
+        weights = "adaptively weighted" if settings["lassoAdaptive"] else "standardised"
+        choice = _LASSO[settings["lassoSelect"]].format(**settings)
+        yield (
+            f"The penalty on the {weights} coefficients was chosen among {settings['lassoSteps']} "
+            f"values by {choice}, and the relations that remained were refitted without it."
+        )
+    elif kind == "exhaustive":
+        cost = f"relation its chi-square quantile at {stay}"
+        cost = cost if criterion == "lrt" else f"coefficient {penalty}"
+        yield f"The model with the lowest OFV was chosen, after charging each {cost}."
+    elif criterion == "lrt":
+        steps = [f"a forward step added the most significant relation if {enter}"]
+        steps += [f"a backward step dropped the least significant relation unless {stay}"]
+        used = {"forward": steps[:1], "backward": steps[1:]}.get(kind, steps)
+        yield f"By the likelihood-ratio test, {', and '.join(used)}."
+    else:
+        yield f"A relation had to lower the OFV by more than {penalty} for each coefficient."
+    if settings["scopeReduction"] and kind in ("scm", "forward"):
+        yield (
+            f"Candidates with p > {settings['pVal']['fwd']:g} in the first step were set aside, "
+            "and tested again when no other entered (SCM+)."
+        )
+
+
+def _level(p: float) -> str:
+    return f"p < {p:g} ({chi_square_critical(p, 1):.2f} of OFV on 1 df)"
+
+
+def _exceptions(settings: Settings, stored: Stored) -> Iterator[str]:
+    if start := stored.rows(Fit)[0].relations:
+        yield f"The base model held {_named([*start])}."
+    for action, words in (
+        ("included", "joined the model when the backward phase began"),
+        ("forced_in", "was forced in"),
+        ("forced_out", "was forced out"),
+    ):
+        found = [str(row.relation) for row in stored.rows(Decision) if row.decision == action]
+        if found and not (action == "included" and settings["searchType"] == "backward"):
+            yield f"{'Each of ' if len(found) > 1 else 'The relation '}{_named(found)} {words}."
+
+
+def _covariates(settings: Settings, stored: Stored) -> Iterator[str]:
+    rows, stated = stored.rows(Covariate), {name.lower() for name in settings["centers"]}
+    centres = [
+        f"{row.covariate} {row.centre:g} "
+        f"({'as stated' if row.covariate.lower() in stated else 'the median'})"
+        for row in rows
+        if row.centre is not None
+    ]
+    if centres:
+        yield f"Continuous covariates had as centre: {_named(centres)}."
+    if references := [f"{row.reference} for {row.covariate}" for row in rows if row.reference]:
+        how = "level by level" if settings["catTest"] == "level" else "with their levels jointly"
+        yield (
+            f"Categorical covariates were tested {how}, with the most frequent level as reference "
+            f"({_named(references)})."
+        )
+    if any(row.merged for row in rows):
+        yield f"Levels of under {100 * settings['catCutoff']:g}% of subjects joined the reference."
+    if missing := [f"{row.covariate} in {row.missing:,}" for row in rows if row.missing]:
+        yield f"Subjects without a value took the median or the mode ({_named(missing)})."
+
+
+def _retries(settings: Settings) -> str:
+    retries = settings["maxRetries"]
+    again = f"was retried up to {counted(retries, 'time')}" if retries else "was not retried"
+    return (
+        f"A fit that did not converge, or ended above a model nested in it, {again}; a candidate "
+        "with no valid fit was recorded as failed."
+    )
+
+
+def _named(names: list[str]) -> str:
+    if len(names) > MOST_NAMED:
+        names = [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,60 @@
+"""Sections of words, tables and figures, laid out as one HTML page that needs no other file."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from covaria.runtime.report.canvas import Canvas, drawn
+from covaria.runtime.workflows.display import Part, Table, printable
+
+MOST_ROWS = 300
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Caution(NamedTuple):
+    text: str
+
+
+class Chart(NamedTuple):
+    name: str
+    """Of its file, and in the API. It holds no text from a user."""
+    caption: str
+    draw: Callable[[], Canvas]
+
+
+Item = Part | Heading | Caution | Chart
+
+
+class Section(NamedTuple):
+    title: str
+    items: Sequence[Item]
+
+
+def section(title: str, items: Iterable[Item]) -> Iterator[Section]:
+    """Nothing, if it would be empty."""
+    if kept := [item for item in items if not isinstance(item, Table) or item.rows]:
+        yield Section(title, kept)
+
+
+def numbered(name: str, number: int) -> str:
+    """The name of one of a series of figures, counted from 0."""
+    return f"{name}-{number + 1}" if number else name
+
+
+def as_page(title: str, run: str, sections: Sequence[Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda item: type(item).__name__
+    environment.filters["image"] = lambda chart: b64encode(drawn(chart.draw).svg()).decode()
+    template = environment.get_template("page.html")
+    return printable(template.render(title=title, run=run, sections=sections, most_rows=MOST_ROWS))

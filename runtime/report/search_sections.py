@@ -1,0 +1,167 @@
+"""What a report says of a search: its plan, its steps, and the fits that went wrong."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby, islice
+
+from matplotlib.artist import Artist
+
+from covaria.registry.records import Candidate, Decision, Fit
+from covaria.runtime.report.canvas import BLUE, INK, ORANGE, Canvas, grid
+from covaria.runtime.report.intervals import label_rows
+from covaria.runtime.report.page import Caution, Chart, Heading, Item
+from covaria.runtime.search.listing import scope_lines
+from covaria.runtime.search.scope import Scope
+from covaria.runtime.workflows.display import Table, counted, decimals
+from covaria.runtime.workflows.search_result import SearchRun, p_text
+
+MOST_STEPS, MOST_IN_STEP, MOST_RANKED, MOST_LISTED = 30, 20, 10, 60
+_COLOURS = {"added": BLUE, "retained": BLUE, "rejected": "#b4bbc1", "dropped": ORANGE}
+
+
+def summary(search: SearchRun) -> Iterator[Item]:
+    base, final, tests = search.base, search.final, search.stored.rows(Candidate)
+    if final.estimates:
+        yield f"Selected: {'; '.join(search.selected) or 'no relation'}."
+    rows = [
+        (
+            model.role,
+            "; ".join(model.fit.relations) or "none",
+            model.status.replace("_", " "),
+            *map(decimals, (model.ofv, model.aic, model.bic)),
+        )
+        for model in ((base, final) if final.estimates else (base,))
+    ]
+    title = f"The search made {counted(len(tests), 'test')} between these models"
+    header = ("model", "relations", "fit", "OFV", "AIC", "BIC")
+    yield Table(title if final.estimates else "The base model", header, "<<<>>>", rows)
+    yield from (Caution(note.replace("`", "")) for note in search.notes)
+
+
+def plan(scope: Scope) -> Table:
+    """The headings and lines that `covaria check` prints."""
+    groups: list[list[str]] = []
+    for line in scope_lines(scope):
+        if line.startswith("  "):
+            groups[-1].append(line.strip())
+        else:
+            groups.append([line])
+    rows = []
+    for title, *lines in groups:
+        more = [f"and {len(lines) - MOST_LISTED:,} more"] * (len(lines) > MOST_LISTED)
+        shown = [*lines[:MOST_LISTED], *more]
+        cells = shown if any(": " in line for line in shown) else ["; ".join(shown)]
+        rows += [("" if place else title, cell) for place, cell in enumerate(cells)]
+    return Table("", (), "<<", rows)
+
+
+def steps(search: SearchRun) -> Iterator[Item]:
+    rows = [
+        (f"{row.phase} {row.step or ''}", row.relation or "", _words(row.decision), row.reason)
+        for row in search.stored.rows(Decision)
+        if row.decision not in ("set_aside", "excluded") or row.phase == "backward"
+    ]
+    yield Table("Decisions", ("step", "relation", "decision", "reason"), "<<<<", rows)
+    ranked = [model for model in search.stored.fact("ranking", []) if model["score"] is not None]
+    best = sorted(ranked, key=lambda model: model["score"])[:MOST_RANKED]
+    yield Table(
+        f"The best of {counted(len(ranked), 'model')}, by the score that the search minimised",
+        ("relations", "score"),
+        "<>",
+        [("; ".join(model["relations"]) or "none", decimals(model["score"])) for model in best],
+    )
+    groups = groupby(search.stored.rows(Candidate), lambda test: (test.phase, test.step))
+    for (phase, step), tests in islice(groups, MOST_STEPS):
+        yield from _step(phase, step, list(tests))
+    if later := sum(1 for _ in groups):
+        yield f"The tests of {counted(later, 'later step')} are in the view candidates."
+
+
+def trouble(search: SearchRun) -> Iterator[Item]:
+    fits, tests = search.stored.rows(Fit), search.stored.rows(Candidate)
+    statuses = Counter(fit.status for fit in fits)
+    retries = [fit for fit in fits if fit.attempt > 1]
+    failed = [test for test in tests if test.decision == "failed"]
+    yield (
+        f"The search made {counted(len(fits), 'fit')} "
+        f"({', '.join(f'{_words(status)}: {n:,}' for status, n in statuses.items())}). "
+        f"Retries: {len(retries):,}. Attempts that were not valid: "
+        f"{sum(bool(fit.cause) for fit in fits):,}. Tests without a valid fit: {len(failed):,}."
+    )
+    rows = [(f"{test.phase} {test.step}", test.relation, str(test.fit)) for test in failed]
+    title = "Tests that failed, and say nothing of their relations"
+    yield Table(title, ("step", "relation", "last fit"), "<<>", rows)
+    attempts = [
+        (
+            str(fit.fit),
+            "; ".join(fit.relations) or "none",
+            str(fit.attempt),
+            fit.reason or "",
+            decimals(fit.ofv),
+            fit.explanation or fit.message or _words(fit.status),
+        )
+        for fit in fits
+        if fit.cause or (fit.attempt > 1 and fit.purpose == "model")
+    ]
+    header = ("fit", "relations", "attempt", "why it was made", "OFV", "outcome")
+    yield Table("Retries, and attempts that were not valid", header, "><><><", attempts)
+
+
+def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
+    stepwise, sign = phase in ("forward", "backward"), -1 if phase == "backward" else 1
+    name = f"{phase} step {step}" if stepwise else "tests against the selected model"
+    ranked = sorted(
+        tests,
+        key=lambda test: (test.decision not in ("added", "dropped"), sign * _log_p(test, sign)),
+    )
+    shown = ranked[:MOST_IN_STEP]
+    which = "weakest" if sign < 0 else "strongest"
+    part = f": the {len(shown)} {which} of {len(tests):,} tests" * (len(shown) < len(tests))
+    yield Heading(name.capitalize())
+    rows = [
+        (
+            test.relation,
+            *map(decimals, (test.ofv, test.delta_ofv, test.critical)),
+            str(test.df),
+            p_text(test.p),
+            test.decision + " (on a boundary)" * (test.status == "boundary"),
+            str(test.fit),
+        )
+        for test in shown
+    ]
+    header = ("relation", "OFV", "ΔOFV", "threshold", "df", "p", "decision", "fit")
+    yield Table(f"{name.capitalize()}{part}", header, "<>>>>><>", rows)
+    caption = f"{name.capitalize()}{part}. ΔOFV is the smaller model's OFV less the larger one's."
+    yield Chart(f"{phase}-{step}", caption, partial(_bars, shown))
+
+
+def _log_p(test: Candidate, sign: int) -> float:
+    """A failed test sorts last."""
+    return sign * float("inf") if test.log_p is None else test.log_p
+
+
+def _bars(tests: Sequence[Candidate]) -> Canvas:
+    canvas, (axes,) = grid(1, 1, 0.19 * len(tests) + 0.72)
+    key: dict[str, Artist] = {}
+    for y, test in enumerate(tests):
+        if test.delta_ofv is None:
+            axes.text(0, y, " failed", color=ORANGE, va="center")
+        else:
+            (key[test.decision],) = axes.barh(
+                y, test.delta_ofv, 0.62, color=_COLOURS[test.decision]
+            )
+    critical = [test.critical or 0 for test in tests]
+    edges = [y - 0.5 for y in range(len(tests) + 1)]
+    key["threshold"] = axes.stairs(
+        critical, edges, orientation="horizontal", baseline=None, color=INK, lw=0.9, ls="--"
+    )
+    label_rows(axes, [test.relation for test in tests])
+    axes.set(xlabel="ΔOFV", xlim=(min(0, axes.get_xlim()[0]), None))
+    axes.grid(axis="x")
+    canvas.key([(handle, name.capitalize()) for name, handle in key.items()])
+    return canvas
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

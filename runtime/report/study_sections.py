@@ -1,0 +1,225 @@
+"""What a report says of a simulation study."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import Any
+
+from covaria.registry.records import Scenario
+from covaria.runtime.report.canvas import batches
+from covaria.runtime.report.generator import generator_items
+from covaria.runtime.report.intervals import (
+    PERCENT,
+    Scale,
+    interval_charts,
+    mean_mark,
+    rate_mark,
+)
+from covaria.runtime.report.page import Caution, Item, Section, section
+from covaria.runtime.report.trust_sections import failed_count
+from covaria.runtime.workflows.display import Table, counted
+from covaria.runtime.workflows.metrics_result import percent
+from covaria.runtime.workflows.study_result import HEADLINE, RULES, StudyRun
+
+_BY_RELATION = {"missed": "missed", "false_inclusion": "falsely included"}
+_INTERVALS = "with 95% Monte Carlo intervals"
+
+
+class StudyPage:
+    def __init__(self, study: StudyRun, causes: Sequence[tuple[Any, ...]]) -> None:
+        """`causes` has a scenario, procedure, cause, count and example of the failed searches."""
+        self.study, self.causes = study, causes
+        numbers = [row.scenario for row in study.stored.rows(Scenario)]
+        self.scenarios = dict(zip(numbers, study.stored.fact("scenarios"), strict=True))
+        self.procedures: list[str] = self.scenarios[1]["procedures"]
+        self.searches = list(product(numbers, self.procedures))
+        self.labels = [
+            f"{row.scenario}: {row.label}".removesuffix(": ") for row in study.stored.rows(Scenario)
+        ]
+
+    def sections(self) -> Iterator[Section]:
+        yield from section("Design", self._design())
+        yield from section("Selection", self._selection())
+        yield from section("Rates by relation", self._relations())
+        yield from section("Bias", self._bias())
+        yield from section("Power", [self._power()])
+        yield from section("Failures", self._failures())
+        yield from section(
+            "Generator diagnostics", generator_items(self.study.stored.fact("diagnostics"))
+        )
+
+    def _design(self) -> Iterator[Item]:
+        entries = self.scenarios.values()
+        searches = sum(entry["replicates"] for entry in entries) * len(self.procedures)
+        rules = " ".join(dict.fromkeys(RULES[entry["failures"]] for entry in entries))
+        yield (
+            f"The study made {searches:,} searches of simulated trials, in "
+            f"{counted(len(entries), 'scenario')} and by {' and '.join(self.procedures)}. A "
+            f"selected relation matches a true one when its parameter and covariate agree. {rules} "
+            "Rates are in percent. Their 95% Monte Carlo intervals are Wilson's; those of biases, "
+            "averages and differences reach 1.96 Monte Carlo standard errors each way."
+        )
+        rows = [
+            (label, _truth(entry), f"{entry['subjects']:,}", f"{entry['replicates']:,}")
+            for label, entry in zip(self.labels, entries, strict=True)
+        ]
+        header = ("scenario", "true coefficients", "subjects", "replicates")
+        yield Table("Scenarios", header, "<<>>", rows)
+        counts = Counter(sentence for entry in entries for sentence in entry["differences"])
+        for sentence, count in counts.items():
+            yield Caution(
+                f"In {counted(count, 'scenario')}, the search cannot fit the generating model: "
+                f"{sentence.removesuffix('.')}."
+            )
+
+    def _selection(self) -> Iterator[Item]:
+        metric = self.study.metric
+        panels = {
+            title.capitalize(): {
+                p: [rate_mark(metric(s, p, name)) for s in self.scenarios] for p in self.procedures
+            }
+            for name, title in HEADLINE.items()
+        }
+        caption = (
+            "Searches that selected the exact generating set, included any false relation, missed "
+            f"any true one, or failed, by scenario, {_INTERVALS}."
+        )
+        yield from interval_charts("rates", caption, self._short(), panels, PERCENT)
+        header = ("scenario", "procedure", *HEADLINE.values())
+        rows = [
+            (str(s), p, *(rate_mark(metric(s, p, name)).text(".1f") for name in HEADLINE))
+            for s, p in self.searches
+        ]
+        yield Table(f"Selection in percent, {_INTERVALS}", header, "<<>>>>", rows)
+        pairs = [f"{one} - {other}" for one, other in combinations(self.procedures, 2)]
+        for title, scenarios, procedures, suffix in (
+            ("Weighted averages over scenarios, in percent", [None], self.procedures, ""),
+            (
+                "Paired differences in percentage points",
+                [*self.scenarios, None],
+                pairs,
+                "_difference",
+            ),
+        ):
+            rows = [
+                (str(s or "weighted"), p, *(mean_mark(row, 100).text(".1f") for row in found))
+                for s, p in product(scenarios, procedures)
+                for found in [[metric(s, p, name + suffix) for name in HEADLINE]]
+                if found[0].metric
+            ]
+            yield Table(f"{title}, {_INTERVALS}", header, "<<>>>>", rows)
+
+    def _short(self) -> list[str]:
+        """Each scenario's label, or only its factors' values if any label is long."""
+        if max(map(len, self.labels)) <= 28:
+            return self.labels
+        return [re.sub(r"[^\s,:=]+ ?= ?", "", label) for label in self.labels]
+
+    def _relations(self) -> Iterator[Item]:
+        study = self.study
+        for name, words in _BY_RELATION.items():
+            found = [study.by_relation(s, p, name) for s, p in self.searches]
+            relations = list(dict.fromkeys(str(relation) for rates in found for relation in rates))
+            panels = {
+                relation: {
+                    p: [rate_mark(study.metric(s, p, name, relation)) for s in self.scenarios]
+                    for p in self.procedures
+                }
+                for relation in relations
+            }
+            kind = "true" if name == "missed" else "null"
+            caption = f"How often each {kind} relation was {words}, by scenario, {_INTERVALS}."
+            uppers = (rate_mark(row).upper for rates in found for row in rates.values() if row.n)
+            top = max(uppers, default=100)
+            scale = PERCENT._replace(limits=(-0.04 * top, 1.04 * top))
+            yield from interval_charts(
+                words.replace(" ", "-"), caption, self._short(), panels, scale
+            )
+            for some in batches(relations, 6):
+                rows = [
+                    (str(s), p, *(percent(study.metric(s, p, name, r)) for r in some))
+                    for s, p in self.searches
+                    if any(r in study.by_relation(s, p, name) for r in some)
+                ]
+                title = f"{kind.capitalize()} relations {words}: percent (Monte Carlo SE)"
+                yield Table(title, ("scenario", "procedure", *some), "<<" + ">" * len(some), rows)
+
+    def _bias(self) -> Iterator[Item]:
+        yield (
+            "Bias under the true model, fitted in every replicate, is that of estimation. "
+            "Bias among the replicates that selected a relation adds that of selection."
+        )
+        kinds: dict[str, tuple[str | None, str]] = {"true model": (None, "true_model")}
+        kinds |= {f"selected by {p}": (p, "selected") for p in self.procedures}
+        effects = dict.fromkeys(name for e in self.scenarios.values() for name in e["effects"])
+        panels = {
+            effect: {
+                name: [
+                    mean_mark(self.study.metric(s, p, f"bias_{kind}", effect))
+                    for s in self.scenarios
+                ]
+                for name, (p, kind) in kinds.items()
+            }
+            for effect in effects
+        }
+        caption = f"Bias of each true relation's coefficient, by scenario, {_INTERVALS}."
+        yield from interval_charts("bias", caption, self._short(), panels, Scale("Bias", 0))
+        coefficients, others = list[tuple[str, ...]](), list[tuple[str, ...]]()
+        for (s, entry), (name, (p, _)) in product(self.scenarios.items(), kinds.items()):
+            for row in self.study.accuracy("", s, p, entry["true_values"]).rows:
+                (coefficients if row[0] in effects else others).append((str(s), name, *row))
+        header = (
+            "scenario",
+            "fit",
+            "estimate",
+            "true",
+            "bias (SE)",
+            "RMSE",
+            "coverage % (SE)",
+            "n",
+        )
+        title = "accuracy, and coverage of 95% confidence intervals"
+        yield Table(f"Coefficients: {title}", header, "<<<>>>>>", coefficients)
+        yield Table(f"Other parameters: {title}", header, "<<<>>>>>", others)
+
+    def _power(self) -> Table:
+        study = self.study
+        rows = [
+            (
+                str(s),
+                str(relation),
+                f"{entry['alpha']:g}",
+                rate_mark(simulated).text(".1f"),
+                percent(study.metric(s, None, "power_analytical", relation)),
+                f"{needed:,.0f} for {100 * entry['power']:g}%" if needed else "",
+            )
+            for s, entry in self.scenarios.items()
+            for relation, simulated in study.by_relation(s, None, "power_simulated").items()
+            for needed in [study.metric(s, None, "subjects_for_power", relation).value]
+        ]
+        header = ("scenario", "relation", "level", "simulated", "analytical", "subjects needed")
+        return Table("Power of one test of each true relation, in percent", header, "<<>>>>", rows)
+
+    def _failures(self) -> Iterator[Item]:
+        study = self.study
+        failures = [study.metric(s, p, "failure") for s, p in self.searches]
+        true = [study.metric(s, None, "true_model_failure") for s in self.scenarios]
+        yield (
+            f"{sum(map(failed_count, failures)):,} of {sum(row.n or 0 for row in failures):,} "
+            f"searches failed. The true model had no valid fit in {sum(map(failed_count, true)):,} "
+            f"of {counted(sum(row.n or 0 for row in true), 'replicate')}."
+        )
+        header = ("scenario", "procedure", "cause", "searches", "for example")
+        rows = [[str(cell or "") for cell in cause] for cause in self.causes]
+        yield Table("Why searches failed", header, "<<<><", rows)
+        for part in study.failures([(f"{s} {p}", s, p) for s, p in self.searches]):
+            if isinstance(part, Table):
+                part = part._replace(title=f"{part.title}: percent (Monte Carlo SE)")
+            yield part
+
+
+def _truth(entry: dict[str, Any]) -> str:
+    return (
+        "; ".join(f"{name}: {entry['true_values'][name]:g}" for name in entry["effects"]) or "none"
+    )

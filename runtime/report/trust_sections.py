@@ -1,0 +1,110 @@
+"""What a report says of a search's calibrations and bootstraps."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from math import nan
+from typing import Any
+
+from covaria.registry.records import Metric, Scenario, Setup
+from covaria.runtime.report.intervals import (
+    PERCENT,
+    Mark,
+    Scale,
+    interval_charts,
+    mean_mark,
+    rate_mark,
+)
+from covaria.runtime.report.page import Item
+from covaria.runtime.workflows.bootstrap_result import BootstrapRun
+from covaria.runtime.workflows.calibrate_result import FINAL, NULL, CalibrationRun
+from covaria.runtime.workflows.display import Table, counted
+from covaria.runtime.workflows.metrics_result import SEARCH, MetricsRun
+
+MOST_RELATIONS = 30
+_TITLES = {
+    "falsely included": "False inclusion where no candidate has an effect",
+    "found again": "Relations of the final model that the search found again",
+    "in the run's model": "Inclusion in the bootstrap",
+    "in any shape or level": "Inclusion of each parameter and covariate",
+    "frequency": "The most frequent models",
+}
+"""For the command's tables that have none, by one of their columns."""
+_INTERVALS = {
+    "Naive": ("estimate", "naive_lower", "naive_upper"),
+    "With selection": ("median", "lower", "upper"),
+    "If selected": ("selected_median", "selected_lower", "selected_upper"),
+}
+
+
+def calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
+    yield from _findings(run)
+    rates = _highest(run.by_relation(NULL, SEARCH, "false_inclusion"))
+    rows = ["Any (family-wise)", *(str(row.relation) for row in rates)]
+    marks = [rate_mark(row) for row in (run.family_wise, *rates)]
+    caption = (
+        "False inclusion where no candidate has an effect, with 95% Monte Carlo intervals. The "
+        "dashed line is the target for the family-wise rate."
+    )
+    scale = Scale(PERCENT.name, 100 * run.target)
+    yield from interval_charts(f"{name}-false-inclusion", caption, rows, {"": {"": marks}}, scale)
+    kinds = {"Without selection": (None, "true_model"), "If selected": (SEARCH, "selected")}
+    panels = {
+        str(effect): {
+            "": [mean_mark(run.metric(FINAL, p, f"bias_{k}", effect)) for p, k in kinds.values()]
+        }
+        for effect in run.by_relation(FINAL, SEARCH, "bias_selected")
+    }
+    caption = "Bias of coefficients in data from the final model, with 95% Monte Carlo intervals."
+    yield from interval_charts(f"{name}-bias", caption, [*kinds], panels, Scale("Bias", 0))
+
+
+def bootstrap(run: BootstrapRun) -> Iterator[Item]:
+    yield from _findings(run)
+    rates, selected = _highest(run.by_relation(1, SEARCH, "inclusion")), run.stored.fact("selected")
+    rows = [f"{row.relation}{' *' * (row.relation in selected)}" for row in rates]
+    caption = (
+        "The relations that were most often selected on resampled subjects, with 95% Monte Carlo "
+        "intervals. A star marks those of the final model."
+    )
+    inclusion = {"": {"": [*map(rate_mark, rates)]}}
+    yield from interval_charts("bootstrap-inclusion", caption, rows, inclusion, PERCENT)
+    panels = {
+        entry["name"]: {"": [_mark(entry, keys) for keys in _INTERVALS.values()]}
+        for entry in run.stored.fact("intervals")
+        if entry["relation"] in selected
+    }
+    caption = (
+        "95% intervals of the final model's coefficients: about the estimate from its standard "
+        "error, and about the median of all replicates and of those that selected the relation."
+    )
+    scale = Scale("Coefficient", 0)
+    yield from interval_charts("bootstrap-intervals", caption, [*_INTERVALS], panels, scale)
+
+
+def failed_count(row: Metric) -> int:
+    return round((row.value or 0) * (row.n or 0))
+
+
+def _findings(run: MetricsRun) -> Iterator[Item]:
+    for part in run.findings():
+        if isinstance(part, Table) and not part.title:
+            part = part._replace(title=next((_TITLES[c] for c in part.header if c in _TITLES), ""))
+        yield part
+    strata = ", ".join(json.loads(run.stored.run.options or "{}").get("strata", ()))
+    failures = [
+        f"{failed_count(row):,} of {counted(row.n or 0, 'replicate')} ({scenario.label})"
+        for scenario in run.stored.rows(Scenario)
+        for row in [run.metric(scenario.scenario, SEARCH, "failure")]
+    ]
+    yield (
+        f"Failed: {'; '.join(failures)}. These results are those of run {run.run}, with seed "
+        f"{run.stored.rows(Setup)[0].seed}{f' and strata of {strata}' * bool(strata)}."
+    )
+
+
+def _highest(rates: Mapping[str | None, Metric]) -> list[Metric]:
+    return sorted(rates.values(), key=lambda row: -(row.value or 0))[:MOST_RELATIONS]
+
+
+def _mark(entry: Mapping[str, Any], keys: Sequence[str]) -> Mark:
+    return Mark(*(nan if entry[key] is None else entry[key] for key in keys))

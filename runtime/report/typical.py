@@ -1,0 +1,62 @@
+"""A model's parameters for a typical subject, whose etas are 0, at chosen covariate values."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from covaria.compiler.arrays import evaluate_arrays
+from covaria.compiler.errors import Refusal
+from covaria.compiler.functions import DOSE_FUNCTIONS
+from covaria.compiler.model import Model
+from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+from covaria.compiler.walk import rewritten
+from covaria.runtime.data.table import EventTable, Floats
+
+Values = Mapping[str, Floats | float]
+
+
+def typical(model: Model, table: EventTable, thetas: Values, covariates: Values) -> Values:
+    """Covariates are by lower-case name, as `table` holds them. Arrays broadcast.
+
+    A variable that depends on time or on the states is NaN.
+    """
+    columns = {name: covariates[name.lower()] for name in model.covariates}
+    levels = {name: table.covariate(name).levels for name in model.covariates}
+    return _after(model.statements, {**dict.fromkeys(model.etas, 0.0), **thetas, **columns}, levels)
+
+
+def _after(
+    statements: Iterable[Statement], before: Values, levels: Mapping[str, tuple[str, ...]]
+) -> Values:
+    values = dict(before)
+    for statement in statements:
+        match statement:
+            case Assign(Name(name), value):
+                values[name] = _value(value, values, levels)
+            case If(condition, then, otherwise):
+                holds = _value(condition, values, levels)
+                yes, no = _after(then, values, levels), _after(otherwise, values, levels)
+                for name in yes.keys() & no.keys():
+                    if yes[name] is not no[name]:
+                        chosen = np.where(holds, yes[name], no[name])
+                        values[name] = np.where(np.isnan(holds), np.nan, chosen)
+    return values
+
+
+def _value(expr: Expr, values: Values, levels: Mapping[str, tuple[str, ...]]) -> Floats:
+    def coded(node: Expr) -> Expr:
+        match node:
+            case Call("==" | "!=", (Name(name), Text(level)) | (Text(level), Name(name))):
+                known = levels.get(name, ())
+                code = known.index(level) if level in known else -1
+                return Call(node.function, (Name(name), Number(float(code if known else level))))
+            case Call("is.na", (column,)):
+                return Call("!=", (column, column))
+            case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt"):
+                return Number(np.nan)
+        return node
+
+    try:
+        return evaluate_arrays(rewritten(expr, coded), values)
+    except Refusal:  # It reads a name that has no typical value.
+        return np.asarray(np.nan)

@@ -1,0 +1,163 @@
+"""A recorded run's report, and its table of clinical relevance. Both need only the registry."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from covaria.compiler.errors import Refusal
+from covaria.registry.errors import Rejected
+from covaria.registry.reader import Reader
+from covaria.runtime.report.canvas import Canvas, drawn
+from covaria.runtime.report.contents import Contents
+from covaria.runtime.report.fit_sections import CheckOptions
+from covaria.runtime.report.page import Chart, Section, as_page
+from covaria.runtime.report.relevance import BAND, Ratio, Relevance, checked_band
+from covaria.runtime.workflows.display import frame
+from covaria.runtime.workflows.fit_result import ModelRun
+from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.workflows.kinds import recall, show
+from covaria.runtime.workflows.location import File, output_path, read, writing
+from covaria.runtime.workflows.request import Request
+from covaria.runtime.workflows.result import RunResult
+from covaria.runtime.workflows.search_result import SearchRun
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FORMATS = ("svg", "png", "pdf")
+_CAUSES = """
+    SELECT scenario, procedure, cause, count(*), min(message) FROM failures
+    WHERE run_id = ? AND fit_id IS NULL AND replicate IS NOT NULL GROUP BY ALL ORDER BY ALL
+"""
+_DIGEST = "SELECT digest FROM stored_links WHERE run_id = ? ORDER BY link DESC LIMIT 1"
+
+
+class Figures(Mapping[str, Canvas]):
+    """Matplotlib figures by name. Each is drawn when it is first asked for."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        items = (item for section in sections for item in section.items)
+        self._charts = {item.name: item for item in items if isinstance(item, Chart)}
+        self._drawn: dict[str, Canvas] = {}
+
+    def __getitem__(self, name: str) -> Canvas:
+        if name not in self._drawn:
+            self._drawn[name] = drawn(self._charts[name].draw)
+        return self._drawn[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._charts)
+
+    def __len__(self) -> int:
+        return len(self._charts)
+
+    def __repr__(self) -> str:
+        return f"Figures({', '.join(self)})"
+
+
+class Report:
+    def __init__(self, contents: Contents, registry: Path) -> None:
+        self.run = contents.result.run
+        self._contents, self._registry = contents, registry
+
+    @cached_property
+    def html(self) -> str:
+        return as_page(self._contents.title, self.run, self._sections)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures(self._sections)
+
+    def save(self, out: File) -> Path:
+        known = self._contents.result.stored.provenance
+        path = output_path(out, self._registry, known["spec_file"], known.get("data_file"))
+        page = self.html
+        with writing():
+            path.write_text(page, encoding="utf-8")
+        return path
+
+    def save_figures(self, folder: File, format: str = "svg") -> list[Path]:
+        """Writes each as `NAME.svg`, or in the other format, and makes the folder if need be."""
+        if format not in FORMATS:
+            raise Refusal(f"figures cannot be saved as {format}", f"Use {', '.join(FORMATS)}.")
+        paths = [Path(folder, f"{name}.{format}") for name in self.figures]
+        with writing():
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            for path, figure in zip(paths, self.figures.values(), strict=True):
+                if format == "svg":
+                    path.write_bytes(figure.svg())
+                else:
+                    figure.savefig(path)
+        return paths
+
+    def __repr__(self) -> str:
+        return f"Report of run {self.run}, with figures: {', '.join(self.figures) or 'none'}"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's style stays out of the notebook's."""
+        size = "width:100%;height:45em;border:0"
+        return f'<iframe title="Report" style="{size}" srcdoc="{escape(self.html)}"></iframe>'
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return list(self._contents.sections())
+
+
+def report(
+    run: str = "last",
+    out: File | None = None,
+    *,
+    band: Sequence[float] = BAND,
+    prediction_corrected: bool = False,
+    time_after_dose: bool = False,
+    registry: File | None = None,
+) -> Report:
+    """The report of a fit, a search or a study, written to `out` if that is given.
+
+    A calibration or a bootstrap stands for its search. `band` holds the ratios that are not
+    clinically relevant; the next two keywords are options of the visual predictive check.
+    """
+    limits, check = checked_band(band), CheckOptions(prediction_corrected, time_after_dose)
+    with read(registry) as reader:
+        named = recall(reader, reader.resolve(run))
+        parent = named.stored.run.parent_run_id
+        result = recall(reader, parent) if parent else named
+        order = sorted(reader.children(result.run), key=lambda child: child != named.run)
+        children = [recall(reader, child) for child in order]
+        causes = reader.connection.execute(_CAUSES, [result.run]).fetchall()
+        (digest,) = reader.column(_DIGEST, result.run)
+        request = _request(reader, result)
+    fitted = None
+    if request and isinstance(result, ModelRun):
+        inputs = Inputs.of(request, search=isinstance(result, SearchRun))
+        fitted = Fitted.of(inputs, result.final.fit)
+    made = Report(Contents(result, children, causes, digest, fitted, limits, check), reader.path)
+    if out is not None:
+        made.save(out)
+    return made
+
+
+def relevance(
+    run: str = "last", *, band: Sequence[float] = BAND, registry: File | None = None
+) -> "DataFrame":
+    """Each relation's ratio at its covariate's 5th and 95th percentiles, or at each level.
+
+    Selected relations come first, then the rejected ones, the strongest first.
+    """
+    limits, result = checked_band(band), show(run, registry=registry)
+    if not isinstance(result, ModelRun):
+        raise Refusal(f"run {result.run} has no fitted model", "Name a fit or a search.")
+    found = Relevance(result.stored, result.final.fitted, limits)
+    return frame(found.ratios([*found.selected, *found.rejected]), Ratio._fields)
+
+
+def _request(reader: Reader, result: RunResult) -> Request | None:
+    """None if the run fitted no model, or the registry is a copy without its data."""
+    if isinstance(result, ModelRun):
+        with suppress(Rejected):
+            return Request.again(reader, result.stored)
+    return None

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from recorded_runs import NO_FILES, SPEC, project, rows  # noqa: F401
+from report_pages import trial
+from scipy.special import expit
+from scipy.stats import norm
+from study_specs import search_text
+
+import covaria
+from covaria.runtime.report.relevance import verdict
+
+DATA = trial()
+WEIGHTS = DATA.groupby("ID")["WT"].first()
+MEDIAN, ENDS = WEIGHTS.median(), WEIGHTS.quantile([0.05, 0.95]).to_numpy()
+SIDES = norm.ppf(0.975) * np.array([0, -1, 1])
+NUMBERS = ["ratio", "lower", "upper"]
+
+
+def search(scm, **blocks):
+    return covaria.scm(search_text(scm=f"{scm}; saveModels <- FALSE", **blocks), data=DATA)
+
+
+def coefficients(model, name):
+    """The estimate and the ends of its interval."""
+    return model.estimates[name] + SIDES * model.se[name]
+
+
+def assert_ratios(row, expected):
+    assert [row[name] for name in NUMBERS] == pytest.approx([expected[0], *sorted(expected[1:])])
+
+
+@pytest.mark.parametrize(
+    ("shape", "ratio"),
+    [
+        ("power", lambda beta, x: (x / MEDIAN) ** beta),
+        ("log", lambda beta, x: (x / MEDIAN) ** beta),
+        ("lin", lambda beta, x: np.exp(beta * (x - MEDIAN))),
+        ("identity", lambda beta, x: np.exp(beta * (x - MEDIAN))),
+        ("proportional", lambda beta, x: 1 + beta * (x - MEDIAN)),
+    ],
+)
+def test_ratios_follow_each_shape(shape, ratio):
+    final = search(f"cl ~ {shape}(WT)").final
+    table = covaria.relevance()
+    assert list(table["value"]) == pytest.approx(ENDS) and table["selected"].all()
+    assert list(table["reference"]) == pytest.approx([MEDIAN] * 2)
+    for (_, row), x in zip(table.iterrows(), ENDS, strict=True):
+        assert_ratios(row, ratio(coefficients(final, f"cov_WT_{shape}_cl"), x))
+
+
+def test_a_hockey_stick_has_a_slope_for_each_percentile():
+    final, table = search("cl ~ hockey(WT)").final, covaria.relevance()
+    for k, side in enumerate(["Low", "High"]):
+        slopes = coefficients(final, f"cov_WT_hockey{side}_cl")
+        assert_ratios(table.iloc[k], 1 + slopes * (ENDS[k] - MEDIAN))
+
+
+def test_each_level_is_compared_with_the_reference():
+    final, table = search('v ~ cat(GROUP); catTest <- "joint"').final, covaria.relevance()
+    assert table[["value", "reference"]].to_numpy().tolist() == [["b", "a"], ["c", "a"]]
+    for _, row in table.iterrows():
+        assert_ratios(row, np.exp(coefficients(final, f"cov_GROUP_{row['value']}_v")))
+    assert list(table["verdict"]) == ["outside the band", "within the band"]
+
+
+def test_the_most_frequent_level_is_not_compared_with_itself():
+    final, table = (
+        search('v ~ cat(GROUP, "a"); pVal <- list(fwd = 1, bck = 1)').final,
+        covaria.relevance(),
+    )
+    assert table[["value", "reference"]].to_numpy().tolist() == [["a", "b"]]
+    assert_ratios(table.iloc[0], np.exp(coefficients(final, "cov_GROUP_a_v")))
+
+
+def test_a_rejected_relation_is_estimated_beside_the_selected_ones():
+    both = search(
+        "fixedRelations <- list(cl ~ power(WT)); cl ~ lin(AGE); pVal <- list(fwd = 1, bck = 1)"
+    )
+    assert search("cl ~ power(WT); cl ~ lin(AGE)").selected == ["cl ~ power(WT)"]
+    rejected = covaria.relevance().query("not selected")
+    row = rejected.iloc[1]
+    expected = np.exp(
+        coefficients(both.final, "cov_AGE_lin_cl") * (row["value"] - row["reference"])
+    )
+    assert list(row[NUMBERS]) == pytest.approx(expected, rel=2e-3)
+    [[relations]] = rows(f"select relations from fits where fit_id = '{row['fit_id']}'")
+    assert sorted(relations) == ["cl ~ lin(AGE)", "cl ~ power(WT)"]
+
+
+def test_a_logit_normal_parameter_has_its_own_ratio_and_no_odds_ratio():
+    model = "cl <- expit(tcl + eta.cl, 0, 4); v <- exp(tv + eta.v); linCmt() ~ prop(prop.sd)"
+    final, row = search("cl ~ power(WT)", model=model).final, covaria.relevance().iloc[1]
+    names, term = ["tcl", "cov_WT_power_cl"], np.log(ENDS[1] / MEDIAN)
+    theta, beta = (final.estimates[name] for name in names)
+    at, reference = expit(theta + beta * term), expit(theta)
+    gradient = np.array([reference - at, (1 - at) * term])
+    se = np.sqrt(gradient @ final.covariance.loc[names, names].to_numpy() @ gradient)
+    assert row["ratio"] == pytest.approx(at / reference)
+    assert list(row[NUMBERS]) == pytest.approx(at / reference * np.exp(SIDES * se), rel=0.01)
+
+
+def test_a_saved_model_gives_the_ratios_of_its_search():
+    found = search("cl ~ power(WT); v ~ cat(GROUP)")
+    first = covaria.relevance().query("selected")
+    covaria.fit(found.final.spec, data=DATA)
+    again = covaria.relevance()
+    assert list(again["relation"]) == list(first["relation"]) and len(again) == 3
+    assert again[NUMBERS].to_numpy() == pytest.approx(first[NUMBERS].to_numpy(), rel=2e-3)
+
+
+def test_a_held_coefficient_has_a_ratio_and_no_interval():
+    search("fixedRelations <- list(cl ~ 0.75 * power(WT)); v ~ cat(GROUP)")
+    held = covaria.relevance().iloc[:2]
+    assert list(held["ratio"]) == pytest.approx((ENDS / MEDIAN) ** 0.75)
+    assert held["lower"].isna().all() and set(held["verdict"]) == {"no interval"}
+
+
+def test_the_band_decides_the_verdict():
+    covaria.scm(SPEC, set=[NO_FILES])
+    assert set(covaria.relevance()["verdict"]) == {"inconclusive", "within the band"}
+    assert set(covaria.relevance(band=(0.5, 2))["verdict"]) == {"within the band"}
+    assert verdict(1.26, 2, (0.8, 1.25)) == verdict(0.1, 0.79, (0.8, 1.25)) == "outside the band"
+    assert verdict(0.7, 1.3, (0.8, 1.25)) == "inconclusive"
+    for band in [(1.25, 0.8), (0, 2), (0.8, np.nan), (80, 125), (0.8,)]:
+        with pytest.raises(covaria.Refusal, match="the band is"):
+            covaria.relevance(band=band)
