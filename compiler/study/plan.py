@@ -181,6 +181,9 @@ class _Reader:
 def _procedures(block: Callable[[str], Block]) -> dict[str, Block]:
     """Each procedure as the `scm` block with its own settings and relations put in."""
     scm, found = block("scm"), {}
+    if not (scm.statements or block("procedures").statements):
+        remedy = "Add scm({ ... }) with the relations to test."
+        raise Refusal("a study needs a search to run", remedy, scm.at)
     for statement in block("procedures").statements:
         match statement:
             case Assign(Name(name), Call("scm", relations, settings)) if name not in found:

@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local worker processes or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import sys
@@ -131,6 +132,8 @@ def _cluster(address: str) -> Iterator[Pool]:
 
     try:
         with client:
+            if not client.nthreads():
+                logging.getLogger("covaria").info(f"Waiting for workers to join {address}.")
             yield partial(_in_order, partial(client.submit, pure=False), threads)
     except (KilledWorker, CancelledError) as error:
         raise WorkersLost(

@@ -107,22 +107,27 @@ class CalibrationRun(MetricsRun):
         if row.value is None:
             return f"The replicates are too few to give the threshold for {goal}."
         value = f"{row.value:.3g}"
-        ends = [
-            self.metric(NULL, SEARCH, f"{row.metric}_{end}").value for end in ("lower", "upper")
-        ]
-        low, high = (figure(end, 3) or "unknown" for end in ends)
+        low, high = (
+            figure(self.metric(NULL, SEARCH, f"{row.metric}_{end}").value, 3)
+            for end in ("lower", "upper")
+        )
+        error = f"Its 95% Monte Carlo interval is {low} to {high}."
+        if not (low and high):
+            error = "The replicates are too few to say how precise that is."
         setting = f"criterion <- {value}"
         if critical := self.metric(NULL, SEARCH, "threshold_delta_ofv").value:
             setting = (
                 f"pVal <- list(fwd = {value}, bck = {value}), or {critical:.2f} of OFV on 1 df"
             )
-        return f"For {goal}, set {setting}. The 95% Monte Carlo interval is {low} to {high}."
+        return f"For {goal}, set {setting}. {error}"
 
     def _final(self) -> Iterator[Part]:
         exact, true = self.metric(FINAL, SEARCH, "exact_selection"), self.stored.fact("true_values")
+        false = self.metric(FINAL, SEARCH, "any_false_inclusion")
         yield (
             "Data were simulated from the final model, as if its estimates were true. The search "
-            f"selected exactly its relations in {share(exact)}."
+            f"selected exactly its relations, in any shape, in {share(exact)}, and a false one "
+            f"in {share(false)}."
         )
         rows = [
             (

@@ -124,7 +124,9 @@ def percent(row: Metric) -> str:
 
 def share(row: Metric) -> str:
     """As part of a sentence."""
-    return f"{100 * (row.value or 0):.3g}% of {counted(row.n or 0, 'replicate')}"
+    if row.value is None:
+        return "no replicate that finished"
+    return f"{100 * row.value:.3g}% of {counted(row.n or 0, 'replicate')}"
 
 
 def with_error(row: Metric) -> str:

@@ -61,7 +61,8 @@ class Replicates:
             series.number: range(self._reusable(series), series.replicates)
             for series in self.series
         }
-        with open_pool(request.workers, request.scheduler, sum(map(len, left.values()))) as pool:
+        tasks = max(sum(map(len, left.values())), len(self.series))
+        with open_pool(request.workers, request.scheduler, tasks) as pool:
             self.session.add(*(series.record for series in self.series))
             self._reuse(count)
             with self.session.timing("estimate"):

@@ -13,6 +13,7 @@ from covaria.compiler.study.distributions import moments
 from covaria.compiler.study.plan import StudySettings
 
 PEOPLE, VISITS = BLOCKS["population"], BLOCKS["design"]
+MANUAL = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8")
 
 
 def score_correlation(first, second, pearson):
@@ -132,15 +133,16 @@ THREE = "A ~ normal(0, 1); B ~ normal(0, 1); C ~ normal(0, 1); cor(A, B) <- 0.9;
         ("scenarios", "a <- 1:1000; b <- 1:1000; c <- 1:1000", "over 10,000 scenarios"),
         ("study", "replicates <- 5", "failures is not set"),
         ("study", 'failures <- "count"; weights <- c(1, 2)', "2 values for 1 scenarios"),
+        ("scm", None, "a study needs a search"),
         ("procedures", "a <- scm(); a <- scm()", "new procedure"),
     ],
 )
 def test_a_fault_is_refused_with_its_line_and_cause(block, body, words):
     with pytest.raises(Refusal, match=words) as refused:
         scenarios(**{block: body})
-    assert refused.value.at.source.startswith(block)
+    assert refused.value.at.source.startswith(block if body else "population")
 
 
 @pytest.mark.parametrize("settings", [StudySettings, DesignSettings, Dose, Sample])
 def test_the_manual_lists_every_setting(settings):
-    assert reference(settings) in (Path(__file__).parents[3] / "docs/studies.md").read_text("utf-8")
+    assert reference(settings) in MANUAL

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.random import default_rng
+from recorded_runs import project  # noqa: F401
 from study_specs import BLOCKS, search_text, study_text
 
 import covaria
@@ -20,12 +21,6 @@ def data(tmp_path_factory):
     text = study_text(population=people, truth="cl ~ 1.2 * power(WT)")
     covaria.study(text, set=["study.replicates=1"], registry=registry)
     return covaria.replicate_data(registry=registry)
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COVARIA_REGISTRY", str(tmp_path / "record.duckdb"))
 
 
 def search(data, *changes, **blocks):

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from recorded_runs import project  # noqa: F401
 from study_specs import BLOCKS, search_text, study_text
 
 import covaria
@@ -16,9 +17,7 @@ TWO = study_text(
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COVARIA_REGISTRY", str(tmp_path / "record.duckdb"))
+def quick_power(monkeypatch):
     monkeypatch.setattr(power, "REFERENCE_SUBJECTS", 2000)
 
 

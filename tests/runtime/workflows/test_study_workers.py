@@ -59,28 +59,47 @@ def test_two_workers_and_batches_give_the_result_of_one(alone, tmp_path, monkeyp
     assert outcome(covaria.study(STUDY, workers=2, registry=tmp_path / "a.duckdb")) == alone
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_result_of_one(alone, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler's address and its two workers, all on loopback."""
     distributed = pytest.importorskip("distributed")
-    closed = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs=closed,
-        local_directory=str(tmp_path),
-        silence_logs=50,
-    ) as cluster:
-        victim = psutil.Process(cluster.workers[0].pid)
+    file = str(tmp_path / "scheduler.json")
+    closed = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", str(tmp_path)]
+    environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *words, *closed, "--scheduler-file", file],
+            env=environment,
+        )
+        for words in (["scheduler", "--port", "0"], worker, worker)
+    ]
+    try:
+        with distributed.Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            address = client.scheduler.address
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
 
-        def kill_midway(_, done, total):
-            if done == total // 2:
-                victim.kill()
 
-        address, registry = cluster.scheduler_address, tmp_path / "a.duckdb"
-        run = covaria.study(STUDY, scheduler=address, progress=kill_midway, registry=registry)
-        assert not victim.is_running()
+def test_a_cluster_that_loses_a_worker_gives_the_result_of_one(
+    alone, cluster, tmp_path, monkeypatch
+):
+    (address, workers), registry = cluster, tmp_path / "a.duckdb"
+
+    def kill_midway(_, done, total):
+        if done == total // 2:
+            workers[0].kill()
+
+    run = covaria.study(STUDY, scheduler=address, progress=kill_midway, registry=registry)
+    assert [worker.poll() is None for worker in workers] == [False, True]
     assert outcome(run) == alone
+    monkeypatch.setattr(replicates, "VERSIONS", "Covaria 0")
+    with pytest.raises(covaria.Refusal, match="but this machine has Covaria 0"):
+        covaria.study(STUDY, scheduler=address, restart=True, registry=registry)
 
 
 def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(
