@@ -15,7 +15,6 @@ from graphlib import TopologicalSorter
 from covaria.compiler.native.graph import Node
 from covaria.compiler.native.special import absolute, exp, larger
 
-MOST_STATES = 30
 LARGEST_LOSS = 1e8
 """The factor by which cancellation may magnify rounding errors."""
 
@@ -38,7 +37,7 @@ def closed_form(
 ) -> tuple[list[Node], Node] | None:
     """The states after `span`, and whether they can be trusted."""
     graph, groups = span.graph, _groups(matrix)
-    if len(states) > MOST_STATES or any(len(group) > 3 for group in groups):
+    if any(len(group) > 3 for group in groups):
         return None
     solution: list[Series] = [{} for _ in states]
     after, size = [graph.zero for _ in states], [graph.zero for _ in states]

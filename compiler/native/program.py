@@ -14,6 +14,8 @@ from covaria.compiler.native.residual import likelihood
 from covaria.compiler.native.system import System
 
 REGISTERS, SOURCE, TARGET = range(3)
+MOST_STATES = 30
+"""Of a system that is solved as linear: its code grows with their square."""
 RECORD_FIELDS = ("residual", "variance", "jacobian", "bound", "side", "slope", "curve")
 
 
@@ -67,7 +69,7 @@ class Program:
         switches = self._rates()
         moving = any(node.estimated for node in timing + switches)
         self._mark_jets(moving)
-        linear = self._closed_forms()
+        linear = self._linear_solutions()
         dynamics = self._stored()
         record_width = self._observations(censoring)
         stored = self._stored()
@@ -177,21 +179,25 @@ class Program:
         self._add("switches", "the times at which a rate jumps", switches)
         return switches
 
-    def _closed_forms(self) -> bool:
+    def _linear_solutions(self) -> bool:
+        """Adds the kernels of a system that is linear with constant rates, and says if it is."""
         states, rates = self.system.states, self.system.of_states("d/dt")
+        if len(states) > MOST_STATES:
+            return False
         forms = [form for rate in rates if (form := affine(rate, states, lambda n: n.static))]
         if len(forms) < len(rates):
             return False
+        span = self._registers[layout.SPAN]
         matrix, constant = [form[:-1] for form in forms], [form[-1] for form in forms]
         infused = list(map(Node.__add__, constant, self._compartments(layout.INFUSION)))
-        for name, inputs in ("decay", constant), ("flow", infused):
-            solution = closed_form(matrix, inputs, states, self._registers[layout.SPAN])
-            if solution is None:
-                return False
-            purpose = "the states after span, " + ("with" if name == "flow" else "with no")
-            kernel = self._add(name, f"{purpose} infusions", solution[0])
-            self._hoist(solution[1:])
-            kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
+        entries = [span * x for row, b in zip(matrix, infused, strict=True) for x in (*row, b)]
+        self._add("matrix", "span * [A b] by rows, where d(states)/dt = A states + b", entries)
+        for name, inputs, infusions in ("decay", constant, "no"), ("flow", infused, "its"):
+            if solution := closed_form(matrix, inputs, states, span):
+                purpose = f"the states after span, with {infusions} infusions"
+                kernel = self._add(name, purpose, solution[0])
+                self._hoist(solution[1:])
+                kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
         return True
 
     def _swappable_rates(self) -> list[Node]:

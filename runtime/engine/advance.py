@@ -11,14 +11,16 @@ from covaria.compiler.native.layout import (
     TIME,
     TRUSTED,
 )
+from covaria.runtime.engine.exponential import exponential, load_matrix
 from covaria.runtime.engine.jets import add, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, lanes, run
-from covaria.runtime.engine.solver import integrate
-from covaria.runtime.engine.state import Walk
+from covaria.runtime.engine.solver import fail, integrate
+from covaria.runtime.engine.state import NOT_FINITE, Walk
 from covaria.runtime.engine.struct import Bank
 
-LINEAR_RTOL = 1e-10
-"""For the solver where it stands in for a closed form that has lost precision (ka = k)."""
+FEW_STEPS = 30.0
+"""Up to this norm, stepping through a large linear system is quicker than its matrix exponential."""
+LARGEST_NORM = 1e30
 
 
 @compiled
@@ -30,23 +32,33 @@ def set_order(w: Walk, blocks: int, rows: int) -> None:
 
 
 @compiled
+def _solve(w: Walk) -> bool:
+    code = w.code
+    if code.decay:
+        run(code.flow if w.infusing else code.decay, w.registers, w.x, w.y, w.state_blocks, w.rows)
+        if value(w.registers, TRUSTED):
+            move_all(w.x, w.y, w.state_slabs)
+            return True
+    norm = load_matrix(w) if code.linear else 0.0
+    if not norm < LARGEST_NORM:
+        return fail(w, NOT_FINITE)
+    if code.decay or norm > FEW_STEPS:
+        exponential(w, norm)
+        return True
+    return integrate(w)
+
+
+@compiled
 def _cross(w: Walk, times: Bank, which: int) -> bool:
-    code, registers = w.code, w.registers
+    registers = w.registers
     for s in range(w.time_slabs):
         registers[s, SPAN] = times[s, which] - registers[s, TIME]
     moves = value(registers, SPAN) != 0
     for s in range(1, 1 if moves else w.time_slabs):
         span = registers[s, SPAN]
         moves = moves or span[0] != 0 or span[1] != 0 or span[2] != 0 or span[3] != 0
-    if moves and w.x.shape[1]:
-        if code.linear:
-            run(
-                code.flow if w.infusing else code.decay, registers, w.x, w.y, w.state_blocks, w.rows
-            )
-        if code.linear and value(registers, TRUSTED):
-            move_all(w.x, w.y, w.state_slabs)
-        elif not integrate(w, LINEAR_RTOL if code.linear else code.rtol):
-            return False
+    if moves and w.x.shape[1] and not _solve(w):
+        return False
     move(registers, TIME, times, which, w.time_slabs)
     return True
 

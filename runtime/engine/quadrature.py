@@ -17,9 +17,12 @@ from covaria.runtime.engine.algebra import (
 from covaria.runtime.engine.conditional import joint
 from covaria.runtime.engine.jets import slope
 from covaria.runtime.engine.jit import compiled
+from covaria.runtime.engine.laplace import approximate
 from covaria.runtime.engine.state import Marginal
 
 NEGLIGIBLE = 1e-9
+FAINT = 1e-3
+"""An eta's information, as a share of its prior's."""
 
 
 @compiled
@@ -51,12 +54,36 @@ def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
 
 
 @compiled
+def _omega_gradient(m: Marginal, mass: float) -> None:
+    """root'⁻¹ (I - E[u u']) root⁻¹, which for a variance near 0 is rounding error over 0. There
+    FOCEi's gradient is left in place."""
+    q, moment, row = len(m.u), m.squares[0], m.vectors[0]
+    for i in range(q):
+        for j in range(q):
+            moment[i, j] = (i == j) - moment[i, j] / mass
+        backward(m.root, moment[i])
+    for i in range(q):
+        for j in range(q):
+            row[j] = moment[j, i]
+        backward(m.root, row)
+        for j in range(q):
+            if (
+                min(
+                    m.root[i, i] ** 2 * m.information[i, i], m.root[j, j] ** 2 * m.information[j, j]
+                )
+                > FAINT
+            ):
+                m.omega_gradient[i, j] = row[j]
+
+
+@compiled
 def integrate_etas(m: Marginal, subject: int, g: float) -> float:
     """The OFV around a mode of value g; sets `gradient` and `omega_gradient`."""
+    approximate(m, subject, g)
     mass, q = _sum_nodes(m, subject, g), len(m.u)
     if not 0 < mass < math.inf:
         return math.inf
-    mean, pull, shift, moment = m.vectors[1], m.vectors[2], m.vectors[3], m.squares[0]
+    mean, pull, shift = m.vectors[1], m.vectors[2], m.vectors[3]
     transposed_times(pull, m.root, m.gradient)
     for i in range(q):
         pull[i] = 0.5 * pull[i] + mean[i]
@@ -67,13 +94,5 @@ def integrate_etas(m: Marginal, subject: int, g: float) -> float:
         for i in range(q):
             m.gradient[k] -= shift[i] * m.curvature[i, k]
         m.gradient[k] /= mass
-    # dOFV/domega = root'⁻¹ (I - E[u u']) root⁻¹
-    for i in range(q):
-        for j in range(q):
-            moment[i, j] = (i == j) - moment[i, j] / mass
-        backward(m.root, moment[i])
-    for i in range(q):
-        for j in range(q):
-            m.omega_gradient[i, j] = moment[j, i]
-        backward(m.root, m.omega_gradient[i])
+    _omega_gradient(m, mass)
     return g + log_determinant(m.factor) - 2 * math.log(mass)

@@ -101,7 +101,7 @@ def _combine(w: Walk, result: Bank, method: int, stage: int, h: float) -> None:
 
 
 @compiled
-def _implicit_stage(w: Walk, fraction: float, stage: int, h: float, rtol: float) -> bool:
+def _implicit_stage(w: Walk, fraction: float, stage: int, h: float) -> bool:
     """Solves y = known + h GAMMA f(y). The values' Jacobian serves their derivatives too."""
     solver, slabs, y, hg = w.solver, w.state_slabs, w.y, h * GAMMA
     known, change, rates = solver.known, solver.change, solver.stages[stage]
@@ -114,7 +114,7 @@ def _implicit_stage(w: Walk, fraction: float, stage: int, h: float, rtol: float)
         lu_solve(solver.matrix, solver.pivots, change, slabs)
         add_all(y, 1.0, change, slabs)
         set_scales(w, w.x, y)
-        if relative_size(w, change, y) < 0.3 * rtol:
+        if relative_size(w, change, y) < 0.3 * w.code.rtol:
             for i in range(slabs * y.shape[1]):
                 rates[0, i] = (1 / hg) * (y[0, i] - known[0, i])
             return True
@@ -122,7 +122,7 @@ def _implicit_stage(w: Walk, fraction: float, stage: int, h: float, rtol: float)
 
 
 @compiled
-def _attempt(w: Walk, method: int, start: float, h: float, rtol: float) -> float:
+def _attempt(w: Walk, method: int, start: float, h: float) -> float:
     """One step into `y`. Returns its error as a multiple of what is allowed."""
     solver, last = w.solver, STAGES[method] - 1
     if method == IMPLICIT:
@@ -136,17 +136,17 @@ def _attempt(w: Walk, method: int, start: float, h: float, rtol: float) -> float
         _combine(w, point, method, stage, h)
         if method == EXPLICIT:
             _rates(w, fraction, point, solver.stages[stage], w.state_blocks)
-        elif not _implicit_stage(w, fraction, stage, h, rtol):
+        elif not _implicit_stage(w, fraction, stage, h):
             return math.inf
     _combine(w, solver.change, method, last + 1, h)
     if method == IMPLICIT:  # stiff components would swamp the raw estimate
         lu_solve(solver.matrix, solver.pivots, solver.change, w.state_slabs)
     set_scales(w, w.x, w.y)
-    return relative_size(w, solver.change, w.y) / rtol
+    return relative_size(w, solver.change, w.y) / w.code.rtol
 
 
 @compiled
-def integrate(w: Walk, rtol: float) -> bool:
+def integrate(w: Walk) -> bool:
     """Carries the states across the span in the registers."""
     solver, span = w.solver, abs(value(w.registers, SPAN))
     done, h, rejected = 0.0, solver.step / span if span else 1.0, False
@@ -159,7 +159,7 @@ def integrate(w: Walk, rtol: float) -> bool:
         method = IMPLICIT if solver.stiff else EXPLICIT
         final = done + 1.05 * h >= 1
         length = 1 - done if final else h
-        error = _attempt(w, method, done, length, rtol)
+        error = _attempt(w, method, done, length)
         growth = 0.85 * max(error, 1e-10) ** (-1 / ORDER[method])
         if error > 1:
             h, rejected = length * max(0.2, growth), True

@@ -50,8 +50,9 @@ class Code(Struct):
     initial: int
     rates: int
     switches: int
-    decay: int
+    decay: int  # 0, like `flow`, if there is no closed form
     flow: int
+    matrix: int
     score: int
     weigh: int
     dose: Indices  # by compartment
@@ -123,6 +124,7 @@ class Walk(Struct):
     registers: Bank
     x: Bank  # the states
     y: Bank  # scratch of the same shape
+    matrices: Banks  # [4, slab, n (n + 1)] for a linear system
     goal: Bank  # [slab, 1] the time to advance to
     switches: Bank
     infusing: bool

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from covaria.runtime.engine.state import EXPLORE, FOCEI, QUADRATURE
+from covaria.runtime.data.table import Floats
+from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
 from covaria.runtime.estimate.descent import Optimum, descend
 from covaria.runtime.estimate.flip_flop import swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
@@ -16,6 +17,7 @@ from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.saem import ofv_error, saem
 from covaria.runtime.estimate.shared_modes import modes_at_start
 
+WIDENINGS = 2
 CLEARLY_LOWER = 0.1
 SWAPPED = "a first optimum had absorption slower than elimination; swapped, it fits better"
 
@@ -52,10 +54,25 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
 def _estimate(objective: Objective, job: FitJob) -> Optimum:
     problem, values = objective.problem, objective.parameters.start
     if objective.method == QUADRATURE:
-        values = saem(Objective(problem, objective.parameters, FOCEI))
+        sampled = saem(Objective(problem, objective.parameters, FOCEI))
+        values = min(sampled, values, key=lambda start: objective(start).ofv)
     elif job.start and (modes := modes_at_start(problem, job)) is not None:
         objective.resume(modes, values)
-    return descend(objective, values, job)
+    elif objective.method == LAPLACE:  # far from the optimum its Hessians are often not positive
+        values = descend(Objective(problem, objective.parameters, FOCEI), values, job).values
+    best = descend(objective, values, job)
+    for _ in range(WIDENINGS):
+        if best.status == "failed":
+            values = _widened(objective.parameters, values)
+            best = descend(objective, values, job)
+    return best._replace(values=objective.parameters.start) if best.status == "failed" else best
+
+
+def _widened(parameters: Parameters, values: Floats) -> Floats:
+    """With more variance, a start that is far from the data is still within the etas' reach."""
+    factors = np.where(np.arange(len(values)) >= parameters.n_means, 10.0, 1.0)
+    factors[parameters.residual] = 10.0
+    return np.minimum(values * np.where(parameters.free, factors, 1.0), parameters.upper)
 
 
 def _lower_of_both_sides(problem: Problem, job: FitJob, result: FitResult) -> FitResult:

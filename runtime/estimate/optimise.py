@@ -16,8 +16,6 @@ from covaria.runtime.data.table import Floats
 
 FAR = 5.0
 """After a step that was to gain this much, the expected curvature is worked out afresh."""
-ROUGH_TOLERANCE = 0.01
-"""The gain that may be left where the OFV is too rough for a line search to go on."""
 
 
 class Point(NamedTuple):
@@ -58,6 +56,11 @@ class Optimiser:
     trust: float = 1.0
     """The share of the reach that the last steps have earned."""
 
+    @property
+    def rough_tolerance(self) -> float:
+        """The gain that may be left where the OFV is too rough for a line search to go on."""
+        return max(0.01, 25 * self.tolerance)
+
     def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Outcome]:
         """The starting point comes with its information."""
         curvature = expected = self._expected(point)
@@ -69,7 +72,7 @@ class Optimiser:
                 # BFGS may never have explored a flat ridge; the expected curvature knows of it.
                 curvature, restarted_at = expected, self._height(point)
                 step = self._step(point, curvature, 1.0)
-                if (stuck and step.gain < ROUGH_TOLERANCE) or step.gain < 10 * self.tolerance:
+                if (stuck and step.gain < self.rough_tolerance) or step.gain < 10 * self.tolerance:
                     return point, Outcome.CONVERGED
                 stuck = True
             self.gain = step.gain
@@ -78,7 +81,10 @@ class Optimiser:
             self.iterations += 1
             found = self._line_search(point, step)
             if found is None and stuck:
-                return point, Outcome.CONVERGED if step.gain < ROUGH_TOLERANCE else Outcome.STALLED
+                return (
+                    point,
+                    Outcome.CONVERGED if step.gain < self.rough_tolerance else Outcome.STALLED,
+                )
             if found is None:
                 found, restarted_at = self.evaluate(point.x, True), self._height(point)
             if found.information is not None:
@@ -97,13 +103,15 @@ class Optimiser:
         for held in (*~np.eye(p, dtype=bool), *(rng.random((2 * p, p)) < 0.5)):
             step = self._step(best, curvature, 1.0, held)
             for length in (1.0, 0.25):
-                if length * step.gain < ROUGH_TOLERANCE:
+                if length * step.gain < self.rough_tolerance:
                     break
                 trial = self.evaluate(_moved(best.x, length * step.change, step), False)
                 if self._height(trial) < self._height(best):
                     self.accept(best := trial)
                     break
-        return best if self._height(best) < self._height(point) - 10 * ROUGH_TOLERANCE else None
+        return (
+            best if self._height(best) < self._height(point) - 10 * self.rough_tolerance else None
+        )
 
     def _height(self, point: Point) -> float:
         if self.penalty is None:

@@ -16,6 +16,7 @@ from covaria.runtime.engine.state import Code
 from covaria.runtime.estimate.inputs import Inputs
 from covaria.runtime.estimate.support import uninformative_rows
 
+KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
 HIDDEN_STATE_FLOOR = 1e-3
 """A state that no endpoint reads needs no relative precision far below its peak."""
 
@@ -61,9 +62,8 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
     def each(name: str, count: int) -> object:
         return np.array([address(f"{name}{i}") for i in range(count)], dtype=np.int64)
 
-    kernels = ("prepare", "initial", "rates", "switches", "decay", "flow", "score", "weigh")
     return Code(
-        **{name: address(name) for name in kernels},
+        **{name: address(name) for name in KERNELS},
         dose=each("dose", len(model.states)),
         observe=each("observe", len(model.endpoints)),
         report=each("report", len(model.endpoints)),

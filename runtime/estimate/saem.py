@@ -7,9 +7,11 @@ theta with no eta or one that is not mu-referenced, where plain EM hardly moves.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
+from covaria.compiler.control import Control
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
@@ -41,6 +43,12 @@ def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
 
 def saem(objective: Objective) -> Floats:
     control, sampler = objective.problem.control, _Sampler(objective)
+    with suppress(np.linalg.LinAlgError):  # from an absurd start; the refinement takes over
+        _iterate(sampler, control)
+    return sampler.values
+
+
+def _iterate(sampler: "_Sampler", control: Control) -> None:
     for iteration in range(-SETTLING, control.n_burn + control.n_em):
         burning = iteration < control.n_burn
         sampler.simulate(adaptation=0.4 if burning else 0.0)
@@ -49,7 +57,6 @@ def saem(objective: Objective) -> Floats:
         if iteration >= 0:
             gain = 1.0 if burning else (iteration - control.n_burn + 2) ** -0.85
             sampler.maximise(gain, COOLING if iteration < control.n_burn / 2 else 0.0)
-    return sampler.values
 
 
 class _Sampler:
@@ -77,6 +84,9 @@ class _Sampler:
             "information": np.zeros((n, d, d)),
             "sensitivity": np.zeros((n, parameters.n_means)),
         }
+        variances = [k for k in self.entry.diagonal() if parameters.free[k]]
+        # Chains cannot leave a variance of 0.
+        self.values[variances] = np.maximum(self.values, 0.1 * parameters.ini)[variances]
         if objective(self.values).ofv < math.inf:  # chains start at the modes, where there are any
             objective.accept()
             shared["etas"][:] = objective.etas[:, None]
@@ -100,9 +110,9 @@ class _Sampler:
 
     def refresh(self, weight: float) -> None:
         """How the etas follow a change of the parameters, and the information that is then left."""
-        latest, q = self.chains.information, len(self.entry)
+        latest, q = self.chains.information.clip(-1e100, 1e100), len(self.entry)
         self.information = information = (
-            latest.copy()
+            latest
             if self.information is None
             else self.information + weight * (latest - self.information)
         )
@@ -114,7 +124,9 @@ class _Sampler:
         self.pull = np.linalg.solve(np.eye(q) + information[:, :q, :q] @ omega, cross)
         self.follow = omega @ self.pull
         left = (own - cross.transpose(0, 2, 1) @ self.follow).sum(axis=0)
-        self.covariance = np.linalg.pinv(left + np.diag(1e-6 * left.diagonal()), 1e-200, True)
+        scale = np.sqrt(np.abs(left.diagonal())).clip(min=1e-150)
+        scales = np.outer(scale, scale)
+        self.covariance = np.linalg.pinv(np.nan_to_num(left / scales), 1e-6, True) / scales
 
     def maximise(self, gain: float, cooling: float) -> None:
         chains, values, q = self.chains, self.values, len(self.entry)
@@ -126,7 +138,7 @@ class _Sampler:
         room = np.where(
             self.positive, 0.4 * np.maximum(now - self.floor, 1e-3 * np.abs(now)), 0.3 * self.reach
         )
-        step = step.clip(-room, room)
+        step = np.nan_to_num(step).clip(-room, room)
         least = np.maximum(self.floor, np.where(self.residual, math.sqrt(cooling) * now, -np.inf))
         values[self.free] = (now + step).clip(least, self.parameters.upper[self.free])
         chains.etas -= (self.follow @ (values[self.free] - now))[:, None]

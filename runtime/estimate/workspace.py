@@ -111,6 +111,7 @@ def walk_of(problem: "Problem", design: Design) -> Walk:
         registers=bank(slabs, layout.registers),
         x=x,
         y=y,
+        matrices=bank(4, slabs, n * (n + 1) * layout.linear),
         goal=bank(slabs, 1),
         switches=bank(slabs, layout.switches),
         trains=bank(slots, slabs, DOSE_WIDTH),

@@ -71,6 +71,13 @@ MODELS = {
         "d/dt(central) <- ka * t2 - cl / v * central; cp <- central / v; cp ~ add(a)",
         ONE_DOSE,
     ),
+    "four exchanging compartments": (
+        "s <- 400; " + LAG[0] + ADD,
+        LAG[1] + DEPOT + "d/dt(central) <- ka * depot - (cl / v + s + 0.3) * central + s * x + z; "
+        "d/dt(x) <- s * (central - x); d/dt(y) <- 0.3 * central - y; d/dt(z) <- y - z; "
+        "cp <- central / v; cp ~ add(a)",
+        ONE_DOSE,
+    ),
     "saturable": ("km <- 4; " + BOTH, SATURABLE + "cp ~ add(a) + prop(b)", ONE_DOSE),
     "saturable, lagged, at steady state": (
         "km <- 4; " + LAG[0] + ADD,

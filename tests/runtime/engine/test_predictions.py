@@ -42,6 +42,12 @@ MATRICES = {
     "transit": (np.diag([-2.0] * 7 + [-0.1]) + np.diag([2.0] * 7, -1)).tolist(),
     "area under the curve": [[-0.3, 0], [0.3, 0]],
     "a cycle, with complex eigenvalues": [[-1.0, 0, 0.9], [1.0, -1.1, 0], [0, 1.1, -0.9]],
+    "four compartments that all exchange, one of them fast": [
+        [-900.6, 0.1, 0.05, 700],
+        [0.2, -0.1, 0, 0],
+        [0.3, 0, -0.05, 0],
+        [900, 0, 0, -700],
+    ],
     "parent and metabolite": [
         [-0.9, 0.2, 0, 0],
         [0.4, -0.2, 0, 0],
