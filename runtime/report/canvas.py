@@ -26,7 +26,7 @@ BLUE, ORANGE, GREY, INK = "#0b5c99", "#d55e00", "#7d858c", "#1c2228"
 SERIES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """After Okabe and Ito, for readers who confuse red and green. Markers differ too, for print."""
 MARKERS = "osD^vP"
-MOST_VECTOR_POINTS = 1500
+MOST_VECTOR_POINTS = 300
 _STYLE = {
     "text.parse_math": False,  # A user's label may hold dollar signs.
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -79,7 +79,7 @@ class Canvas(Figure):
             if engine:
                 engine.execute(self)
             self.set_layout_engine(None)
-            super().savefig(out, format="svg", dpi=150, metadata={"Date": None})
+            super().savefig(out, format="svg", dpi=200, metadata={"Date": None})
             self.set_layout_engine(engine)
         return out.getvalue()
 
@@ -118,19 +118,23 @@ def few_ticks(axes: Axes, most: int = 5) -> None:
         axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3))
 
 
-def log_ticks(axis: Axis) -> None:
-    """In plain digits: matplotlib's own are typeset as mathematics."""
-    low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=12))
+def plain_ticks(axis: Axis) -> None:
+    """For a log scale, whose own ticks are typeset as mathematics."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
+
+
+def log_ticks(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=12))
+    plain_ticks(axis)
 
 
 def points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
     """Many points become an image, so that the file's size does not grow with the data."""
     many = len(x) > MOST_VECTOR_POINTS
-    alpha = max(0.06, 0.3 * (MOST_VECTOR_POINTS / len(x)) ** 0.5) if many else 0.5
-    size = 2 if many else 3 if len(x) > 100 else 3.8
+    crowding = max(len(x), 1) / MOST_VECTOR_POINTS
+    alpha, size = np.clip([0.5 * crowding**-0.35, 3 * crowding**-0.15], (0.06, 1.5), (0.55, 3.8))
     return axes.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=many)[0]
 
 
@@ -138,7 +142,7 @@ def trend(axes: Axes, x: Floats, y: Floats) -> None:
     """Cleveland's local linear regression, with tricube weights over three quarters of the data."""
     if np.unique(x).size < 4 or x.size < 10:
         return
-    along, smooth = np.linspace(x.min(), x.max(), 30), []
+    along, smooth = np.unique(np.quantile(x, np.linspace(0, 1, 30), method="nearest")), []
     for centre in along:
         distance = np.abs(x - centre)
         reach = np.quantile(distance, 0.75) * 1.001 or distance.max()

@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.report.canvas import (
@@ -97,6 +98,7 @@ def individual_fits(fitted: Fitted, subjects: Sequence[int], endpoint: int, name
                 (key[kind],) = axes.plot(shown["time"], shown["dv"], marker, color=colour, ms=2.8)
         axes.set_title(label(f"ID {table.subjects[subjects[k]]}", 18), size=7.5, pad=2)
         axes.update_datalim([(0, 0)], updatex=False)
+        axes.margins(0.06, 0.09)
         few_ticks(axes, 3)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_label_coords(0, 0)  # Else all ticks are measured, to place an empty label.
@@ -161,7 +163,7 @@ def predictive_check(check: Check, across: str, up: str) -> Canvas:
         few_ticks(axes, 6)
         axes.set(xlabel=across, ylabel=label(up))
     for axes in panels[: 1 + wide]:
-        dots = points(axes, check.x, check.y, GREY)
+        points(axes, check.x, check.y, GREY)
         low, middle, _ = (_statistic(axes, check, k, 1) for k in range(3))
     if wide:
         panels[1].set_yscale("log", nonpositive="clip")
@@ -174,6 +176,7 @@ def predictive_check(check: Check, across: str, up: str) -> Canvas:
         _statistic(panels[-1], check, 3, 100)
         panels[-1].set(ylabel="Censored (%)", ylim=(-2, 102))
     names = ("Observed median", "Simulated median", "Observed 5th, 95th", "Simulated 5th, 95th")
+    dots = Line2D([], [], ls="", marker="o", ms=3, mew=0, color=GREY)
     entries = [*zip((*middle, *low), names, strict=True), (dots, "Observation")]
     canvas.legend(*zip(*entries, strict=True), loc="outside lower center", ncols=5, fontsize=7.5)
     return canvas

@@ -21,7 +21,7 @@ from covaria.runtime.workflows.fitted import Fitted
 from covaria.runtime.workflows.inputs import Inputs
 
 MOST_SUBJECTS, SUBJECTS_IN_FIGURE = 70, 35
-MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE = 12, 12, 6
+MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE = 12, 12, 5
 HIGH_SHRINKAGE = 30
 _TITLES = {
     "parameter": "Fixed effects and residual error. An interval is of the back-transformed value, "
@@ -133,15 +133,16 @@ def _etas(fitted: Fitted, covariates: Sequence[Summary], name: str, whose: str) 
         lacking = "no covariate differs" if etas else f"{whose} has no eta that differs"
         yield f"There is nothing to draw: {lacking} between subjects."
         return
-    if len(covariates) > MOST_COVARIATES or len(etas) > MOST_ETAS:
-        total = f"{counted(len(etas), 'eta')} and {counted(len(covariates), 'covariate')}"
+    if len(etas) > MOST_ETAS:
+        yield f"The first {MOST_ETAS} of the {len(etas)} etas of {whose} are shown."
         etas = dict([*etas.items()][:MOST_ETAS])
+    if len(covariates) > MOST_COVARIATES:
+        yield (
+            f"Of {len(covariates):,} covariates, the {MOST_COVARIATES} that explain most of an eta "
+            f"of {whose} are shown."
+        )
         covariates = sorted(covariates, key=lambda s: -max(_explained(s, y) for y in etas.values()))
         covariates = covariates[:MOST_COVARIATES]
-        yield (
-            f"Of {total}, the figures of {whose} show the first {len(etas)} etas and the "
-            f"{len(covariates)} covariates that explain most of one."
-        )
     pages = [(e, c) for e in batches([*etas], ETAS_IN_FIGURE) for c in batches(covariates, 4)]
     for number, (some, columns) in enumerate(pages):
         caption = (

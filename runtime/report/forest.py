@@ -7,15 +7,14 @@ from math import inf
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
 
-from covaria.runtime.report.canvas import BLUE, GREY, INK, Canvas, batches, grid, label
+from covaria.runtime.report.canvas import BLUE, GREY, INK, Canvas, batches, grid, label, plain_ticks
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Chart, Item, numbered
 from covaria.runtime.report.relevance import Ratio, Relevance
 from covaria.runtime.workflows.display import Table, figure
 
-MOST_REJECTED, MOST_ROWS, ROWS_IN_FIGURE = 40, 136, 34
+MOST_REJECTED, MOST_FIGURES, ROWS_IN_FIGURE = 40, 6, 34
 WIDEST = 10
 """Ratios beyond this factor run off the axis."""
 _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10)
@@ -44,7 +43,11 @@ def relevance_items(relevance: Relevance) -> Iterator[Item]:
             "their last test are shown; covaria.relevance() gives all."
         )
     caption = f"Ratios to the reference with 95% confidence intervals, against {low:g} to {high:g}."
-    for number, some in enumerate(batches(ratios[:MOST_ROWS], ROWS_IN_FIGURE)):
+    groups = [list(group) for _, group in groupby(ratios, lambda r: r.relation)]
+    pages = _pages(groups)
+    if len(pages) > MOST_FIGURES:
+        caption += f" Only the first {MOST_FIGURES} of {len(pages)} such figures are drawn."
+    for number, some in enumerate(pages[:MOST_FIGURES]):
         yield Chart(numbered("forest", number), caption, partial(forest, some, relevance.band))
     rows = [
         (
@@ -54,11 +57,21 @@ def relevance_items(relevance: Relevance) -> Iterator[Item]:
             r.verdict,
             (r.fit_id or "").rpartition("-")[2],
         )
-        for _, group in groupby(ratios, lambda r: r.relation)
+        for group in groups
         for place, r in enumerate(group)
     ]
     header = ("relation", "selected", "comparison", "ratio (95% CI)", "verdict", "fit")
     yield Table("Clinical relevance", header, "<<<><>", rows)
+
+
+def _pages(groups: Sequence[Sequence[Ratio]]) -> list[list[Ratio]]:
+    """A relation's rows stay in one figure, if they fit."""
+    pages: list[list[Ratio]] = [[]]
+    for rows in (some for group in groups for some in batches(group, ROWS_IN_FIGURE)):
+        if len(pages[-1]) + len(rows) > ROWS_IN_FIGURE:
+            pages.append([])
+        pages[-1] += rows
+    return pages
 
 
 def forest(ratios: Sequence[Ratio], band: tuple[float, float]) -> Canvas:
@@ -86,8 +99,7 @@ def forest(ratios: Sequence[Ratio], band: tuple[float, float]) -> Canvas:
     _columns(axes, columns)
     far = [x for x in _TICKS if all(max(x / end, end / x) > (right / left) ** 0.06 for end in band)]
     axes.set_xticks(sorted(x for x in (*band, *far) if left <= x <= right))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_locator(NullLocator())
+    plain_ticks(axes.xaxis)
     entries = [(handle, name) for name, handle in key.items()]
     canvas.key([*entries, (shaded, f"{band[0]:g} to {band[1]:g}")])
     return canvas

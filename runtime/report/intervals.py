@@ -16,7 +16,9 @@ from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches,
 from covaria.runtime.report.page import Chart, numbered
 from covaria.runtime.workflows.parameters import Z
 
-MOST_MARKS, MOST_PANELS, MOST_FIGURES = 56, 4, 6
+MOST_PANELS, MOST_FIGURES = 4, 6
+TALLEST = 7.5
+"""Inches of rows that fit on a page, with a heading and a caption."""
 
 
 class Mark(NamedTuple):
@@ -62,7 +64,7 @@ def interval_charts(
 ) -> Iterator[Chart]:
     """As many figures as it takes to keep them legible, up to MOST_FIGURES."""
     series = max(map(len, panels.values()), default=1)
-    runs = batches(range(len(rows)), max(1, MOST_MARKS // series))
+    runs = batches(range(len(rows)), max(1, int(TALLEST / _row_height(series))))
     pages = list(product(batches([*panels], MOST_PANELS), runs))
     if len(pages) > MOST_FIGURES:
         caption += f" Only the first {MOST_FIGURES} of {len(pages)} such figures are drawn."
@@ -82,9 +84,13 @@ def label_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.spines["left"].set_visible(False)
 
 
+def _row_height(series: int) -> float:
+    return 0.06 + 0.09 * series
+
+
 def _in_rows(rows: Sequence[str], panels: Panels, scale: Scale) -> Canvas:
     names = list(next(iter(panels.values())))
-    height = max(0.9, len(rows) * (0.09 + 0.09 * len(names))) + 0.65 + 0.25 * (len(names) > 1)
+    height = max(0.9, len(rows) * _row_height(len(names))) + 0.65 + 0.25 * (len(names) > 1)
     canvas, all_axes = grid(1, len(panels), height)
     key: dict[str, Artist] = {}
     for axes, (title, series) in zip(all_axes, panels.items(), strict=True):

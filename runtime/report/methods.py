@@ -129,14 +129,14 @@ def _exceptions(settings: Settings, stored: Stored) -> Iterator[str]:
 
 def _covariates(settings: Settings, stored: Stored) -> Iterator[str]:
     rows, stated = stored.rows(Covariate), {name.lower() for name in settings["centers"]}
-    centres = [
-        f"{row.covariate} {row.centre:g} "
-        f"({'as stated' if row.covariate.lower() in stated else 'the median'})"
-        for row in rows
-        if row.centre is not None
-    ]
-    if centres:
-        yield f"Continuous covariates had as centre: {_named(centres)}."
+    for how, given in (("at their medians", False), ("as stated", True)):
+        centres = [
+            f"{row.centre:g} for {row.covariate}"
+            for row in rows
+            if row.centre is not None and (row.covariate.lower() in stated) == given
+        ]
+        if centres:
+            yield f"Continuous covariates were centred {how} ({_named(centres)})."
     if references := [f"{row.reference} for {row.covariate}" for row in rows if row.reference]:
         how = "level by level" if settings["catTest"] == "level" else "with their levels jointly"
         yield (

@@ -124,10 +124,13 @@ class Relevance:
     def _nearest(self, relation: Relation) -> Fitted | None:
         """The valid fit with this relation that differs least from the final model."""
         final = set(map(str, self.final.attempt.relations))
+        used = {test.fit for test in self.stored.rows(Candidate) if test.decision != "failed"}
         fits = [
             fit
             for fit in self.stored.rows(Fit)
-            if str(relation) in fit.relations and fit.purpose == "model" and not fit.cause
+            if str(relation) in fit.relations
+            and fit.purpose == "model"
+            and (not fit.cause or fit.fit in used)  # One that passed maxDeltaOFV may have served.
         ]
         best = min(fits, key=lambda f: (len(final ^ set(f.relations)), f.ofv), default=None)
         return best and Fitted.of(self.final.inputs, best)

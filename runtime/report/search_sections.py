@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from matplotlib.artist import Artist
 
 from covaria.registry.records import Candidate, Decision, Fit
-from covaria.runtime.report.canvas import BLUE, INK, ORANGE, Canvas, grid
+from covaria.runtime.report.canvas import BLUE, INK, ORANGE, Canvas, grid, plain_ticks
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Caution, Chart, Heading, Item
 from covaria.runtime.search.listing import scope_lines
@@ -36,7 +36,9 @@ def summary(search: SearchRun) -> Iterator[Item]:
     title = f"The search made {counted(len(tests), 'test')} between these models"
     header = ("model", "relations", "fit", "OFV", "AIC", "BIC")
     yield Table(title if final.estimates else "The base model", header, "<<<>>>", rows)
-    yield from (Caution(note.replace("`", "")) for note in search.notes)
+    yield from (
+        Caution(note.replace("`covaria calibrate`", "A calibration")) for note in search.notes
+    )
 
 
 def plan(scope: Scope) -> Table:
@@ -157,7 +159,14 @@ def _bars(tests: Sequence[Candidate]) -> Canvas:
         critical, edges, orientation="horizontal", baseline=None, color=INK, lw=0.9, ls="--"
     )
     label_rows(axes, [test.relation for test in tests])
-    axes.set(xlabel="ΔOFV", xlim=(min(0, axes.get_xlim()[0]), None))
+    left, right = axes.get_xlim()
+    axes.set_xlabel("ΔOFV")
+    if right > 100:  # The threshold would be lost beside the axis.
+        axes.set_xscale("symlog", linthresh=10)
+        axes.set_xticks([0, 5, *(m * 10**k for k in range(1, 8) for m in (1, 2, 5))])
+        axes.set_xlabel("ΔOFV (log scale above 10)")
+        plain_ticks(axes.xaxis)
+    axes.set_xlim(min(0, left), right)
     axes.grid(axis="x")
     canvas.key([(handle, name.capitalize()) for name, handle in key.items()])
     return canvas

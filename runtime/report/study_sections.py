@@ -1,6 +1,6 @@
 """What a report says of a simulation study."""
 
-import re
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
@@ -11,18 +11,27 @@ from covaria.runtime.report.canvas import batches
 from covaria.runtime.report.generator import generator_items
 from covaria.runtime.report.intervals import (
     PERCENT,
+    Panels,
     Scale,
     interval_charts,
     mean_mark,
     rate_mark,
 )
-from covaria.runtime.report.page import Caution, Item, Section, section
+from covaria.runtime.report.page import Caution, Chart, Item, Section, section
 from covaria.runtime.report.trust_sections import failed_count
-from covaria.runtime.workflows.display import Table, counted
+from covaria.runtime.workflows.display import Table, counted, plain
 from covaria.runtime.workflows.metrics_result import percent
 from covaria.runtime.workflows.study_result import HEADLINE, RULES, StudyRun
 
-_BY_RELATION = {"missed": "missed", "false_inclusion": "falsely included"}
+MOST_RELATIONS = 36
+_BY_RELATION = {
+    "missed": ("missed", "True relations that were missed"),
+    "false_inclusion": ("falsely-included", "Null relations that were included"),
+    "shape_agreement": ("", "True relations that had their true shape, when selected"),
+    "missed_covariate": ("", "Covariates with an effect that were selected on no parameter"),
+    "false_inclusion_covariate": ("", "Covariates with no effect that were selected on any"),
+}
+"""By metric: the name of its figure, if it has one, and its title."""
 _INTERVALS = "with 95% Monte Carlo intervals"
 
 
@@ -34,9 +43,7 @@ class StudyPage:
         self.scenarios = dict(zip(numbers, study.stored.fact("scenarios"), strict=True))
         self.procedures: list[str] = self.scenarios[1]["procedures"]
         self.searches = list(product(numbers, self.procedures))
-        self.labels = [
-            f"{row.scenario}: {row.label}".removesuffix(": ") for row in study.stored.rows(Scenario)
-        ]
+        self.factors = [json.loads(row.factors) for row in study.stored.rows(Scenario)]
 
     def sections(self) -> Iterator[Section]:
         yield from section("Design", self._design())
@@ -54,18 +61,24 @@ class StudyPage:
         searches = sum(entry["replicates"] for entry in entries) * len(self.procedures)
         rules = " ".join(dict.fromkeys(RULES[entry["failures"]] for entry in entries))
         yield (
-            f"The study made {searches:,} searches of simulated trials, in "
-            f"{counted(len(entries), 'scenario')} and by {' and '.join(self.procedures)}. A "
+            f"The study made {searches:,} searches of simulated trials in "
+            f"{counted(len(entries), 'scenario')} (procedures: {', '.join(self.procedures)}). A "
             f"selected relation matches a true one when its parameter and covariate agree. {rules} "
             "Rates are in percent. Their 95% Monte Carlo intervals are Wilson's; those of biases, "
             "averages and differences reach 1.96 Monte Carlo standard errors each way."
         )
+        factors = [*self.factors[0]]
         rows = [
-            (label, _truth(entry), f"{entry['subjects']:,}", f"{entry['replicates']:,}")
-            for label, entry in zip(self.labels, entries, strict=True)
+            (str(s), *map(plain, values.values()), f"{e['subjects']:,}", f"{e['replicates']:,}")
+            for (s, e), values in zip(self.scenarios.items(), self.factors, strict=True)
         ]
-        header = ("scenario", "true coefficients", "subjects", "replicates")
-        yield Table("Scenarios", header, "<<>>", rows)
+        header = ("scenario", *factors, "subjects", "replicates")
+        yield Table("Scenarios", header, "<" + ">" * (len(factors) + 2), rows)
+        truths: dict[str, list[str]] = {}
+        for number, entry in self.scenarios.items():
+            truths.setdefault(_truth(entry), []).append(str(number))
+        rows = [(", ".join(numbers), truth) for truth, numbers in truths.items()]
+        yield Table("True relations", ("scenarios", "relations and coefficients"), "<<", rows)
         counts = Counter(sentence for entry in entries for sentence in entry["differences"])
         for sentence, count in counts.items():
             yield Caution(
@@ -83,9 +96,9 @@ class StudyPage:
         }
         caption = (
             "Searches that selected the exact generating set, included any false relation, missed "
-            f"any true one, or failed, by scenario, {_INTERVALS}."
+            "any true one, or failed"
         )
-        yield from interval_charts("rates", caption, self._short(), panels, PERCENT)
+        yield from self._charts("rates", caption, panels, PERCENT)
         header = ("scenario", "procedure", *HEADLINE.values())
         rows = [
             (str(s), p, *(rate_mark(metric(s, p, name)).text(".1f") for name in HEADLINE))
@@ -110,40 +123,43 @@ class StudyPage:
             ]
             yield Table(f"{title}, {_INTERVALS}", header, "<<>>>>", rows)
 
-    def _short(self) -> list[str]:
-        """Each scenario's label, or only its factors' values if any label is long."""
-        if max(map(len, self.labels)) <= 28:
-            return self.labels
-        return [re.sub(r"[^\s,:=]+ ?= ?", "", label) for label in self.labels]
+    def _charts(self, name: str, subject: str, panels: Panels, scale: Scale) -> Iterator[Chart]:
+        """A row for each scenario, labelled with the values of its factors."""
+        rows = [
+            f"{number}: {', '.join(map(plain, values.values()))}".removesuffix(": ")
+            for number, values in zip(self.scenarios, self.factors, strict=True)
+        ]
+        order = f" Rows are scenarios, with their values of {', '.join(self.factors[0])}."
+        caption = f"{subject}, {_INTERVALS}.{order * bool(self.factors[0])}"
+        return interval_charts(name, caption, rows, panels, scale)
 
     def _relations(self) -> Iterator[Item]:
-        study = self.study
-        for name, words in _BY_RELATION.items():
-            found = [study.by_relation(s, p, name) for s, p in self.searches]
-            relations = list(dict.fromkeys(str(relation) for rates in found for relation in rates))
-            panels = {
-                relation: {
-                    p: [rate_mark(study.metric(s, p, name, relation)) for s in self.scenarios]
-                    for p in self.procedures
+        metric = self.study.metric
+        for name, (chart, title) in _BY_RELATION.items():
+            found = {(s, p): self.study.by_relation(s, p, name) for s, p in self.searches}
+            relations = sorted({str(relation) for rates in found.values() for relation in rates})
+            if chart and relations:
+                panels = {
+                    relation: {
+                        p: [rate_mark(metric(s, p, name, relation)) for s in self.scenarios]
+                        for p in self.procedures
+                    }
+                    for relation in relations
                 }
-                for relation in relations
-            }
-            kind = "true" if name == "missed" else "null"
-            caption = f"How often each {kind} relation was {words}, by scenario, {_INTERVALS}."
-            uppers = (rate_mark(row).upper for rates in found for row in rates.values() if row.n)
-            top = max(uppers, default=100)
-            scale = PERCENT._replace(limits=(-0.04 * top, 1.04 * top))
-            yield from interval_charts(
-                words.replace(" ", "-"), caption, self._short(), panels, scale
-            )
-            for some in batches(relations, 6):
+                rates = [row for rates in found.values() for row in rates.values() if row.n]
+                top = max((rate_mark(row).upper for row in rates), default=100)
+                scale = PERCENT._replace(limits=(-0.04 * top, 1.04 * top))
+                yield from self._charts(chart, title, panels, scale)
+            for some in batches(relations[:MOST_RELATIONS], 6):
                 rows = [
-                    (str(s), p, *(percent(study.metric(s, p, name, r)) for r in some))
+                    (str(s), p, *(percent(metric(s, p, name, r)) for r in some))
                     for s, p in self.searches
-                    if any(r in study.by_relation(s, p, name) for r in some)
+                    if not found[s, p].keys().isdisjoint(some)
                 ]
-                title = f"{kind.capitalize()} relations {words}: percent (Monte Carlo SE)"
-                yield Table(title, ("scenario", "procedure", *some), "<<" + ">" * len(some), rows)
+                header, align = ("scenario", "procedure", *some), "<<" + ">" * len(some)
+                yield Table(f"{title}: percent (Monte Carlo SE)", header, align, rows)
+            if len(relations) > MOST_RELATIONS:
+                yield f"{len(relations) - MOST_RELATIONS:,} more are in the view study_metrics."
 
     def _bias(self) -> Iterator[Item]:
         yield (
@@ -163,8 +179,8 @@ class StudyPage:
             }
             for effect in effects
         }
-        caption = f"Bias of each true relation's coefficient, by scenario, {_INTERVALS}."
-        yield from interval_charts("bias", caption, self._short(), panels, Scale("Bias", 0))
+        caption = "Bias of each true relation's coefficient"
+        yield from self._charts("bias", caption, panels, Scale("Bias", 0))
         coefficients, others = list[tuple[str, ...]](), list[tuple[str, ...]]()
         for (s, entry), (name, (p, _)) in product(self.scenarios.items(), kinds.items()):
             for row in self.study.accuracy("", s, p, entry["true_values"]).rows:

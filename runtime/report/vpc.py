@@ -69,13 +69,16 @@ def time_after_dose(table: EventTable) -> Floats:
 def bins(x: Floats) -> list[Integers]:
     """Of about equal size. Each ends at the widest gap in reach, so that a visit stays whole."""
     order = np.argsort(x, kind="stable")
-    size = min(max(FEWEST_IN_BIN, len(x) / MOST_BINS), len(x) / 3)
-    since = x[order] - x.min()
-    options = np.flatnonzero(np.diff(since)) + 1
-    gaps = 1 - since[options - 1] / since[options]  # Sampling is denser early on.
+    x, size = x[order], min(max(FEWEST_IN_BIN, len(x) / MOST_BINS), len(x) / 3)
+    options = np.flatnonzero(np.diff(x)) + 1
+    before, after = x[options - 1], x[options]
+    gaps = (after - before) / (after - x[0])  # Sampling is denser early on.
     cuts = [0]
     while len(x) > cuts[-1] + 1.5 * size:
-        possible = (options >= cuts[-1] + size / 2) & (options <= len(x) - size / 2)
+        start = x[cuts[-1]]
+        wide = after - start >= min(abs(start) / 4, np.ptp(x) / MOST_BINS)
+        possible = (wide | (after - before > before - start)) & (options <= len(x) - size / 2)
+        possible &= options >= cuts[-1] + size / 2
         if not possible.any():
             break
         near = possible & (options <= cuts[-1] + 1.5 * size)

@@ -10,6 +10,7 @@ from report_pages import Page
 from study_specs import study_text
 
 import covaria
+from covaria.runtime.report.page import as_page
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = [
@@ -52,8 +53,9 @@ def assert_estimates(page):
 
 
 def test_the_page_would_be_refused_a_file_and_the_console_would_show_it():
-    covaria.fit(SPEC, set=["control.maxOuterIterations=0"])
-    _, console = opened(covaria.report().html.replace("<header>", '<img src="other.png"><header>'))
+    _, console = opened(
+        as_page("Empty", "1", []).replace("<header>", '<img src="other.png"><header>')
+    )
     assert "Content Security Policy" in console[0]
 
 

@@ -175,7 +175,7 @@ def test_no_input_is_overwritten():
         ('criterion <- "bic"; catTest <- "joint"', "number of observations (BIC)", "p <"),
         ('searchType <- "exhaustive"; criterion <- 4', "each coefficient 4.", "forward"),
         ('searchType <- "lasso"; lassoFolds <- 2; lassoSteps <- 3', "2-fold", "forward"),
-        ("centers <- c(WT = 70); maxRetries <- 0", "WT 70 (as stated)", "retried up to"),
+        ("centers <- c(WT = 70); maxRetries <- 0", "as stated (70 for WT)", "retried up to"),
     ],
 )
 def test_the_methods_follow_the_settings(settings, present, absent):

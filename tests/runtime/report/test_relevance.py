@@ -4,7 +4,7 @@ from recorded_runs import NO_FILES, SPEC, project, rows  # noqa: F401
 from report_pages import trial
 from scipy.special import expit
 from scipy.stats import norm
-from study_specs import search_text
+from study_specs import BLOCKS, search_text
 
 import covaria
 from covaria.runtime.report.relevance import verdict
@@ -113,6 +113,27 @@ def test_a_held_coefficient_has_a_ratio_and_no_interval():
     held = covaria.relevance().iloc[:2]
     assert list(held["ratio"]) == pytest.approx((ENDS / MEDIAN) ** 0.75)
     assert held["lower"].isna().all() and set(held["verdict"]) == {"no interval"}
+
+
+def test_a_fit_that_served_despite_max_delta_ofv_gives_its_ratio():
+    rule = "cl ~ lin(AGE); maxRetries <- 0"
+    search(rule)
+    expected = covaria.relevance()[NUMBERS].to_numpy()
+    search(f"{rule}; maxDeltaOFV <- 0")
+    assert covaria.relevance()[NUMBERS].to_numpy() == pytest.approx(expected)
+
+
+def test_a_dropped_term_of_the_models_text_is_a_rejected_relation():
+    ini = f"{BLOCKS['ini']}; cov_AGE_lin_v <- 0.001"
+    model = BLOCKS["model"].replace("eta.v)", "eta.v + cov_AGE_lin_v * (AGE - 30))")
+    model = f'if (GROUP == "b") {{m <- 1.6}} else {{m <- 1}}\n{model}'.replace(
+        "v <- e", "v <- m * e"
+    )
+    found = search('searchType <- "backward"', ini=ini, model=model)
+    row = covaria.relevance().iloc[0]
+    assert (row["relation"], row["selected"]) == ("v ~ lin(AGE)", False)
+    slopes = coefficients(found.base, "cov_AGE_lin_v")
+    assert_ratios(row, np.exp(slopes * (row["value"] - row["reference"])))
 
 
 def test_the_band_decides_the_verdict():
