@@ -141,7 +141,11 @@ class Optimiser:
             upper = np.where(side * self.penalty < 0, np.minimum(upper, 0.0), upper)
         reach = np.where(held, 0.0, trust * self.reach)
         down, up = np.maximum(lower - x, -reach), np.minimum(upper - x, reach)
-        change = _boxed_minimum(curvature, gradient, down, up)
+        try:
+            change = _boxed_minimum(curvature, gradient, down, up)
+        except np.linalg.LinAlgError:  # rounding, along a ridge that the data do not determine
+            curvature = np.diag(np.abs(curvature.diagonal()) + 1 / self.reach**2)
+            change = _boxed_minimum(curvature, gradient, down, up)
         slope = float(gradient @ change)
         return Step(change, slope, -slope - 0.5 * float(change @ curvature @ change), lower, upper)
 

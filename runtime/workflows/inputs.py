@@ -51,6 +51,8 @@ class Inputs:
             need_dv,
             control.covs_interpolation,
         )
+        if not need_dv:  # what stands in DV is a placeholder, which the error model need not allow
+            dataset.table.events["dv"] = np.nan
         control = search_control(control, plan) if plan else request.threaded(control)
         return cls(request, dataset, control, plan)
 
