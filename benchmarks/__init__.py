@@ -1,0 +1,1 @@
+"""Speed and accuracy, measured beside nlmixr2: `python -m benchmarks --help`."""

@@ -1,0 +1,177 @@
+"""Does a fit find the optimum from poor starts, in any units, and with honest intervals?"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from math import inf, log
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import psutil
+
+import covaria
+from benchmarks import workloads as w
+from benchmarks.bench import Bench
+from benchmarks.tables import Rows, figure, verdict
+from covaria.compiler.edit import with_start
+from covaria.compiler.model import Model, Theta
+from covaria.compiler.spec import Spec, load_spec
+from covaria.runtime.data.table import EventTable
+from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.uncertainty import uncertainty
+
+T = TypeVar("T")
+
+MODELS = {
+    "warfarin": (),
+    "core/theophylline": ("add.sd",),
+    "core/phenobarbital": (),
+    "saturable": ("tvm", "tkm"),
+    "turnover": ("tbase", "tic50", "pd.sd"),
+}
+"""With the parameters that are in units of amount."""
+SAME_OFV = 0.01
+SCALE = 1e-6
+TYPICAL = ("tka", "tcl", "tv")
+TRIALS = {
+    "plain": (w.OWN / "oral.model", w.single_dose, False),
+    "30% censored": (w.OWN / "oral.model", w.single_dose, True),
+    "two occasions": (w.OWN / "occasions.model", w.two_occasions, False),
+}
+
+
+def _specs(bench: Bench, names: Iterable[str]) -> dict[str, Spec]:
+    paths = {name: bench.spec(name) for name in names}
+    return {name: load_spec(path, ["control.cores=1"]) for name, path in paths.items() if path}
+
+
+def _each(work: Callable[[int], T], count: int) -> list[T]:
+    """Nothing is timed here, so all cores may help. The first call compiles."""
+    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+        return [work(1), *pool.map(work, range(2, count + 1))]
+
+
+def _fit(spec: Spec, table: EventTable, start: dict[str, float] | None = None) -> FitResult:
+    """The start goes into `ini`, as a user would write it."""
+    return fit(Problem(with_start(spec.model, start or {}), table, spec.control), FitJob())
+
+
+def _times(theta: Theta, value: float, factor: float) -> float:
+    """In these models, a theta without a lower bound is a logarithm."""
+    return value + log(factor) if theta.lower == -inf else value * factor
+
+
+def _poor_start(model: Model, best: FitResult, seed: int) -> dict[str, float]:
+    rng, values = np.random.default_rng(seed), best.estimates
+    start = {eta: values[eta] * 10 ** rng.uniform(-1, 1) for eta in model.etas}
+    for theta in model.thetas:
+        most = 10**0.5 if theta.residual else 5
+        start[theta.name] = _times(theta, values[theta.name], most ** rng.uniform(-1, 1))
+    return start
+
+
+def _from_poor_start(spec: Spec, table: EventTable, best: FitResult, seed: int) -> FitResult:
+    return _fit(spec, table, _poor_start(spec.model, best, seed))
+
+
+def _swapped(result: FitResult) -> bool:
+    values = result.estimates
+    return set(TYPICAL) <= set(values) and values["tka"] < values["tcl"] - values["tv"]
+
+
+def starts(bench: Bench) -> Rows:
+    for name, spec in _specs(bench, MODELS).items():
+        table, count = w.dataset(spec).table, bench.size(100)
+        own = _fit(spec, table)
+        results = _each(partial(_from_poor_start, spec, table, own), count)
+        least = min(r.ofv or inf for r in [own, *results] if not _swapped(r))
+        gaps = [(result.ofv or inf) - least for result in results]
+        lower = [gap for gap in gaps if gap < -SAME_OFV]
+        misses = Counter(
+            f"{r.status} at {gap:+.2f}{', ka and k swapped' * _swapped(r)}"
+            + (f" ({r.message})" if r.message else "")
+            for r, gap in zip(results, gaps, strict=True)
+            if gap > SAME_OFV or not r.converged
+        )
+        yield {
+            "model": Path(name).name,
+            "starts": str(count),
+            "best OFV": f"{least:.3f}",
+            "reach it": str(count - len(lower) - misses.total()),
+            "lower, with ka and k swapped": f"{len(lower)} at {min(lower):+.2f}" if lower else "0",
+            "miss": str(misses.total()),
+            "at most 2% miss": verdict(misses.total() <= 0.02 * count),
+            "the misses": "; ".join(f"{n} {text}" for text, n in misses.items()),
+        }
+
+
+def scaling(bench: Bench) -> Rows:
+    for name, spec in _specs(bench, MODELS).items():
+        table = w.dataset(spec).table
+        small = replace(table, events=table.events.copy())
+        for column in ("amount", "dv"):
+            small.events[column] *= SCALE
+        thetas = [theta for theta in spec.model.thetas if theta.name in MODELS[name]]
+        start = {theta.name: _times(theta, theta.start, SCALE) for theta in thetas}
+        usual, scaled = _fit(spec, table), _fit(spec, small, start)
+        change = (scaled.ofv or inf) - (usual.ofv or inf)
+        theory = 2 * usual.n_observations * log(SCALE)
+        yield {
+            "model": Path(name).name,
+            "change in OFV": f"{change:.4f}",
+            "2 n log 1e-6": f"{theory:.4f}",
+            "within 0.01": verdict(scaled.converged and abs(change - theory) <= SAME_OFV),
+        }
+
+
+def _errors(spec: Spec, tables: list[EventTable], number: int) -> list[list[float]]:
+    """The typical values' errors and standard errors, on the log scale: NaN if there are none."""
+    problem = Problem(w.displaced(spec.model), tables[number - 1], spec.control)
+    result = fit(problem, FitJob())
+    se = uncertainty(problem, FitJob(), result).se
+    return [
+        [result.estimates[name] - spec.model.start[name] for name in TYPICAL],
+        [se.get(name, np.nan) for name in TYPICAL],
+    ]
+
+
+def recovery(bench: Bench) -> Rows:
+    count = bench.size(200)
+    for name, (truth, design, censor) in TRIALS.items():
+        drawn = (w.simulated(truth, design(100), seed, censor) for seed in range(count))
+        tables = [w.dataset(load_spec(truth), data).table for data in drawn]
+        for method in ("focei", "laplace", "saem"):
+            spec = load_spec(truth, [f"control.est={method}", "control.cores=1"])
+            errors, se = np.array(_each(partial(_errors, spec, tables), count)).swapaxes(0, 1)
+            bias = 100 * np.expm1(errors).mean(axis=0)
+            covered = 100 * (np.abs(errors) <= 1.96 * se).mean(axis=0)
+            yield {
+                "data": name,
+                "method": method,
+                "studies": str(count),
+                "without intervals": str(np.isnan(se).any(axis=1).sum()),
+                "bias %: ka, CL, V": ", ".join(f"{value:+.1f}" for value in bias),
+                "within 5%": verdict(bool((np.abs(bias) <= 5).all())),
+                "coverage %": ", ".join(f"{value:.1f}" for value in covered),
+                "90 to 99%": verdict(bool(((covered >= 90) & (covered <= 99)).all())),
+            }
+
+
+def cwres(bench: Bench) -> Rows:
+    for name, spec in _specs(bench, ["warfarin", "core/theophylline"]).items():
+        ours = covaria.fit(spec.file)
+        model = with_start(spec.model, ours.estimates)
+        for there in bench.peer.ask(spec, evaluate=[model], cwres=True).evaluations:
+            gaps = np.abs(ours.residuals["CWRES"].dropna().to_numpy() - there["cwres"])
+            yield {
+                "model": Path(name).name,
+                "observations": str(len(gaps)),
+                "median difference": figure(float(np.median(gaps))),
+                "largest": figure(gaps.max()),
+                "within 0.05": verdict(gaps.max() <= 0.05),
+            }

@@ -1,0 +1,103 @@
+"""Single fits: beside nlmixr2's, and as the data grow tenfold."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import workloads as w
+from benchmarks.bench import Bench
+from benchmarks.measure import best, job
+from benchmarks.peer import same_optimum
+from benchmarks.tables import Row, Rows, at_least, at_most, figure
+from covaria.compiler.edit import with_start
+from covaria.compiler.spec import load_spec
+from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.problem import Problem
+
+BESIDE_PEER = [
+    ("closed form", "nonmem-closed/bolus-2cpt-single", "focei", 200),
+    ("censored", "methods/theophylline-censored", "focei", 200),
+    ("linear ODE", "transit", "focei", 200),
+    ("nonlinear ODE", "nonmem-ode/oral-1cpt-saturable-single", "focei", 30),
+    ("nonlinear ODE", "methods/warfarin-pkpd", "focei", 30),
+    ("stiff ODE", "target-mediated", "focei", 30),
+    ("SAEM", "core/theophylline", "saem", 20),
+    ("SAEM", "warfarin", "saem", 20),
+]
+LINEAR = 15
+"""Ten times the work may take this many times as long: the number of steps varies too."""
+
+
+class Feature(NamedTuple):
+    name: str
+    truth: Path
+    design: w.Design
+    small: int = 100
+    unit: str = "subjects"
+    est: str = "focei"
+    censor: bool = False
+
+
+ORAL = w.OWN / "oral.model"
+FEATURES = [
+    Feature("closed form", *w.example("infusion"), 1000),
+    Feature("nonlinear ODE", *w.example("saturable"), 1000),
+    Feature("linear ODE", *w.example("transit")),
+    Feature("two endpoints", *w.example("turnover"), 50),
+    Feature("stiff ODE", *w.example("target-mediated"), 15),
+    Feature("steady state with a lag", *w.example("steady-state")),
+    Feature("many doses", ORAL, w.daily, 50, "doses each"),
+    Feature("changing covariate", w.OWN / "weight.model", w.changing_weight),
+    Feature("occasions", w.OWN / "occasions.model", w.two_occasions),
+    Feature("censoring", ORAL, w.single_dose, censor=True),
+    Feature("10 etas", w.OWN / "ten-etas.model", w.rich, 50),
+    Feature("Laplace", ORAL, w.single_dose, est="laplace"),
+    Feature("SAEM", ORAL, w.single_dose, est="saem"),
+]
+
+
+def beside_peer(bench: Bench) -> Rows:
+    for kind, name, method, target in BESIDE_PEER:
+        if path := bench.spec(name):
+            yield {"kind": kind, "spec": path.stem} | _compared(bench, path, method, target)
+
+
+def _compared(bench: Bench, path: Path, method: str, target: int) -> Row:
+    setting = f"control.est={method}"
+    spec, ours = load_spec(path, [setting]), best(partial(job, "fit", path, "--set", setting))
+    found, seconds = ours.json, ours.json["seconds"]["estimate"]
+    at_ours = [with_start(spec.model, found["estimates"])] if method == "focei" else []
+    answer = bench.peer.quicker(spec, at_ours)
+    if answer.fits and method == "saem":  # Its SAEM gives no OFV, so ours judges its estimates.
+        problem = Problem(spec.model, w.dataset(spec).table, spec.control)
+        there = fit(problem, FitJob(start=answer.fits[0]["estimates"], evaluate_only=True))
+        answer = replace(answer, fits=[answer.fits[0] | {"ofv": there.ofv}])
+    return (
+        {"status": found["status"], "Covaria s": figure(seconds), "MB": figure(ours.megabytes)}
+        | answer.cells
+        | at_least(answer.total(), seconds, target)
+        | same_optimum([found["ofv"]], answer)
+    )
+
+
+def growth(bench: Bench) -> Rows:
+    for feature in FEATURES:
+        sizes = [bench.size(feature.small), 10 * bench.size(feature.small)]
+        runs = [best(partial(job, "fit", _trial(feature, size))) for size in sizes]
+        seconds = [run.json["seconds"] for run in runs]
+        yield {
+            "fit": feature.name,
+            "size": f"{sizes[0]:,} → {sizes[1]:,} {feature.unit}",
+            "status": ", ".join(dict.fromkeys(run.json["status"] for run in runs)),
+            "estimation s": " → ".join(figure(s["estimate"]) for s in seconds),
+            "standard errors s": " → ".join(figure(s["standard_errors"]) for s in seconds),
+            "command s": " → ".join(figure(run.seconds) for run in runs),
+            "MB": " → ".join(figure(run.megabytes) for run in runs),
+        } | at_most(seconds[1]["estimate"] / seconds[0]["estimate"], LINEAR)
+
+
+def _trial(feature: Feature, size: int) -> Path:
+    data = w.simulated(feature.truth, feature.design(size), censor=feature.censor)
+    return w.trial("growth", feature.truth, data, f'control({{ est <- "{feature.est}" }})')

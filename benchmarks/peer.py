@@ -1,0 +1,121 @@
+"""nlmixr2, given the same models and rows as Covaria."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import measure
+from benchmarks.tables import Row, figure, verdict
+from benchmarks.workloads import dataset
+from covaria.compiler.lincmt import expanded, structure
+from covaria.compiler.model import Model
+from covaria.compiler.printer import model_text
+from covaria.compiler.spec import Spec
+from covaria.compiler.syntax import Assign, Name
+from covaria.runtime.workflows.columns import data_columns
+
+SCRIPT = Path(__file__).with_name("peer.R")
+NO_HIGHER = 0.01
+AGREES = 0.1
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Empty if nlmixr2 was not run."""
+
+    fits: Sequence[dict[str, Any]] = ()
+    evaluations: Sequence[dict[str, Any]] = ()
+    megabytes: float | None = None
+    process_seconds: float = inf
+    as_ode: bool = False
+
+    def total(self) -> float | None:
+        return sum(fit["seconds"] for fit in self.fits) if self.fits else None
+
+    @property
+    def cells(self) -> Row:
+        return {
+            "nlmixr2 s": figure(self.total()) + " (as ODEs)" * self.as_ode,
+            "nlmixr2 MB": figure(self.megabytes),
+        }
+
+
+class Peer:
+    def __init__(self, rscript: Sequence[str]) -> None:
+        self.rscript, self.version = rscript, ""
+
+    def ask(
+        self,
+        spec: Spec,
+        fit: Sequence[Model] = (),
+        evaluate: Sequence[Model] = (),
+        *,
+        as_ode: bool = False,
+        cwres: bool = False,
+        limit: float = inf,
+    ) -> Answer:
+        """Fits some models to the spec's data, and evaluates others at their starting values.
+
+        CWRES come from the ODE form: nlmixr2 5.0 does not linearise linCmt() for its tables.
+        """
+        if not self.rscript:
+            return Answer()
+        data_columns(dataset(spec)).save(Path("peer.csv"))
+        control = spec.control
+        task = {
+            "data": "peer.csv",
+            "fit": [model_text(_with_odes(model) if as_ode else model) for model in fit],
+            "evaluate": [model_text(_with_odes(model) if cwres else model) for model in evaluate],
+            "method": control.est,
+            "nBurn": control.n_burn,
+            "nEm": control.n_em,
+            "nmc": control.chains,
+            "cwres": cwres,
+        }
+        Path("task.json").write_text(json.dumps(task))
+        process = measure([*self.rscript, SCRIPT, "task.json", "answer.json"], limit=limit)
+        answer = json.loads(Path("answer.json").read_text())
+        self.version = answer["version"]
+        return Answer(
+            answer["fits"], answer["evaluations"], process.megabytes, process.seconds, as_ode
+        )
+
+    def quicker(self, spec: Spec, evaluate: Sequence[Model] = ()) -> Answer:
+        """A fit by linCmt() or by ODEs. The second form is stopped once it is the slower."""
+        if not structure(spec.model):
+            return self.ask(spec, [spec.model], evaluate)
+        answers = [self.ask(spec, [spec.model], evaluate)]
+        with suppress(TimeoutError):
+            limit = answers[0].process_seconds
+            answers.append(self.ask(spec, [spec.model], as_ode=True, limit=limit))
+        quicker = min(answers, key=lambda answer: answer.total() or inf)
+        return replace(quicker, evaluations=answers[0].evaluations)
+
+
+def _with_odes(model: Model) -> Model:
+    """nlmixr2 wants a name before `~`, where linCmt() has become an expression."""
+    model = expanded(model)
+    (endpoint,) = model.endpoints
+    return replace(
+        model,
+        statements=(*model.statements, Assign(Name("conc"), endpoint.prediction)),
+        endpoints=(replace(endpoint, name="conc", prediction=Name("conc")),),
+    )
+
+
+def same_optimum(ours: Sequence[float], answer: Answer) -> Row:
+    """The worst of some models: our OFV less nlmixr2's, and less nlmixr2's at our estimates."""
+    if not answer.fits:
+        return {}
+    above = max(ofv - fit["ofv"] for ofv, fit in zip(ours, answer.fits, strict=True))
+    gaps = [ofv - there["ofv"] for ofv, there in zip(ours, answer.evaluations, strict=False)]
+    gap = max(gaps, key=abs, default=0.0)
+    return {
+        "ΔOFV, own fits": f"{above:+.3f}",
+        "ΔOFV, our estimates": f"{gap:+.3f}" if gaps else "",
+        "same optimum": verdict(above <= NO_HIGHER and abs(gap) <= AGREES),
+    }
