@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from covaria.compiler.dependence import affected, dependents, reads
 from covaria.compiler.endpoints import endpoint_expressions
 from covaria.compiler.errors import NOWHERE, Position, Refusal
@@ -23,9 +25,11 @@ def with_start(model: Model, estimates: Mapping[str, float]) -> Model:
     def moved(block: OmegaBlock) -> OmegaBlock:
         at = {place: values[name] for name, place in block.entries.items()}
         size = range(len(block.etas))
-        return replace(
-            block, start=tuple(tuple(at[max(i, j), min(i, j)] for j in size) for i in size)
-        )
+        matrix = np.array([[at[max(i, j), min(i, j)] for j in size] for i in size])
+        if np.linalg.det(matrix) <= 1e-10 * matrix.diagonal().prod():
+            # An estimate may lie on the boundary, but `ini` takes only what is positive definite.
+            matrix += np.diag(1e-9 * matrix.diagonal() + 1e-12 * np.diagonal(block.start))
+        return replace(block, start=tuple(map(tuple, matrix.tolist())))
 
     thetas = tuple(replace(theta, start=values[theta.name]) for theta in model.thetas)
     return replace(model, thetas=thetas, omegas=tuple(map(moved, model.omegas)))

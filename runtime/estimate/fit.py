@@ -72,7 +72,7 @@ def _widened(parameters: Parameters, values: Floats) -> Floats:
     """With more variance, a start that is far from the data is still within the etas' reach."""
     factors = np.where(np.arange(len(values)) >= parameters.n_means, 10.0, 1.0)
     factors[parameters.residual] = 10.0
-    return np.minimum(values * np.where(parameters.free, factors, 1.0), parameters.upper)
+    return np.asarray(np.minimum(values * factors**parameters.free, parameters.upper))
 
 
 def _lower_of_both_sides(problem: Problem, job: FitJob, result: FitResult) -> FitResult:

@@ -21,6 +21,8 @@ from scipy import optimize
 
 from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
+from covaria.compiler.printer import model_text
+from covaria.compiler.spec import read_spec
 from covaria.runtime.estimate import crew
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import Effect, FitJob
@@ -43,6 +45,11 @@ def warfarin():
 def restarted(problem, start, **control):
     model = with_start(problem.model, start)
     return fit(Problem(model, problem.table, replace(problem.control, **control)), FitJob())
+
+
+def refitted_from_text(problem, result):
+    model = read_spec(model_text(with_start(problem.model, result.estimates))).model
+    return fit(Problem(model, problem.table, problem.control), FitJob())
 
 
 def test_poor_starts_reach_one_optimum(warfarin):
@@ -95,7 +102,8 @@ def test_the_estimates_of_a_balanced_design_are_those_of_the_formula():
 
 def test_a_variance_ends_at_zero_exactly_and_is_named():
     y = np.random.default_rng(0).normal(0, 1, (20, 4))
-    result = fit(balanced(y - y.mean(axis=1, keepdims=True)), FitJob())
+    result = fit(problem := balanced(y - y.mean(axis=1, keepdims=True)), FitJob())
+    assert refitted_from_text(problem, result).ofv == pytest.approx(result.ofv, abs=1e-4)
     assert (result.status, result.message, result.estimates["e"]) == (
         "boundary",
         "on a limit: e",
@@ -114,10 +122,12 @@ def test_a_correlation_of_one_is_a_boundary():
     rows = population(samples((-1, 0, 1, 2)), 20)
     noise = np.tile([1, -1, -1, 1], 20) * 0.3  # at right angles to the intercept and the slope
     rows["DV"] = np.repeat(np.linspace(-2, 2, 20), 4) * (1 + 0.5 * rows["TIME"]) + noise
-    result = fit(problem_of(ini, "y <- m + e1 + (s + e2) * t; y ~ add(a)", rows), FitJob())
+    problem = problem_of(ini, "y <- m + e1 + (s + e2) * t; y ~ add(a)", rows)
+    result = fit(problem, FitJob())
     estimates = result.estimates
     assert (result.status, result.message) == ("boundary", "on a limit: e1:e2")
     assert estimates["e1:e2"] ** 2 == pytest.approx(estimates["e1"] * estimates["e2"])
+    assert refitted_from_text(problem, result).ofv == pytest.approx(result.ofv, abs=1e-4)
 
 
 def test_bounds_hold_and_are_named():
