@@ -173,5 +173,5 @@ def cwres(bench: Bench) -> Rows:
                 "observations": str(len(gaps)),
                 "median difference": figure(float(np.median(gaps))),
                 "largest": figure(gaps.max()),
-                "within 0.05": verdict(gaps.max() <= 0.05),
+                "within 0.001": verdict(gaps.max() <= 0.001),
             }

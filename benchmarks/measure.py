@@ -17,7 +17,7 @@ import psutil
 
 COVARIA = Path(sys.executable).with_name("covaria")
 SAMPLE_SECONDS = 0.02
-REPEAT_SECONDS = 1.5
+REPEAT_SECONDS = 4
 MOST_REPEATS = 5
 
 
@@ -73,7 +73,7 @@ def measure(
 
 
 def best(run: Callable[[], Measured]) -> Measured:
-    """The quickest of a few runs. Work that takes long is run once."""
+    """The quickest of a few runs. The first may compile; work that takes long is run once."""
     runs = [run()]
     while len(runs) < MOST_REPEATS and sum(one.seconds for one in runs) < REPEAT_SECONDS:
         runs.append(run())
