@@ -1,18 +1,19 @@
 """The per-user cache of compiled code. Entries are named by content and never change."""
 
 import hashlib
+import logging
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 
 def cache_root() -> Path:
-    root = Path(os.environ.get("COVARIA_CACHE") or user_cache_path("covaria", appauthor=False))
-    root.mkdir(parents=True, exist_ok=True)
-    return root
+    return Path(os.environ.get("COVARIA_CACHE") or user_cache_path("covaria", appauthor=False))
 
 
 def digest(*parts: str) -> str:
@@ -31,11 +32,25 @@ def cached(name: str, build: Callable[[], bytes]) -> bytes:
     Entries hold machine code, so each is stored behind a checksum.
     """
     path = cache_root() / name
-    stored = path.read_bytes() if path.exists() else b""
-    if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-        return stored[32:]
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
     content = build()
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(hashlib.sha256(content).digest() + content)
-    os.replace(draft.name, path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(path)
+    except OSError as error:
+        _warn_once(path.parent, error.strerror)
     return content
+
+
+@cache
+def _warn_once(folder: Path, reason: str | None) -> None:
+    logging.getLogger("covaria").warning(
+        f"Cannot write to the cache {folder} ({reason}), so every run compiles afresh. "
+        "Set COVARIA_CACHE to a folder that can be written."
+    )

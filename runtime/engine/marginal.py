@@ -105,10 +105,12 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
             m.u[i] = m.known[subject, i, WHITE]
         best = _challenge(m, subject, best, False)
     effort = FOLLOW if m.method == FO or q == 0 else m.effort
-    if best == math.inf or effort != FOLLOW:
+    if effort != FOLLOW and m.found[subject, 0, RIVALLED]:
+        effort = EXPLORE
+    if best == math.inf or effort >= CHECK:
         _start_at(m, 0, 0.0)
         best = _challenge(m, subject, best, q == 0)
-    if q and effort == CHECK and best < math.inf:
+    if effort == CHECK and best < math.inf:
         unusual = dot(m.best, m.best) > q + 2 * math.sqrt(2 * q)
         effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
     if effort == EXPLORE or best == math.inf:

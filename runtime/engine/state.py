@@ -28,9 +28,9 @@ FAULTS = {
 
 FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
 
-# How hard to look for a subject's mode: from the last one alone; also from 0, and more widely
-# for subjects that give cause; or widely for all.
-FOLLOW, CHECK, EXPLORE = range(3)
+# How hard to look for a subject's mode: from the last one alone; also widely, if it is known to
+# have a rival; also from 0, and widely if its etas are unusual; or widely in any case.
+FOLLOW, RIVALS, CHECK, EXPLORE = range(4)
 
 BATCH = 8
 """Sums over subjects are kept by batches of this many, so that threads cannot reorder them."""

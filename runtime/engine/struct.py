@@ -6,13 +6,14 @@ followed by its shape. Python fills it once, so a call into the engine converts 
 
 import ctypes
 import math
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.native.layout import LANES
-from covaria.runtime.data.table import EVENT
+from covaria.runtime.data.table import EVENT, Integers
 
 JET = np.dtype((np.float64, LANES))
 """Compiled code reads and writes the lanes of a bank as one element."""
@@ -33,21 +34,16 @@ Bank = Annotated[NDArray[np.float64], Shape(JET, 2)]
 Banks = Annotated[NDArray[np.float64], Shape(JET, 3)]
 
 
-def bank(*shape: int) -> NDArray[np.float64]:
-    """Zeros of that shape by LANES, aligned so that no element straddles a cache line."""
-    size = math.prod(shape) * LANES
-    memory = np.zeros(size + LANES)
-    skip = -(memory.ctypes.data // 8) % LANES
-    return memory[skip : skip + size].reshape(*shape, LANES)
-
-
 def kind_of(annotation: Any) -> Any:
     """A Shape, or int, float, bool or a Struct class."""
     return get_args(annotation)[1] if get_args(annotation) else annotation
 
 
 class Struct:
-    """Fields are declared by annotation. Those not given are 0, or arrays of no elements."""
+    """Fields are declared by annotation. Those not given are 0, or arrays of no elements.
+
+    A tuple in place of an array is a shape: zeroed scratch that only compiled code sees.
+    """
 
     fields: ClassVar[dict[str, tuple[int, Any]]]
     size: ClassVar[int]
@@ -61,11 +57,18 @@ class Struct:
                 cls.size += 1 + kind.dimensions if isinstance(kind, Shape) else 1
 
     def __init__(self, **values: Any) -> None:
-        words = (ctypes.c_int64 * self.size)()
+        shapes = tuple(item for item in values.items() if type(item[1]) is tuple)
+        template, addresses, length = _plan(type(self), shapes)
+        scratch = np.zeros(length + LANES)
+        aligned = -(-scratch.ctypes.data // JET.itemsize) * JET.itemsize
+        words = (ctypes.c_int64 * self.size).from_buffer(template + aligned * addresses)
         reals = (ctypes.c_double * self.size).from_buffer(words)
-        vars(self).update(words=words, reals=reals, address=ctypes.addressof(words))
+        vars(self).update(
+            words=words, reals=reals, scratch=scratch, address=ctypes.addressof(words)
+        )
         for name, value in values.items():
-            setattr(self, name, value)
+            if type(value) is not tuple:
+                setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         offset, kind = self.fields[name]
@@ -88,3 +91,17 @@ class Struct:
             raise AttributeError(name)
         offset, kind = self.fields[name]
         return (self.reals if kind is float else self.words)[offset]
+
+
+@lru_cache(maxsize=256)
+def _plan(
+    struct: type[Struct], shapes: tuple[tuple[str, tuple[int, ...]], ...]
+) -> tuple[Integers, Integers, int]:
+    """The words for scratch arrays at address 0, 1 at each address among them, and their length."""
+    words, addresses = np.zeros((2, struct.size), dtype=np.int64)
+    length = 0
+    for name, shape in shapes:
+        offset, (element, dimensions) = struct.fields[name]
+        words[offset : offset + 1 + dimensions], addresses[offset] = (8 * length, *shape), 1
+        length += -(-math.prod(shape) * element.itemsize // JET.itemsize) * LANES
+    return words, addresses, length

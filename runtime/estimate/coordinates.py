@@ -7,15 +7,13 @@ scale or as a standard deviation. Omega blocks are their Cholesky factors.
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats
+from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.parameters import Parameters
 
 KNEE = 0.03
 """As a share of the starting value, or of a few standard errors if that is more."""
 REACH = 1.5
 """The longest step on a log scale."""
-LEAST_SD = 1e-10
-"""As a share of the `ini` value. It stands for 0, where d(sd)/d(variance) is infinite."""
 SINGULAR = 1e-6
 
 
@@ -29,12 +27,12 @@ class Coordinates:
     ) -> None:
         self.parameters, self.values = parameters, values
         self.places = places = np.flatnonzero(parameters.free)
-        self.blocks = [np.array(block) for block in parameters.free_blocks() if len(block) > 1]
+        self.blocks = _covarying(parameters)
         squared = parameters.residual[places]
         self.squared = np.flatnonzero(squared)
         plain, ini, lower, upper = (
             np.where(squared, array[places] ** 2, array[places])
-            for array in (self._factored(), parameters.ini, _floors(parameters), parameters.upper)
+            for array in (self._factored(), parameters.ini, parameters.floors, parameters.upper)
         )
         self.logged = lower >= 0
         self.base = np.where(self.logged, lower, 0.0)
@@ -94,8 +92,8 @@ class Coordinates:
 def on_limits(parameters: Parameters, values: Floats) -> list[str]:
     """The free parameters that are at a bound, and the entries that make a block singular."""
     margin = 1e-9 * np.abs(values)
-    limited = (values - margin <= _floors(parameters)) | (values + margin >= parameters.upper)
-    for entries in (np.array(block) for block in parameters.free_blocks() if len(block) > 1):
+    limited = (values - margin <= parameters.floors) | (values + margin >= parameters.upper)
+    for entries in _covarying(parameters):
         omega, limited[entries] = values[entries], False
         vanished = omega.diagonal() <= SINGULAR * parameters.ini[entries.diagonal()]
         explained = _cholesky(omega).diagonal() ** 2 <= SINGULAR * omega.diagonal()
@@ -106,20 +104,16 @@ def on_limits(parameters: Parameters, values: Floats) -> list[str]:
 
 def movable(parameters: Parameters, values: Floats) -> Floats:
     """The values, moved off the points at which every gradient vanishes by symmetry."""
-    values = np.where(parameters.free, np.maximum(values, _floors(parameters)), values)
-    for entries in (np.array(block) for block in parameters.free_blocks() if len(block) > 1):
+    values = np.where(parameters.free, np.maximum(values, parameters.floors), values)
+    for entries in _covarying(parameters):
         variances = entries.diagonal()[:-1]
         least = 1e-3 * parameters.ini[variances]
         values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
     return values
 
 
-def _floors(parameters: Parameters) -> Floats:
-    """The lower bounds, with those of residual standard deviations and of each last variance."""
-    least_sd = LEAST_SD * np.where(parameters.ini > 0, parameters.ini, 1.0)
-    floors = np.where(parameters.residual, np.maximum(parameters.lower, least_sd), parameters.lower)
-    floors[[block[-1][-1] for block in parameters.free_blocks()]] = 0.0
-    return floors
+def _covarying(parameters: Parameters) -> list[Integers]:
+    return [places for places in parameters.free_blocks if len(places) > 1]
 
 
 def _cholesky(omega: Floats) -> Floats:

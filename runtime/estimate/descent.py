@@ -11,7 +11,7 @@ import math
 from typing import NamedTuple
 
 from covaria.runtime.data.table import Floats
-from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE
+from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable, on_limits
 from covaria.runtime.estimate.job import FitJob, Status
 from covaria.runtime.estimate.objective import Evaluation, Objective
@@ -19,6 +19,7 @@ from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
 
 MOST_ROUNDS = 20
 SMOOTH_ROUNDS = 3
+SMALL_DROP = 10.0
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""
 ROUGH = (
@@ -36,7 +37,7 @@ class Optimum(NamedTuple):
 
 def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
     problem, rough, values = objective.problem, False, movable(objective.parameters, values)
-    left = problem.control.max_outer_iterations
+    left, explored = problem.control.max_outer_iterations, objective.warm
     for rounds in range(1, MOST_ROUNDS + 1):
         effort, objective.failure = CHECK if rough else FOLLOW, ""
         start = objective(values, effort, informed=True)
@@ -50,8 +51,8 @@ def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
         left, stalled = left - optimiser.iterations, outcome is Outcome.STALLED
         lower = optimiser.poll(optimiser.evaluate(point.x, True)) if rough and stalled else None
         values = coordinates.decode((lower or point).x)[0]
-        travelled = not job.start or first.value - point.value > 2 * problem.table.n_subjects
-        ofv = objective(values, EXPLORE if travelled or stalled else CHECK).ofv
+        drop = first.value - point.value if explored and not stalled else math.inf
+        ofv = _checked(objective, values, point.value, drop)
         settled = not objective.improved and (not stalled or (rough and not lower))
         if settled or outcome is Outcome.EXHAUSTED or ofv == math.inf:
             status, message = _verdict(objective, outcome, optimiser.gain)
@@ -63,6 +64,16 @@ def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
         objective.accept()
         rough = rough or stalled or rounds >= SMOOTH_ROUNDS
     return Optimum(values, ofv, "not_converged", "subjects' etas keep moving between modes")
+
+
+def _checked(objective: Objective, values: Floats, ofv: float, drop: float) -> float:
+    """The OFV once fresh starts have had their chance. `drop` is how far it has fallen since all
+    subjects' modes were explored: the less, the fewer of them can have gained a lower one."""
+    if drop < SMALL_DROP:
+        return objective(values, RIVALS).ofv if objective.rivalled else ofv
+    return objective(
+        values, CHECK if drop < 2 * objective.problem.table.n_subjects else EXPLORE
+    ).ofv
 
 
 def _verdict(objective: Objective, outcome: Outcome, gain: float) -> tuple[Status, str]:

@@ -9,11 +9,10 @@ from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine import state
 from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, RIVALLED, Marginal
-from covaria.runtime.engine.struct import bank
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.estimate.workspace import design_of, walk_of
+from covaria.runtime.estimate.workspace import design_of, marginal_of
 
 if TYPE_CHECKING:
     from covaria.runtime.estimate.problem import Problem
@@ -60,7 +59,7 @@ class Objective:
         self._rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
         self._known, self._found = np.zeros((2, n, q, CURVATURE + self.design.all_blocks * LANES))
         self._known_values = parameters.start.copy()
-        self._warm = False
+        self.warm = False
         self.subject_ofv, self.fault_time = np.zeros((2, n))
         self._scores = np.zeros((n, len(parameters.names)))
         self._informations = np.zeros((-(-n // BATCH), *self._scores.shape[1:] * 2))
@@ -72,7 +71,7 @@ class Objective:
         self.design.values[:] = values
         if informed:
             self._informations[:] = 0
-        self._crew.run(effort=effort, warm=self._warm, informed=informed)
+        self._crew.run(effort=effort, warm=self.warm, informed=informed)
         self.evaluations += 1
         ofv = float(self.subject_ofv.sum())
         if ofv == math.inf:
@@ -81,7 +80,7 @@ class Objective:
         return Evaluation(ofv, self._scores, self._informations.sum(axis=0) if informed else None)
 
     def accept(self) -> None:
-        self._known[:], self._known_values[:], self._warm = self._found, self.design.values, True
+        self._known[:], self._known_values[:], self.warm = self._found, self.design.values, True
 
     @property
     def improved(self) -> bool:
@@ -103,20 +102,14 @@ class Objective:
         return self._known[:, :, : CURVATURE + self._known.shape[1]].copy()
 
     def resume(self, modes: Floats, values: Floats) -> None:
-        self._known[:, :, : modes.shape[2]], self._known_values[:], self._warm = modes, values, True
+        self._known[:, :, : modes.shape[2]], self._known_values[:], self.warm = modes, values, True
 
     def marginal(self) -> Marginal:
         """A struct for one thread."""
-        walk, blocks = walk_of(self.problem, self.design), self.design.all_blocks
-        q, (records, slabs, width) = len(walk.eta), walk.records.shape[:3]
-        root, information, omega_gradient, factor, best_factor = np.zeros((5, q, q))
-        slope, log_det_slope, gradient = np.zeros((3, blocks * LANES))
-        u, step, best, normal = np.zeros((4, q))
-        marginal = Marginal(
-            walk=walk,
-            method=self.method,
-            max_iterations=self.problem.control.max_inner_iterations,
-            root=root,
+        marginal = marginal_of(
+            self.problem,
+            self.design,
+            self.method,
             known=self._known,
             known_values=self._known_values,
             found=self._found,
@@ -126,30 +119,7 @@ class Objective:
             fault_time=self.fault_time,
             improved=self._improved,
             informations=self._informations,
-            all_information=np.zeros((len(slope),) * 2),
-            absorbed=np.zeros((len(slope), q)),
-            rates=np.zeros(self.parameters.n_means),
-            weights=bank(records, slabs, 2),
-            total=bank(slabs, 1),
-            sums=bank(blocks, 1),
-            slope=slope,
-            curvature=np.zeros((q, len(slope))),
-            information=information,
-            log_det_slope=log_det_slope,
-            gradient=gradient,
-            omega_gradient=omega_gradient,
-            u=u,
-            step=step,
-            factor=factor,
-            best=best,
-            best_factor=best_factor,
-            pieces=np.zeros((2, q + 4, len(slope))),
-            normal=normal,
-            vectors=np.zeros((4, q)),
-            squares=np.zeros((3, q, q)),
         )
-        if self.method in (state.FO, state.FOCE):
-            marginal.population = bank(records, slabs, width)
         if self._rule:
             marginal.nodes, marginal.node_weights = self._rule
         return marginal

@@ -5,9 +5,12 @@ from math import inf
 
 import numpy as np
 
-from covaria.compiler.model import Model, Theta
-from covaria.runtime.data.table import Floats
+from covaria.compiler.model import Model, OmegaBlock, Theta
+from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.job import Effect, FitJob
+
+LEAST_SD = 1e-10
+"""As a share of the `ini` value. It stands for 0, where d(sd)/d(variance) is infinite."""
 
 
 class Parameters:
@@ -28,6 +31,10 @@ class Parameters:
             if block.fixed or not held.isdisjoint(block.entries):
                 held |= set(block.entries)
         self.free = np.array([name not in held for name in self.names], dtype=bool)
+        blocks = (_places(block, self.index) for block in model.omegas)
+        self.free_blocks = [places for places in blocks if self.free[places[0, 0]]]
+        """For each omega block that is estimated, the matrix of its entries' places."""
+        self.floors = self._floors()
         self.start = self.vector({**model.start, **job.start}).clip(self.lower, self.upper)
 
     @property
@@ -40,13 +47,16 @@ class Parameters:
     def named(self, values: Floats) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
 
-    def free_blocks(self) -> list[list[list[int]]]:
-        """For each omega block that is estimated, the matrix of its entries' places."""
-        blocks = []
-        for block in self.model.omegas:
-            places = [[0] * len(block.etas) for _ in block.etas]
-            for name, (i, j) in block.entries.items():
-                places[i][j] = places[j][i] = self.index[name]
-            if self.free[places[0][0]]:
-                blocks.append(places)
-        return blocks
+    def _floors(self) -> Floats:
+        """The lower bounds, with those of residual standard deviations and of each last variance."""
+        least_sd = LEAST_SD * np.where(self.ini > 0, self.ini, 1.0)
+        floors = np.where(self.residual, np.maximum(self.lower, least_sd), self.lower)
+        floors[[places[-1, -1] for places in self.free_blocks]] = 0.0
+        return floors
+
+
+def _places(block: OmegaBlock, index: Mapping[str, int]) -> Integers:
+    places = np.empty((len(block.etas),) * 2, dtype=np.int64)
+    for name, (i, j) in block.entries.items():
+        places[i, j] = places[j, i] = index[name]
+    return places

@@ -8,7 +8,6 @@ import numpy as np
 from covaria.compiler.native.layout import REPORT_WIDTH
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import Report
-from covaria.runtime.engine.struct import bank
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import failure
@@ -40,7 +39,7 @@ class Predictor:
         self.no_etas = np.zeros((n, len(self.omega)))
 
         def hire() -> Report:
-            walk, line = walk_of(problem, design), bank(1, self._width)
+            walk, line = walk_of(problem, design), (1, self._width)
             walk.lag_scale = lag_scale
             return Report(walk=walk, line=line, fault=self._fault, fault_time=self._fault_time)
 

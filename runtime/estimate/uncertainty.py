@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from covaria.runtime.data.table import Floats, Integers
-from covaria.runtime.engine.state import EXPLORE
+from covaria.runtime.engine.state import EXPLORE, FOLLOW
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
@@ -73,7 +73,7 @@ def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
     return inverse if method == "r" else inverse @ products @ inverse
 
 
-def _scores(objective: Objective, values: Floats, places: Integers, effort: int = 0) -> Floats:
+def _scores(objective: Objective, values: Floats, places: Integers, effort: int = FOLLOW) -> Floats:
     evaluation = objective(values, effort)
     if evaluation.ofv == math.inf:
         raise _Unavailable(f"near the estimates, the OFV fails for {objective.failure}")
@@ -84,7 +84,7 @@ def _hessian(objective: Objective, places: Integers, information: Floats) -> Flo
     parameters = objective.parameters
     values, hessian = parameters.start, np.empty((len(places),) * 2)
     room = np.minimum(values - parameters.lower, parameters.upper - values)
-    for entries in map(np.array, parameters.free_blocks()):
+    for entries in parameters.free_blocks:
         omega = values[entries]
         sd = np.sqrt(omega.diagonal())
         if sd.all():

@@ -6,8 +6,7 @@ import numpy as np
 
 from covaria.compiler.native.layout import DOSE_WIDTH, LANES
 from covaria.runtime.data.table import Integers
-from covaria.runtime.engine.state import Design, Solver, Walk
-from covaria.runtime.engine.struct import bank
+from covaria.runtime.engine.state import FO, FOCE, Design, Marginal, Solver, Walk
 from covaria.runtime.engine.tableaux import MOST_STAGES
 from covaria.runtime.estimate.parameters import Parameters
 
@@ -83,46 +82,64 @@ def _directions(
     return direction, seeded, n_dynamic, count
 
 
+def slabs_of(design: Design) -> int:
+    return 1 + design.all_blocks * (1 + len(design.omega_entry))
+
+
+def records_of(problem: "Problem", design: Design) -> tuple[int, int, int]:
+    layout = problem.compiled.layout
+    return problem.inputs.most_observations + 1, slabs_of(design), layout.record_width
+
+
 def walk_of(problem: "Problem", design: Design) -> Walk:
-    layout, inputs = problem.compiled.layout, problem.inputs
-    n, q, slots = len(problem.model.states), len(inputs.eta_names), inputs.most_doses + 1
-    slabs = 1 + design.all_blocks * (1 + q)
-    x, y, saved, trough, known, change = bank(6, slabs, n)
-    order, train_row, started, ended = np.zeros((4, slots), dtype=np.int64)
-    jacobian, matrix, cycle_matrix = np.zeros((3, n, n))
-    pivots, cycle_pivots = np.zeros((2, n), dtype=np.int64)
-    peak, scale, mapped = np.zeros((3, n))
+    layout, slabs = problem.compiled.layout, slabs_of(design)
+    n, slots = len(problem.model.states), problem.inputs.most_doses + 1
     solver = Solver(
-        stages=bank(MOST_STAGES, slabs, n),
-        known=known,
-        change=change,
-        jacobian=jacobian,
-        matrix=matrix,
-        pivots=pivots,
-        peak=peak,
-        scale=scale,
+        stages=(MOST_STAGES, slabs, n),
+        **dict.fromkeys(("known", "change"), (slabs, n)),
+        **dict.fromkeys(("jacobian", "matrix"), (n, n)),
+        **dict.fromkeys(("pivots", "peak", "scale"), (n,)),
     )
     return Walk(
         code=problem.code,
         design=design,
         solver=solver,
-        eta=np.zeros(q),
         lag_scale=1.0,
-        registers=bank(slabs, layout.registers),
-        x=x,
-        y=y,
-        matrices=bank(4, slabs, n * (n + 1) * layout.linear),
-        goal=bank(slabs, 1),
-        switches=bank(slabs, layout.switches),
-        trains=bank(slots, slabs, DOSE_WIDTH),
-        order=order,
-        train_row=train_row,
-        started=started,
-        ended=ended,
-        saved=saved,
-        trough=trough,
-        mapped=mapped,
-        cycle_matrix=cycle_matrix,
-        cycle_pivots=cycle_pivots,
-        records=bank(inputs.most_observations + 1, slabs, layout.record_width),
+        eta=(len(design.omega_entry),),
+        registers=(slabs, layout.registers),
+        matrices=(4, slabs, n * (n + 1) * layout.linear),
+        goal=(slabs, 1),
+        switches=(slabs, layout.switches),
+        trains=(slots, slabs, DOSE_WIDTH),
+        cycle_matrix=(n, n),
+        records=records_of(problem, design),
+        **dict.fromkeys(("x", "y", "saved", "trough"), (slabs, n)),
+        **dict.fromkeys(("order", "train_row", "started", "ended"), (slots,)),
+        **dict.fromkeys(("mapped", "cycle_pivots"), (n,)),
+    )
+
+
+def marginal_of(problem: "Problem", design: Design, method: int, **shared: object) -> Marginal:
+    """One thread's scratch, around the inputs and results that all threads share."""
+    q, d = len(design.omega_entry), design.all_blocks * LANES
+    observations, slabs, width = records_of(problem, design)
+    return Marginal(
+        walk=walk_of(problem, design),
+        method=method,
+        max_iterations=problem.control.max_inner_iterations,
+        population=(observations * (method in (FO, FOCE)), slabs, width),
+        weights=(observations, slabs, 2),
+        total=(slabs, 1),
+        sums=(design.all_blocks, 1),
+        curvature=(q, d),
+        all_information=(d, d),
+        absorbed=(d, q),
+        rates=(len(design.direction),),
+        pieces=(2, q + 4, d),
+        vectors=(4, q),
+        squares=(3, q, q),
+        **dict.fromkeys(("slope", "log_det_slope", "gradient"), (d,)),
+        **dict.fromkeys(("u", "step", "best", "normal"), (q,)),
+        **dict.fromkeys(("root", "information", "omega_gradient", "factor", "best_factor"), (q, q)),
+        **shared,
     )

@@ -23,12 +23,14 @@ from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
 from covaria.compiler.printer import model_text
 from covaria.compiler.spec import read_spec
+from covaria.runtime.engine.state import EXPLORE, FOCEI
 from covaria.runtime.estimate import crew
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.saem import saem
 
 ONE_DOSE = [dose(), *samples()]
 PROPORTIONAL = ORAL_INI + "b <- 0.15", ORAL + "linCmt() ~ prop(b)"
@@ -180,7 +182,7 @@ def test_the_lower_of_two_modes_is_found():
     model = "y <- (e - 0.2)^2 * (e + 1.6)^2 + 0.5 * e; y ~ add(a)"
     problem = problem_of("e ~ 1; a <- 0.1", model, samples([1], DV=-0.7))
     objective = Objective(problem, parameters := Parameters(problem.model, FitJob()))
-    objective(parameters.start, effort=2)
+    objective(parameters.start, EXPLORE)
     objective.accept()
     grid = np.linspace(-3, 3, 60001)
     joint = ((grid - 0.2) ** 2 * (grid + 1.6) ** 2 + 0.5 * grid + 0.7) ** 2 / 0.01 + grid**2
@@ -220,9 +222,6 @@ def test_the_lasso_penalty_soft_thresholds():
 
 
 def test_saem_alone_finds_the_optimum_for_every_kind_of_parameter():
-    from covaria.runtime.engine.state import FOCEI
-    from covaria.runtime.estimate.saem import saem
-
     ini = (
         "tka <- 0.3; f0 <- fix(1); tvcl <- c(0, 2); tv <- 3; eta.cl + eta.v ~ c(0.1, 0.02, 0.05); "
     )
