@@ -13,8 +13,17 @@ from covaria.compiler.lincmt import LINCMT, Structure, infer
 from covaria.compiler.model import Endpoint, Model, Theta
 from covaria.compiler.printer import expression_text, statement_text
 from covaria.compiler.scope import Scope, check_state
+from covaria.compiler.shorthands import plain
 from covaria.compiler.syntax import Assign, Block, Call, Expr, If, Name, Number, Statement, Tilde
-from covaria.compiler.walk import assigned, assignments, expressions, flattened, names, nodes
+from covaria.compiler.walk import (
+    assigned,
+    assignments,
+    compartments,
+    expressions,
+    flattened,
+    names,
+    nodes,
+)
 
 _PROPERTIES = {"d/dt": "d/dt", "f": "f", "F": "f", "alag": "alag", "lag": "alag"}
 _PROPERTIES |= {"rate": "rate", "dur": "dur"}
@@ -24,6 +33,7 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
     ini, written = read_ini(ini_block), model_block.statements
     structure = infer([theta.name for theta in ini.thetas], written)
     states = _states(written, structure, ini)
+    written = plain(written, {*ini.places, *states, *RESERVED})
     scope = Scope(ini.places, assigned(written), states, structure)
     reader = _Reader(scope, {eta for block in ini.omegas for eta in block.etas})
     statements = reader.statements(written, top=True)
@@ -32,6 +42,7 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
         raise Refusal("the model has no endpoint", remedy, model_block.at)
     if structure:
         _check_lincmt(written, structure, scope)
+    _check_numbering(written, structure, [*states, *(e.name for e in reader.endpoints)])
     _check_dosing(statements, states)
     _check_all_used(ini, scope)
     thetas = _with_residuals(ini, reader.endpoints)
@@ -58,7 +69,20 @@ def _states(written: Sequence[Statement], structure: Structure | None, ini: Ini)
         if state in ini.places:
             cause = f"{state} is both a parameter and a state"
             raise Refusal(cause, "Rename the parameter.", ini.places[state])
-    return tuple(states)
+    ordered = [name for name in compartments(written) if name in states]
+    return tuple(dict.fromkeys([*built_in, *ordered]))
+
+
+def _check_numbering(
+    written: Sequence[Statement], structure: Structure | None, numbered: list[str]
+) -> None:
+    """cmt() may order the d/dt states. Otherwise it may only restate the numbers."""
+    given, built_in = compartments(written), structure.states if structure else ()
+    expected = numbered[len(built_in) if given.keys().isdisjoint(built_in) else 0 :]
+    for i, (name, at) in enumerate(given.items()):
+        if expected[i : i + 1] != [name]:
+            remedy = f"Name the compartments in their order, {', '.join(numbered)}, or drop cmt()."
+            raise Refusal(f"cmt() cannot give {name} this place", remedy, at)
 
 
 class _Reader:
@@ -88,10 +112,10 @@ class _Reader:
                         "Set the error's parameters in the branches, and write one ~ line below."
                     )
                     raise Refusal("an endpoint cannot stand inside `if`", remedy, statement.at)
+                case Call("cmt", (Name(),), ()):
+                    pass
                 case Call(function):
-                    remedy = (
-                        "A model holds assignments, `if` and `~` lines; d/dt lines order states."
-                    )
+                    remedy = "A model holds assignments, `if`, cmt(name) and `~` lines."
                     cause = f"{function}() is not supported as a statement"
                     raise Refusal(cause, remedy, statement.at)
         return tuple(checked)

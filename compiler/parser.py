@@ -30,7 +30,7 @@ from covaria.compiler.syntax import (
 )
 
 ESCAPES = {"\\": "\\", '"': '"', "'": "'", "n": "\n", "r": "\r", "t": "\t"}
-NOTES = ("description", "reference", "units")
+NOTES = ("description", "reference", "units", "vignette", "covariateData", "population", "dosing")
 """What a pasted function may say about itself, outside its blocks."""
 
 _SPELLING = {"**": "^", "&": "&&", "|": "||"}
@@ -114,6 +114,8 @@ class _Source:
             return Refusal(cause, "Add the missing bracket or comma.", self.at(brackets[-1]))
         found = {"$END": "end of text", "NEWLINE": "end of line"}.get(token.type, repr(str(token)))
         remedy = "Look for a missing or extra operator, comma or bracket just before it."
+        if token.type == "FUNCTION":
+            remedy = "A spec defines no functions. Write the formula: square = (cov - center)^2."
         if not brackets and not ended:
             remedy += " " + _BLOCK_FORM
         return Refusal(f"syntax error: unexpected {found}", remedy, self.at(token))
@@ -136,7 +138,7 @@ class _Source:
             elif part.data == "block":
                 statements = self.statements(part.children[1], 0)
                 blocks.append(Block(_name(name), statements, at=self.at(name)))
-            elif name not in NOTES:
+            elif name.type == "NAME" and name not in NOTES:
                 raise Refusal(f"{name} is set outside any block", _BLOCK_FORM, self.at(name))
         return tuple(blocks)
 

@@ -17,6 +17,7 @@ from covaria.compiler.syntax import (
     Text,
     Tilde,
 )
+from covaria.compiler.walk import compartments
 
 _LEVELS = ("~", "||", "&&", "!", "< <= > >= == !=", "+ -", "* /", "%% %in% %/%", ":", "", "^", "$")
 _BINDING = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
@@ -44,9 +45,12 @@ def model_text(model: Model) -> str:
 
 def model_blocks(model: Model) -> tuple[Block, Block]:
     thetas = [statement for theta in model.thetas for statement in _theta(theta)]
+    written = list(compartments(model.statements))
+    states = [state for state in model.states if state in written]
+    order = [Call("cmt", (Name(state),)) for state in states if states != written]
     return (
         Block("ini", (*thetas, *map(_omega, model.omegas))),
-        Block("model", (*model.statements, *map(endpoint_line, model.endpoints))),
+        Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),
     )
 
 

@@ -20,7 +20,7 @@ from covaria.compiler.syntax import Call, Expr, Name, Text
 
 _CALLS = FUNCTIONS | OPERATORS
 _INSTEAD = {
-    "transit": "Write the chain as d/dt lines, or its input rate with podo(), tad() and lgamma().",
+    "transit": "Write it in the d/dt line of the state that takes the doses.",
     "d/dt": "Only a rate that a d/dt line above has set can be read.",
     "c": "A vector may only follow %in%.",
 }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
+from covaria.compiler.errors import Position
 from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Statement, Tilde
 
 S = TypeVar("S", bound=Statement)
@@ -38,6 +39,16 @@ def assignments(statements: Iterable[Statement]) -> list[Assign]:
 def assigned(statements: Iterable[Statement]) -> list[str]:
     """The variables that are set, once for each assignment."""
     return [s.target.name for s in assignments(statements) if isinstance(s.target, Name)]
+
+
+def compartments(statements: Iterable[Statement]) -> dict[str, Position]:
+    """The names in cmt() and d/dt lines, where each first stands."""
+    found: dict[str, Position] = {}
+    for statement in flattened(statements):
+        match statement:
+            case Call("cmt", (Name(name),)) | Assign(Call("d/dt", (Name(name),))):
+                found.setdefault(name, statement.at)
+    return found
 
 
 def expressions(statements: Iterable[Statement]) -> Iterator[Expr]:

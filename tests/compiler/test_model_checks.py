@@ -70,7 +70,7 @@ def test_error_models(error, fields):
         ("y <- exq(1)", "Did you mean exp"),
         ("y <- exp(1, 2)", "takes 1 argument"),
         ("y <- transit(3, 2)", r"transit\(\) is not supported"),
-        ("cmt(y); y <- 1", r"cmt\(\) is not supported"),
+        ("dvid(1); y <- 1", r"dvid\(\) is not supported"),
         ('y <- "a"', "is text"),
         ('z <- 1; y <- z == "a"', "z is not a data column"),
         ("y <- is.na(a)", "a is not a data column"),

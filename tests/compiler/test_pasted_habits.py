@@ -1,0 +1,106 @@
+"""What nlmixr2's users write beyond the plain language."""
+
+import math
+
+import numpy as np
+import pytest
+from model_texts import model_of, run, spec_of
+from pk_problems import dose, predicted, problem_of, samples
+from scipy.stats import gamma
+
+from covaria.compiler.errors import Refusal
+from covaria.compiler.printer import model_text
+from covaria.compiler.spec import read_spec
+
+ODES = "d/dt(gut) <- -gut; d/dt(blood) <- gut; y <- blood"
+
+
+def checked(statements):
+    model = model_of("a <- 1", statements + "\ny ~ add(a)")
+    assert read_spec(model_text(model)).model == model
+    return model
+
+
+def test_notes_around_the_blocks_have_no_effect():
+    blocks = spec_of("a <- 1", "y <- t; y ~ add(a)")
+    notes = '"A title"\ndosing <- "gut"\ncovariateData <- list(WT = list(units = "kg"))\n'
+    assert read_spec(f"f <- function() {{\n{notes}{blocks}}}").model == read_spec(blocks).model
+    with pytest.raises(Refusal, match="covsInterpolation is set outside"):
+        read_spec(f'f <- function() {{\ncovsInterpolation <- "nocb"\n{blocks}}}')
+
+
+@pytest.mark.parametrize(
+    ("statements", "states"),
+    [
+        (f"cmt(blood); {ODES}", ("blood", "gut")),
+        (f"cmt(gut); cmt(blood); {ODES}; cmt(y)", ("gut", "blood")),
+        ("cl <- 1; v <- 1; cmt(central); y <- linCmt(); cmt(y)", ("central",)),
+        (f"cl <- 1; v <- 1; z <- linCmt(); cmt(blood); {ODES}", ("central", "blood", "gut")),
+    ],
+)
+def test_cmt_lines_number_the_states(statements, states):
+    assert checked(statements).states == states
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        f"cmt(y); {ODES}",
+        f"{ODES}; cmt(urine)",
+        f"{ODES}; z <- gut; z ~ add(a); cmt(y)",
+        "ka <- 1; cl <- 1; v <- 1; cmt(central); y <- linCmt()",
+    ],
+)
+def test_cmt_lines_that_would_number_otherwise_are_refused(statements):
+    with pytest.raises(Refusal, match=r"line 5: cmt\(\) cannot give"):
+        checked(statements)
+
+
+@pytest.mark.parametrize(
+    ("statements", "given", "expected"),
+    [
+        ("WT <- WT / 70; WT <- WT + 1; y <- WT", {"wt": 35}, 1.5),
+        ("if (is.na(wt)) wt <- 70; y <- wt", {"WT": math.nan}, 70),
+        ("if (is.na(wt)) wt <- 70; y <- wt", {"WT": 50}, 50),
+        ("if (LB == 1) { WT <- WT / 2; WT <- WT - 1 }; y <- WT", {"LB": 1, "wt": 50}, 24),
+        ("if (LB == 1) WT <- WT / 2; y <- WT", {"LB": 0, "wt": 50}, 50),
+    ],
+)
+def test_a_column_is_recoded_under_its_own_name(statements, given, expected):
+    model = checked(statements)
+    assert set(model.covariates) == set(given) and run(model, **given)["y"] == expected
+
+
+@pytest.mark.parametrize(
+    "recoding",
+    [
+        'SEX <- ifelse(SEX == "m", 1, 2)',
+        'if (SEX == "m") SEX <- 1 else if (SEX == "f") SEX <- 2 else SEX <- 3',
+    ],
+)
+def test_a_factor_is_recoded_under_its_own_name(recoding):
+    rows = samples([1], SEX="m") + samples([2], SEX="f")
+    problem = problem_of("a <- 1", f"{recoding}; y <- SEX; y ~ add(a)", rows)
+    assert predicted(problem).tolist() == [1, 2]
+
+
+def test_transit_delivers_a_gamma_distributed_dose():
+    model = "d/dt(x) <- transit(n, mtt, 0.8); f(x) <- 0; x ~ add(1)"
+    times = np.array([1, 2.5, 3, 6, 100])
+    rows = [*samples(times[:1]), dose(2, 20), *samples(times[1:])]
+    expected = 0.8 * 20 * gamma.cdf(times - 2, 3.5, scale=1.5 / 3.5)
+    problem = problem_of("n <- 2.5; mtt <- 1.5", model, rows)
+    np.testing.assert_allclose(predicted(problem), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("statements", "words"),
+    [
+        ("d/dt(y) <- transit(3, 2)", r"(?s)count twice.*Add f\(y\) <- 0"),
+        ("d/dt(y) <- transit(3); f(y) <- 0", "these arguments"),
+        ("d/dt(y) <- transit(transit(3, 2), 2); f(y) <- 0", "these arguments"),
+    ],
+)
+def test_transit_refusals(statements, words):
+    with pytest.raises(Refusal, match=words):
+        checked(statements)
