@@ -29,6 +29,11 @@ def read_events(rows: Rows, time: Floats, token: float | None, need_dv: bool) ->
     reset = (evid == 3) | (evid == 4)
     _check_amounts(rows, amount, observed, dose)
     _check_order(rows, time, reset)
+    if rows.has("cmt"):
+        column = rows.sheet.columns["cmt"]
+        cause = "CMT is {}, and turning a compartment off is not supported"
+        remedy = "Give each collection interval a state of its own, or empty all with EVID 3."
+        rows.refuse(column.where(column.cell_numbers < 0) & ~dose, "cmt", cause, remedy)
     _check_lookalikes(rows, time, dose)
     dosed = np.flatnonzero(dose)
     doses = read_doses(rows, dosed, values, np.floor(evid[dosed] / 100))

@@ -176,3 +176,8 @@ def test_all_faults_are_listed_with_the_first_few_of_each_kind():
     assert "    1,3,0,BLQ\n          ^" in message
     assert "line 7" not in message
     assert "\x1b" not in message
+
+
+def test_turning_a_compartment_off_is_refused():
+    message = refusal("ID,TIME,EVID,AMT,CMT,DV / 1,0,1,5,1, / 1,1,0,,2,3 / 1,2,2,,-2,")
+    assert "line 4" in message and "turning a compartment off" in message
