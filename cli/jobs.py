@@ -55,8 +55,11 @@ def _job(name: str, help: str) -> Callable[..., None]:
                 progress=progress,
                 confirm=confirm,
             )
-            present(result, json)
-            save(result, out, out_model)
+            try:
+                present(result, json)
+            finally:  # A fit that stopped short can go on from its saved model.
+                if result.ok or result.has_estimates:
+                    save(result, out, out_model)
 
     command.__name__, command.__doc__ = name, help
     return command

@@ -33,10 +33,9 @@ def perform(request: Request) -> FitRun:
         attempt = Attempt(1, _KEY, (), job, result, reused=stored is not None)
         if result.status == "failed" or result.status == "not_converged":
             attempt = replace(attempt, cause=result.status, message=result.message)
+            session.status = "failed"
             logging.getLogger("covaria").warning(f"The fit found no optimum: {result.message}.")
         recorder.attempt(attempt)
         fitted = Fitted(inputs, attempt)
         fitted.record(session, "final")
-        if result.status == "failed":
-            session.status = "failed"
     return FitRun(session.stored, request.registry, fitted)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from covaria.compiler.errors import Refusal
-from covaria.registry.records import Failure, Note, Setup
+from covaria.registry.records import Failure, Note, Parameter, Setup
 from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields, figure
 from covaria.runtime.workflows.location import File
 from covaria.runtime.workflows.stored import Stored
@@ -28,6 +28,10 @@ class RunResult(Shown):
     @property
     def ok(self) -> bool:
         return self.stored.status == "completed"
+
+    @property
+    def has_estimates(self) -> bool:
+        return any(row.role == "final" for row in self.stored.rows(Parameter))
 
     def findings(self) -> Iterable[Part]:
         return ()

@@ -15,6 +15,7 @@ from recorded_runs import SPEC, SPECS, project, rows  # noqa: F401
 
 import covaria
 from covaria.cli.main import COMMANDS, execute
+from covaria.compiler.cache import cached
 
 COMMAND = [sys.executable, "-m", "covaria.cli"]
 FIT_KEYS = {"run", "status", "ofv", "aic", "bic", "n_subjects", "n_observations", "estimates", "se"}
@@ -100,6 +101,20 @@ def test_a_failed_job_and_a_changed_registry_have_status_1(command):
         connection.execute("UPDATE stored_fits SET ofv = 470 WHERE ofv IS NOT NULL")
     assert "was edited" in command("verify", status=1).out
     assert "does not match" in command("replay last", status=1).out
+
+
+def test_a_fit_that_did_not_converge_has_status_1_and_can_go_on(command):
+    short = "fit warfarin.model --set control.maxOuterIterations=1 --out-model on.model --json"
+    stopped = json.loads(command(short, status=1).out)
+    assert stopped["status"] == "not_converged" and rows("SELECT status FROM runs") == [["failed"]]
+    command("replay last")
+    assert covaria.fit("on.model", set=["control.maxOuterIterations=99"]).ofv < stopped["ofv"]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, caplog):
+    monkeypatch.setenv("COVARIA_CACHE", "warfarin.csv/cache")
+    assert [cached(name, lambda: b"code") for name in "ab"] == [b"code", b"code"]
+    assert len(caplog.messages) == 1 and "COVARIA_CACHE" in caplog.text
 
 
 def test_the_registry_can_be_named_by_the_environment(command, monkeypatch):
