@@ -66,4 +66,8 @@ class Layout:
     linear: bool
     moving: bool
     """Whether any event's time depends on a parameter."""
+    thresholds: bool
+    """Whether a condition depends on a state or a parameter. Derivatives miss what jumps there."""
+    reads_time: bool
+    """Whether a rate does."""
     reads_doses: bool

@@ -11,6 +11,7 @@ from covaria.compiler.native.derive import FORMULAS, derivative
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
 from covaria.compiler.native.linear import closed_form
 from covaria.compiler.native.residual import likelihood
+from covaria.compiler.native.switches import switches
 from covaria.compiler.native.system import System
 
 REGISTERS, SOURCE, TARGET = range(3)
@@ -66,8 +67,8 @@ class Program:
             "initial", "the states at the start and after a reset", system.of_states("initial")
         )
         timing = self._doses()
-        switches = self._rates()
-        moving = any(node.estimated for node in timing + switches)
+        jumps = self._rates()
+        moving = any(node.estimated for node in timing + jumps)
         self._mark_jets(moving)
         linear = self._linear_solutions()
         dynamics = self._stored()
@@ -80,8 +81,9 @@ class Program:
         slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
         moves, used = set(ancestors(dynamics)), set(ancestors(stored))
         read = set(ancestors(endpoint.prediction for endpoint in system.endpoints))
-        timed = set(ancestors(chain(switches, *map(system.of_states, ("alag", "rate", "dur")))))
+        timed = set(ancestors(chain(jumps, *map(system.of_states, ("alag", "rate", "dur")))))
         feeding = set(ancestors(system.of_states("d/dt")))
+        involved = read | feeding | used
         self.layout = layout.Layout(
             registers=len(self._registers),
             first_input=len(system.registers),
@@ -93,9 +95,11 @@ class Program:
             sinks=tuple(state not in feeding for state in system.states),
             parameters=tuple(system.parameters),
             record_width=record_width,
-            switches=len(switches),
+            switches=len(jumps),
             linear=linear,
             moving=moving,
+            thresholds=any(self._has_threshold(step) for step in system.steps if step in involved),
+            reads_time=self._registers[layout.TIME] in feeding,
             reads_doses=not used.isdisjoint(self._compartments(*range(1, layout.PER_COMPARTMENT))),
         )
 
@@ -105,6 +109,9 @@ class Program:
             most = max((found[a] for a in carriers(node)), default=Depends.NOTHING)
             found[node] = self._depends.get(node, Depends.ALL if most >= Depends.ETA else most)
         return found
+
+    def _has_threshold(self, step: Node) -> bool:
+        return step.estimated or not set(self.system.states).isdisjoint(ancestors([step]))
 
     def _stored(self) -> list[Node]:
         return [node for kernel in self.kernels if kernel.order for node in kernel.stores.values()]
@@ -145,7 +152,8 @@ class Program:
             speed = (rate > 0).choose(rate, own_rate)
             stated = rate.equals(-2).choose(own_length, row[layout.DURATION])
             length = by_rate.choose(amount / speed, stated)
-            start = row[layout.TIME] + (lag * row[layout.LAG_SCALE] if lag.estimated else lag)
+            estimated = any(node.estimated for node in ancestors([lag]) if node in self.system.own)
+            start = row[layout.TIME] + (lag * row[layout.LAG_SCALE] if estimated else lag)
             flow = by_rate.choose(speed, (stated > 0).choose(amount / stated, 0))
             purpose = f"start, amount, rate and length of a dose into {self.system.model.states[i]}"
             self._add(f"dose{i}", purpose, [start, amount, flow, length])
@@ -156,28 +164,17 @@ class Program:
         """Adds the right-hand side, and returns the times at which it jumps.
 
         The solver crosses each interval as fraction goes from 0 to 1, so an event time that moves
-        with the parameters needs no jump terms. No interval holds a switch, so a condition on time
-        is decided once, in the middle.
+        with the parameters needs no jump terms.
         """
-        time, span, fraction = (
-            self._registers[i] for i in (layout.TIME, layout.SPAN, layout.FRACTION)
-        )
-        rates, states = self.system.of_states("d/dt"), set(self.system.states)
-        varying = {time} | states
-        changes, switches = {time: time + fraction * span}, []
-        for node in ancestors(rates):
-            if not varying.isdisjoint(node.args):
-                varying.add(node)
-            if node in varying and node.op in ("lt", "le"):
-                line = affine(node.args[0] - node.args[1], [time], lambda n: _free_of(n, varying))
-                if line:
-                    switches.append(-line[1] / line[0])
-                    [changes[node]] = substitute([node], {time: time + 0.5 * span})
-        infusions = self._compartments(layout.INFUSION)
-        flows = zip(substitute(rates, changes), infusions, strict=False)
+        time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
+        steps, times = switches(self.system)
+        changes = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
+        changes[time] = time + self._registers[layout.FRACTION] * span
+        rates = substitute(self.system.of_states("d/dt"), changes)
+        flows = zip(rates, self._compartments(layout.INFUSION), strict=False)
         self._add("rates", "d(states)/d(fraction)", [span * (x + given) for x, given in flows])
-        self._add("switches", "the times at which a rate jumps", switches)
-        return switches
+        self._add("switches", "the next times at which a rate jumps", times)
+        return times
 
     def _linear_solutions(self) -> bool:
         """Adds the kernels of a system that is linear with constant rates, and says if it is."""
@@ -238,7 +235,3 @@ class Program:
             stores = {Slot(TARGET, i): node for i, node in enumerate(outputs)}
             self.kernels.append(Kernel(name, purpose, loads, stores, (width, len(stores)), order))
         return width
-
-
-def _free_of(node: Node, varying: set[Node]) -> bool:
-    return node not in varying and varying.isdisjoint(node.args)

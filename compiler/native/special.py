@@ -62,6 +62,11 @@ def _power(base: Node, exponent: Node) -> Node:
     return exponent.equals(exponent.call("floor")).choose(base, larger(base, 0)) ** exponent
 
 
+def _exp(x: Node) -> Node:
+    # exp(n * log(tad())) at a dose is 0, and so are its derivatives, not 0 * infinity.
+    return exp(x) if x.static else (x < -745).choose(0, exp(x))
+
+
 def _truth(x: Node) -> Node:
     return 1 - x.equals(0)
 
@@ -92,6 +97,7 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "log": lambda x, base=None: log(x) if base is None else log(x) / log(base),
     "log2": lambda x: log(x) / math.log(2),
     "log10": lambda x: log(x) / math.log(10),
+    "exp": _exp,
     "abs": absolute,
     "sign": lambda x: (x > 0) - (x < 0),
     "max": lambda *xs: reduce(larger, xs),
@@ -110,6 +116,5 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "factorial": lambda x: exp(log_gamma(x + 1)),
 }
 FUNCTIONS |= {
-    op: _direct(op)
-    for op in ("exp", "log1p", "expm1", "sqrt", "floor", "ceil", "trunc", *TRIGONOMETRY)
+    op: _direct(op) for op in ("log1p", "expm1", "sqrt", "floor", "ceil", "trunc", *TRIGONOMETRY)
 }

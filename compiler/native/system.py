@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from covaria.compiler.edit import with_term
+from covaria.compiler.errors import Position
 from covaria.compiler.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
 from covaria.compiler.lincmt import expanded
 from covaria.compiler.model import Endpoint, Model
 from covaria.compiler.native import layout
-from covaria.compiler.native.graph import Graph, Node
+from covaria.compiler.native.derive import FORMULAS
+from covaria.compiler.native.graph import Graph, Node, ancestors
 from covaria.compiler.native.residual import ErrorModel
 from covaria.compiler.native.special import FUNCTIONS
 from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
@@ -15,6 +17,7 @@ from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statem
 Scope = dict[Expr, Node]
 
 DEFAULTS = {"d/dt": 0.0, "initial": 0.0, "f": 1.0, "alag": 0.0, "rate": 0.0, "dur": 0.0}
+STEPS = ("<", "<=", ">", ">=", "%%", "floor", "ceil", "ceiling", "round", "trunc", "sign")
 ROW_FIELDS = ("fraction", "AMT", "RATE", "DUR", "DV", "CENS", "LIMIT", "noise", "lags", "trusted")
 COMPARTMENT_FIELDS = ("infusion", "last_dose_time", "first_dose_time", "last_dose_amount")
 
@@ -31,7 +34,10 @@ class System:
         fixed = {theta.name for theta in model.thetas if theta.fixed}
         names = [*(theta.name for theta in model.thetas), *model.etas, *offsets]
         self.inputs = [graph.leaf(n, static=True, estimated=n not in fixed) for n in names]
-        self.etas = self.inputs[len(model.thetas) :][: len(model.etas)]
+        self.own = self.inputs[: len(names) - len(offsets)]
+        self.etas = self.own[len(model.thetas) :]
+        self.steps: dict[Node, Position] = {}
+        """The conditions and roundings that the model's text asks for."""
         self.states = [graph.leaf(state) for state in model.states]
         self.registers = [graph.leaf(name) for name in ("t", "span", *ROW_FIELDS)]
         for state in (*model.states, "any"):
@@ -95,7 +101,12 @@ class System:
             case Call(function, args) if function in DOSE_FUNCTIONS:
                 return self._dose_function(function, args)
             case Call(function, args):
-                return FUNCTIONS[function](*map(self._value, args))
+                operands = [self._value(arg) for arg in args]
+                result = FUNCTIONS[function](*operands)
+                for node in ancestors([result], operands.__contains__) if function in STEPS else ():
+                    if node.args and node not in operands and node.op not in FORMULAS:
+                        self.steps.setdefault(node, expr.at)
+                return result
         raise AssertionError(f"the model check let {expr} through")
 
     def _column(self, name: str, level: str | None = None) -> Node:

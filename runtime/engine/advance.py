@@ -14,8 +14,8 @@ from covaria.compiler.native.layout import (
 from covaria.runtime.engine.exponential import exponential, load_matrix
 from covaria.runtime.engine.jets import add, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, lanes, run
-from covaria.runtime.engine.solver import fail, integrate
-from covaria.runtime.engine.state import NOT_FINITE, Walk
+from covaria.runtime.engine.solver import fail, integrate, restart_steps
+from covaria.runtime.engine.state import NOT_FINITE, STEP_LIMIT, Walk
 from covaria.runtime.engine.struct import Bank
 
 FEW_STEPS = 30.0
@@ -66,15 +66,20 @@ def _cross(w: Walk, times: Bank, which: int) -> bool:
 @compiled
 def advance(w: Walk) -> bool:
     """To `goal`, stopping wherever a rate jumps."""
-    for _ in range(w.switches.shape[1]):
+    for _ in range(w.code.max_steps):
+        if w.switches.shape[1] == 0:
+            return _cross(w, w.goal, 0)
         run(w.code.switches, w.registers, w.x, w.switches, w.blocks, w.rows)
         first, earliest = -1, value(w.goal, 0)
         for i in range(w.switches.shape[1]):
             if value(w.registers, TIME) < value(w.switches, i) < earliest:
                 first, earliest = i, value(w.switches, i)
-        if first >= 0 and not _cross(w, w.switches, first):
+        if first < 0:
+            return _cross(w, w.goal, 0)
+        if not _cross(w, w.switches, first):
             return False
-    return _cross(w, w.goal, 0)
+        restart_steps(w)
+    return fail(w, STEP_LIMIT)
 
 
 @compiled
@@ -98,7 +103,10 @@ def arrive(w: Walk, row: int, dose: Bank) -> None:
     event, registers = w.design.events[row], w.registers
     if value(dose, DOSE_LENGTH) == 0:
         add(w.x, event.compartment, 1.0, dose, DOSE_AMOUNT, w.state_slabs)
+    restart_steps(w)
     if w.code.reads_doses:
+        # With f() = 0 and an input made from podo(), nothing else gives the errors a scale.
+        w.solver.peak[event.compartment] = max(w.solver.peak[event.compartment], event.amount)
         for compartment in (event.compartment, w.x.shape[1]):
             amount = of_compartment(compartment, LAST_DOSE_AMOUNT)
             for field in (LAST_DOSE_TIME, FIRST_DOSE_TIME):

@@ -9,10 +9,12 @@ from covaria.compiler.native.layout import (
     DOSE_RATE,
     DOSE_START,
     DURATION,
+    FIRST_DOSE_TIME,
+    LAST_DOSE_AMOUNT,
     RATE,
 )
 from covaria.runtime.engine.advance import advance, aim, arrive
-from covaria.runtime.engine.jets import add_all, assign, move_all, value
+from covaria.runtime.engine.jets import add_all, assign, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, run
 from covaria.runtime.engine.solver import fail
 from covaria.runtime.engine.state import BAD_DOSE, Walk
@@ -40,6 +42,13 @@ def _set_infusions(w: Walk) -> None:
 def _settle(w: Walk, row: int, slot: int) -> bool:
     """Steady state: SS = 1 replaces the states, SS = 2 adds what the doses alone bring."""
     event, dose = w.design.events[row], w.trains[slot]
+    for compartment in (event.compartment, w.x.shape[1]):  # tafd() counts from this row
+        amount = of_compartment(compartment, LAST_DOSE_AMOUNT)
+        if value(w.registers, amount) == 0:
+            assign(
+                w.registers, of_compartment(compartment, FIRST_DOSE_TIME), event.time, w.time_slabs
+            )
+            assign(w.registers, amount, event.amount, 1)
     if event.steady == 2:
         move_all(w.saved, w.x, w.state_slabs)
         if not steady_state(w, row, dose, False):
@@ -71,7 +80,7 @@ def give(w: Walk, row: int) -> bool:
     run(w.code.dose[event.compartment], registers, w.x, dose, w.blocks, w.rows)
     lag, length = value(dose, DOSE_START) - event.time, value(dose, DOSE_LENGTH)
     total = lag + length + value(dose, DOSE_AMOUNT) + value(dose, DOSE_RATE)
-    if not (lag >= 0 and length >= 0 and math.isfinite(total)):
+    if not (min(lag, length, value(dose, DOSE_AMOUNT)) >= 0 and math.isfinite(total)):
         return fail(w, BAD_DOSE)
     if event.steady and event.interval and lag + length > 1e6 * event.interval:
         return fail(w, BAD_DOSE)

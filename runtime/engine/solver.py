@@ -38,6 +38,12 @@ def fail(w: Walk, fault: int) -> bool:
 
 
 @compiled
+def restart_steps(w: Walk) -> None:
+    if w.code.reads_time:
+        w.solver.step = 0.0
+
+
+@compiled
 def set_scales(w: Walk, a: Bank, b: Bank) -> None:
     """The size that each state's errors are measured against, whatever its unit."""
     solver, largest = w.solver, 0.0
@@ -150,6 +156,8 @@ def integrate(w: Walk) -> bool:
     """Carries the states across the span in the registers."""
     solver, span = w.solver, abs(value(w.registers, SPAN))
     done, h, rejected = 0.0, solver.step / span if span else 1.0, False
+    # An input that is a function of time may be a pulse that long steps would never see.
+    h, most_growth = h if h else 1e-4, 2.5 if w.code.reads_time else 6.0
     _rates(w, 0.0, w.x, solver.stages[0], w.state_blocks)
     for step in range(w.code.max_steps):
         if not rejected and (solver.stiff or step % 16 == 15):
@@ -166,7 +174,7 @@ def integrate(w: Walk) -> bool:
             if h < 1e-15 * done or h < 1e-30:
                 return fail(w, SOLVER_STALLED)
             continue
-        h = min(length * growth, max(h, length) * (1.0 if rejected else 6.0))
+        h = min(length * growth, max(h, length) * (1.0 if rejected else most_growth))
         done, rejected = done + length, False
         move_all(w.x, w.y, w.state_slabs)
         for i in range(len(solver.peak)):

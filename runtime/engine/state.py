@@ -19,7 +19,7 @@ from covaria.runtime.engine.struct import (
 NO_FAULT, NOT_FINITE, BAD_DOSE, SOLVER_STALLED, STEP_LIMIT, NO_STEADY_STATE, NO_MODE = range(7)
 FAULTS = {
     NOT_FINITE: "the likelihood is not finite (a variance of 0, or an undefined prediction)",
-    BAD_DOSE: "a dose has a negative or undefined lag, amount, rate or duration",
+    BAD_DOSE: "a dose has a negative or undefined lag, bioavailability, rate or duration",
     SOLVER_STALLED: "the ODE solver could not keep its error small (a rate may be undefined)",
     STEP_LIMIT: "the ODE solver passed maxsteps",
     NO_STEADY_STATE: "the doses reach no steady state",
@@ -61,6 +61,7 @@ class Code(Struct):
     first_input: int
     linear: bool
     moving: bool
+    reads_time: bool
     reads_doses: bool
     sinks: Indices  # [n]
     floors: Vector  # [n] share of a state's peak under which its error counts as absolute
@@ -102,7 +103,7 @@ class Solver(Struct):
     pivots: Indices
     peak: Vector  # [n]
     scale: Vector  # [n]
-    step: float
+    step: float  # in time; 0 after an event, if rates read the time
     stiff: bool
 
 

@@ -147,4 +147,9 @@ def steady_state(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
     if not found or (blocks and not _iterate(w, row, dose, dosed, 2 if rows else 1)):
         return False
     move_all(w.x, w.trough, w.state_slabs)
-    return _cycle(w, row, dose, dosed, False)
+    if not _cycle(w, row, dose, dosed, False):
+        return False
+    for i in range(w.x.shape[1]):
+        if w.code.sinks[i]:  # it has no steady state, and starts afresh
+            move(w.x, i, w.trough, i, w.state_slabs)
+    return True

@@ -18,6 +18,7 @@ from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.doses import deliver, give
 from covaria.runtime.engine.jets import assign, of_compartment, slab_of
 from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
+from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Design, Walk
 from covaria.runtime.engine.steady import stop_infusions
 
@@ -80,6 +81,7 @@ def _reset(w: Walk, row: int, time: float) -> None:
         assign(w.registers, of_compartment(i, LAST_DOSE_AMOUNT), 0.0, 1)
     run(w.code.initial, w.registers, w.x, w.x, w.blocks, w.rows)
     stop_infusions(w)
+    restart_steps(w)
     w.n_trains = 0
 
 

@@ -5,8 +5,12 @@ it. So a variance can reach 0 exactly, and its gradient there does not vanish, a
 scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
+from covaria.compiler.model import Model
+from covaria.compiler.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.parameters import Parameters
 
@@ -37,12 +41,13 @@ class Coordinates:
         self.logged = lower >= 0
         self.base = np.where(self.logged, lower, 0.0)
         size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
-        if information is not None:
-            size = np.maximum(size, self._visible(information)[places])
+        known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())
+        errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
+        size = np.maximum(size, self._visible(errors)[places])
         self.knee = KNEE * np.where(size > 0, size, 1.0)
         self.lower, self.upper = self._scaled(lower), self._scaled(upper)
         self.start = self._scaled(plain.clip(lower, upper))
-        self.reach = np.where(self.logged, REACH, self._linear_reach()[places])
+        self.reach = np.where(self.logged, REACH, self._linear_reach(errors)[places])
 
     def _factored(self) -> Floats:
         plain = self.values.copy()
@@ -52,16 +57,17 @@ class Coordinates:
             plain[entries] = factor + np.tril(factor, -1).T
         return plain
 
-    def _visible(self, information: Floats) -> Floats:
+    def _visible(self, errors: Floats) -> Floats:
         """How large a plain value must be for the data to tell it from 0, within reason. A log scale
         below that would have a gradient too small to follow."""
-        parameters, known = self.parameters, np.abs(information.diagonal())
-        errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
-        most = parameters.ini + (np.arange(len(known)) >= parameters.n_means)
+        parameters = self.parameters
+        most = parameters.ini + (np.arange(len(errors)) >= parameters.n_means)
         return np.where(parameters.residual, 2 * self.values * errors, np.minimum(errors, most))
 
-    def _linear_reach(self) -> Floats:
+    def _linear_reach(self, errors: Floats) -> Floats:
         parameters, reach = self.parameters, np.maximum(REACH, 0.7 * np.abs(self.values))
+        for k in _in_own_units(parameters.model):
+            reach[k] = max(reach[k], 10 * errors[k])
         for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
             reach[k] = 2 * REACH / (np.ptp(effect.term) or 1.0)
         for entries in self.blocks:
@@ -110,6 +116,12 @@ def movable(parameters: Parameters, values: Floats) -> Floats:
         least = 1e-3 * parameters.ini[variances]
         values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
     return values
+
+
+@lru_cache(maxsize=16)
+def _in_own_units(model: Model) -> list[int]:
+    """The thetas that are not on a log or logit scale, and so may be of any size."""
+    return [k for k, t in enumerate(model.thetas) if back_transform(model, t.name).kind == "none"]
 
 
 def _covarying(parameters: Parameters) -> list[Integers]:

@@ -18,8 +18,15 @@ from covaria.runtime.estimate.objective import Evaluation, Objective
 from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
 
 MOST_ROUNDS = 20
-SMOOTH_ROUNDS = 3
-SMALL_DROP = 10.0
+SMOOTH_SETBACKS = 3
+SMALL_DROP, FAR = 10.0, 2.0
+"""Falls in the OFV: in all, and per subject."""
+LARGEST_JUMP = 25.0
+"""The predicted gain that a change of modes may stand in the way of."""
+THRESHOLD = (
+    "moving {} lowers the OFV by {:.2f}, which its gradient does not show: something jumps where a "
+    "state or a parameter crosses a threshold; write that switch as a smooth function, such as expit"
+)
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""
 ROUGH = (
@@ -36,11 +43,14 @@ class Optimum(NamedTuple):
 
 
 def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
-    problem, rough, values = objective.problem, False, movable(objective.parameters, values)
-    left, explored = problem.control.max_outer_iterations, objective.warm
-    for rounds in range(1, MOST_ROUNDS + 1):
-        effort, objective.failure = CHECK if rough else FOLLOW, ""
-        start = objective(values, effort, informed=True)
+    values, left = (
+        movable(objective.parameters, values),
+        objective.problem.control.max_outer_iterations,
+    )
+    explored, setbacks = objective.warm, 0
+    for _ in range(MOST_ROUNDS):
+        rough, objective.failure = setbacks >= SMOOTH_SETBACKS, ""
+        start = objective(values, effort := CHECK if rough else FOLLOW, informed=True)
         if start.ofv == math.inf:
             return Optimum(values, math.inf, "failed")
         objective.accept()
@@ -50,19 +60,17 @@ def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
         point, outcome = optimiser.minimise(first, left)
         left, stalled = left - optimiser.iterations, outcome is Outcome.STALLED
         lower = optimiser.poll(optimiser.evaluate(point.x, True)) if rough and stalled else None
-        values = coordinates.decode((lower or point).x)[0]
-        drop = first.value - point.value if explored and not stalled else math.inf
-        ofv = _checked(objective, values, point.value, drop)
-        settled = not objective.improved and (not stalled or (rough and not lower))
-        if settled or outcome is Outcome.EXHAUSTED or ofv == math.inf:
-            status, message = _verdict(objective, outcome, optimiser.gain)
-            limited = on_limits(objective.parameters, values) if status == "converged" else []
-            if limited:
-                limits = f"on a limit: {', '.join(limited)}"
-                status, message = "boundary", "; ".join(filter(None, [limits, message]))
-            return Optimum(values, ofv, status, message)
+        values, drop = coordinates.decode((lower or point).x)[0], first.value - point.value
+        ofv = _checked(
+            objective, values, point.value, drop if explored and not stalled else math.inf
+        )
+        setback = objective.improved or (stalled and (lower is not None or not rough))
+        # After a long way, the scales that the start suggested may hide what is left to gain.
+        again = setback or drop > FAR * objective.problem.table.n_subjects
+        if not again or outcome is Outcome.EXHAUSTED or ofv == math.inf:
+            return Optimum(values, ofv, *_verdict(objective, values, outcome, optimiser, point))
         objective.accept()
-        rough = rough or stalled or rounds >= SMOOTH_ROUNDS
+        explored, setbacks = True, setbacks + (SMOOTH_SETBACKS if stalled else setback)
     return Optimum(values, ofv, "not_converged", "subjects' etas keep moving between modes")
 
 
@@ -71,18 +79,25 @@ def _checked(objective: Objective, values: Floats, ofv: float, drop: float) -> f
     subjects' modes were explored: the less, the fewer of them can have gained a lower one."""
     if drop < SMALL_DROP:
         return objective(values, RIVALS).ofv if objective.rivalled else ofv
-    return objective(
-        values, CHECK if drop < 2 * objective.problem.table.n_subjects else EXPLORE
-    ).ofv
+    near = drop < FAR * objective.problem.table.n_subjects
+    return objective(values, CHECK if near else EXPLORE).ofv
 
 
-def _verdict(objective: Objective, outcome: Outcome, gain: float) -> tuple[Status, str]:
-    if outcome is Outcome.CONVERGED:
-        return "converged", ""
-    if outcome is Outcome.STALLED and objective.rivalled and not objective.failure:
-        return "converged", ROUGH.format(objective.rivalled)
-    cause = f"; a step failed for {objective.failure}" if objective.failure else ""
-    return "not_converged", outcome.value.format(gain=gain) + cause
+def _verdict(
+    objective: Objective, values: Floats, outcome: Outcome, optimiser: Optimiser, point: Point
+) -> tuple[Status, str]:
+    at_a_jump = outcome is Outcome.STALLED and objective.rivalled and not objective.failure
+    if outcome is not Outcome.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
+        cause = f"; a step failed for {objective.failure}" if objective.failure else ""
+        return "not_converged", outcome.value.format(gain=optimiser.gain) + cause
+    if objective.problem.compiled.layout.thresholds and not at_a_jump:
+        gain, k = optimiser.probe(optimiser.evaluate(point.x, True))
+        if gain > 10 * optimiser.rough_tolerance:
+            return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
+    limited = on_limits(objective.parameters, values)
+    notes = [f"on a limit: {', '.join(limited)}"] if limited else []
+    notes += [ROUGH.format(objective.rivalled)] if at_a_jump else []
+    return "boundary" if limited else "converged", "; ".join(notes)
 
 
 def _point(x: Floats, evaluation: Evaluation, jacobian: Floats) -> Point:

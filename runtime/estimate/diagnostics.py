@@ -1,5 +1,6 @@
 """What a fit says of each subject and each row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -23,7 +24,10 @@ NPDE_MEMORY = 20_000_000
 class Individuals:
     """One value per subject. A parameter that changes within a subject is that of its first row."""
 
+    modes: Floats
+    """[subject, eta] as a `Predictor` takes them."""
     etas: dict[str, Floats]
+    """`iov[2]` is that eta on the occasion whose value is 2; NaN for a subject that lacks it."""
     parameters: dict[str, Floats]
     shrinkage: dict[str, float]
     """Percent, on the SD scale."""
@@ -38,19 +42,36 @@ def _modes(problem: Problem, job: FitJob, result: FitResult) -> Floats:
     return objective.etas
 
 
+def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
+    subject, table = problem.inputs.subject, problem.table
+    occasions = [block.occasion for block in problem.model.omegas for _ in block.etas]
+    for eta, occasion, places in zip(
+        problem.model.etas, occasions, problem.inputs.eta_of.T, strict=True
+    ):
+        if occasion is None:
+            yield eta, etas[:, places[0]]
+            continue
+        column = table.covariate(occasion)
+        for value in np.unique(column.values):
+            rows, values = column.values == value, np.full(table.n_subjects, np.nan)
+            values[subject[rows]] = etas[subject[rows], places[rows]]
+            yield f"{eta}[{column.levels[int(value)] if column.levels else f'{value:g}'}]", values
+
+
 def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals:
     etas, inputs = _modes(problem, job, result), problem.inputs
     firsts = Predictor(problem, job.effects, result.estimates).rows(etas)[problem.table.starts[:-1]]
-    shrinkage = {}
+    shrinkage, scored = {}, problem.table.events["scored"]
     for i, eta in enumerate(problem.model.etas):
-        used = np.zeros(etas.shape, dtype=bool)  # a subject need not have every occasion
-        used[inputs.subject, inputs.eta_of[:, i]] = True
+        used = np.zeros(etas.shape, dtype=bool)  # an eta with no observations is 0, not shrunk
+        used[inputs.subject[scored], inputs.eta_of[scored, i]] = True
         if result.estimates[eta] > 0 and used.sum() > 1:
             shrinkage[eta] = 100 * (
                 1 - float(etas[used].std(ddof=1) / result.estimates[eta] ** 0.5)
             )
     return Individuals(
-        dict(zip(inputs.eta_names, etas.T, strict=True)),
+        etas,
+        dict(_by_name(problem, etas)),
         dict(zip(problem.compiled.layout.parameters, firsts.T[REPORT_WIDTH:], strict=True)),
         shrinkage,
     )

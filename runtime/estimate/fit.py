@@ -9,7 +9,7 @@ import numpy as np
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
 from covaria.runtime.estimate.descent import Optimum, descend
-from covaria.runtime.estimate.flip_flop import swapped_start
+from covaria.runtime.estimate.flip_flop import starts_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -19,7 +19,11 @@ from covaria.runtime.estimate.shared_modes import modes_at_start
 
 WIDENINGS = 2
 CLEARLY_LOWER = 0.1
-SWAPPED = "a first optimum had absorption slower than elimination; swapped, it fits better"
+CROSSED = "a first optimum had absorption slower than elimination, unlike the start; this is lower"
+SLOW_START = (
+    "absorption is slower than elimination, as at the start; "
+    "with the two swapped the OFV is {:.2f} lower, so start there if that is what you mean"
+)
 
 
 def fit(problem: Problem, job: FitJob) -> FitResult:
@@ -47,7 +51,7 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
         objective.evaluations,
     )
     if result.converged and not job.start:
-        result = _lower_of_both_sides(problem, job, result)
+        result = _with_other_side(problem, job, result)
     return replace(result, seconds=time.perf_counter() - started)
 
 
@@ -75,11 +79,14 @@ def _widened(parameters: Parameters, values: Floats) -> Floats:
     return np.asarray(np.minimum(values * factors**parameters.free, parameters.upper))
 
 
-def _lower_of_both_sides(problem: Problem, job: FitJob, result: FitResult) -> FitResult:
+def _with_other_side(problem: Problem, job: FitJob, result: FitResult) -> FitResult:
     start = swapped_start(problem, job, result)
-    if start is None:
+    other = fit(problem, replace(job, start=start)) if start else result
+    gain = (result.ofv or 0.0) - (other.ofv or 0.0)
+    if not other.converged or gain < CLEARLY_LOWER:
         return result
-    other = fit(problem, replace(job, start=start))
-    if other.converged and (other.ofv or 0.0) < (result.ofv or 0.0) - CLEARLY_LOWER:
-        return replace(other, message="; ".join(filter(None, [other.message, SWAPPED])))
-    return result
+    if starts_slow(problem, job):
+        kept, note = result, SLOW_START.format(gain)
+    else:
+        kept, note = other, CROSSED
+    return replace(kept, message="; ".join(filter(None, [kept.message, note])))

@@ -1,9 +1,11 @@
 """The second optimum of a one-compartment oral model, in which ka and k have changed places.
 
-Both give the same typical curve, and no local step leads from one to the other. A fit that ends
-with absorption slower than elimination is therefore tried from the other side too. The reverse is
-not tried: a swapped optimum can be lower by chance (theophylline's is), and is seldom meant.
+Both give the same typical curve, and no local step leads from one to the other. Either can be
+lower by chance (theophylline's swapped one is), so the side of the start is taken as what was meant.
+A fit that ends with absorption slower than elimination is tried from the other side too.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,9 +18,24 @@ from covaria.runtime.estimate.problem import Problem
 STEPS = 12
 
 
+def _typical(problem: Problem, job: FitJob, values: Mapping[str, float]) -> Floats:
+    """The logs of the mean absorption rate, elimination rate and prediction."""
+    predictor = Predictor(problem, job.effects, values)
+    rows = predictor.rows(predictor.no_etas, strict=False)[problem.table.events["scored"]]
+    with np.errstate(all="ignore"):
+        return np.asarray(np.log(rows[:, [ABSORPTION, ELIMINATION, PREDICTION]].mean(axis=0)))
+
+
+def starts_slow(problem: Problem, job: FitJob) -> bool:
+    absorption, elimination, _ = _typical(problem, job, {})
+    return bool(absorption < elimination)
+
+
 def swapped_start(problem: Problem, job: FitJob, result: FitResult) -> dict[str, float] | None:
     """Thetas that swap the typical rates and keep the curve, if absorption is the slower one."""
     thetas = [t for t in problem.model.thetas if t.name in result.estimated and not t.residual]
+    if not thetas:
+        return None
     lower, upper = np.array([[t.lower for t in thetas], [t.upper for t in thetas]])
 
     def named(values: Floats) -> dict[str, float]:
@@ -26,10 +43,7 @@ def swapped_start(problem: Problem, job: FitJob, result: FitResult) -> dict[str,
         return {**result.estimates, **problem.model.start, **moved}
 
     def typical(values: Floats) -> Floats:
-        predictor = Predictor(problem, job.effects, named(values))
-        rows = predictor.rows(predictor.no_etas, strict=False)[problem.table.events["scored"]]
-        with np.errstate(all="ignore"):
-            return np.asarray(np.log(rows[:, [ABSORPTION, ELIMINATION, PREDICTION]].mean(axis=0)))
+        return _typical(problem, job, named(values))
 
     values = np.array([result.estimates[theta.name] for theta in thetas])
     absorption, elimination, level = typical(values)

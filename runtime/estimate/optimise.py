@@ -113,6 +113,15 @@ class Optimiser:
             best if self._height(best) < self._height(point) - 10 * self.rough_tolerance else None
         )
 
+    def probe(self, point: Point) -> tuple[float, int]:
+        """The largest gain from a short move of one coordinate, and which; with no gradient used."""
+        sizes = np.minimum(self._expected(point).diagonal() ** -0.5, 0.05 * self.reach)
+        moves = [(k, sign * change) for k, change in enumerate(np.diag(sizes)) for sign in (1, -1)]
+        trials = ((k, (point.x + change).clip(self.lower, self.upper)) for k, change in moves)
+        return max(
+            (self._height(point) - self._height(self.evaluate(x, False)), k) for k, x in trials
+        )
+
     def _height(self, point: Point) -> float:
         if self.penalty is None:
             return point.value

@@ -12,7 +12,7 @@ from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import failure
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.estimate.workspace import design_of, walk_of
+from covaria.runtime.estimate.workspace import design_of, omega_of, walk_of
 
 if TYPE_CHECKING:
     from covaria.runtime.estimate.problem import Problem
@@ -32,7 +32,7 @@ class Predictor:
     ) -> None:
         self.problem = problem
         design = design_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
-        self.omega = np.where(design.omega_entry >= 0, design.values[design.omega_entry], 0.0)
+        self.omega = omega_of(design)
         n, self._rows = problem.table.n_subjects, len(problem.table.events)
         self._width = REPORT_WIDTH + len(problem.compiled.layout.parameters)
         self._fault, self._fault_time = np.zeros(n, dtype=np.int64), np.zeros(n)

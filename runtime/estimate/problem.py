@@ -70,6 +70,7 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
         first_input=layout.first_input,
         linear=layout.linear,
         moving=layout.moving,
+        reads_time=layout.reads_time,
         reads_doses=layout.reads_doses,
         sinks=np.array(layout.sinks, dtype=np.int64),
         floors=np.where(layout.observed, control.atol, max(control.atol, HIDDEN_STATE_FLOOR)),

@@ -19,6 +19,7 @@ from covaria.runtime.estimate.coordinates import Coordinates
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
 from covaria.runtime.estimate.objective import Objective
+from covaria.runtime.estimate.workspace import omega_of
 
 SETTLING = 5
 """Iterations that only move the chains."""
@@ -105,9 +106,6 @@ class _Sampler:
         self.chains.thresholds *= 2
         self.crew.run(adaptation=adaptation)
 
-    def _omega(self) -> Floats:
-        return np.where(self.entry >= 0, self.values[self.entry], 0.0)
-
     def refresh(self, weight: float) -> None:
         """How the etas follow a change of the parameters, and the information that is then left."""
         latest, q = self.chains.information.clip(-1e100, 1e100), len(self.entry)
@@ -116,7 +114,7 @@ class _Sampler:
             if self.information is None
             else self.information + weight * (latest - self.information)
         )
-        direction, omega = self.design.direction[self.free], self._omega()
+        direction, omega = self.design.direction[self.free], omega_of(self.design)
         self.rates = rates = self.chains.sensitivity[:, self.free]
         cross = information[:, :q, direction] * rates[:, None]  # [n, q, k]
         own = information[:, direction][:, :, direction] * rates[:, None] * rates[:, :, None]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model import Endpoint
+from covaria.compiler.model import Endpoint, Model
 from covaria.compiler.native.layout import PREDICTION
-from covaria.compiler.syntax import Number
+from covaria.compiler.syntax import Name, Number
 from covaria.runtime.data.table import EventTable, Integers
 from covaria.runtime.estimate.predictions import Predictor
 
@@ -23,9 +23,7 @@ def uninformative_rows(problem: "Problem") -> Integers:
     table, endpoints = problem.table, problem.model.endpoints
     events = table.events
     dv, measured = events["dv"], events["scored"] & ~np.isnan(events["dv"])
-    needs_prediction = np.array(
-        [e.add is None or e.transform in ("lnorm", "boxCox") for e in endpoints]
-    )
+    needs_prediction = np.array([_needs_prediction(problem.model, e) for e in endpoints])
     exposed = measured & needs_prediction[events["endpoint"]]
     zero = exposed & _always_zero(problem) if exposed.any() else exposed
     # Below a limit of quantification, a value that must be 0 is certain, and says nothing either.
@@ -47,6 +45,12 @@ def uninformative_rows(problem: "Problem") -> Integers:
             "Set MDV to 1 on such rows, mark them with CENS, or use another error model.",
         )
     return np.flatnonzero(certain)
+
+
+def _needs_prediction(model: Model, endpoint: Endpoint) -> bool:
+    """Whether an observation has no density where the prediction is 0."""
+    absent = [None, Number(0.0), *(Name(t.name) for t in model.thetas if t.fixed and not t.start)]
+    return endpoint.add in absent or (endpoint.transform != "boxCox" and _domain(endpoint)[0] == 0)
 
 
 def _domain(endpoint: Endpoint) -> tuple[float, float]:

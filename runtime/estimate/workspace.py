@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covaria.compiler.native.layout import DOSE_WIDTH, LANES
-from covaria.runtime.data.table import Integers
+from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.state import FO, FOCE, Design, Marginal, Solver, Walk
 from covaria.runtime.engine.tableaux import MOST_STAGES
 from covaria.runtime.estimate.parameters import Parameters
@@ -80,6 +80,11 @@ def _directions(
             if not varying[k]:
                 shared[group] = seeded[inputs[k]] = direction[k]
     return direction, seeded, n_dynamic, count
+
+
+def omega_of(design: Design) -> Floats:
+    """The covariance of all of a subject's etas."""
+    return np.where(design.omega_entry >= 0, design.values[design.omega_entry], 0.0)
 
 
 def slabs_of(design: Design) -> int:

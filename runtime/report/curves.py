@@ -42,7 +42,7 @@ def curves(fitted: Fitted, subjects: Integers, endpoint: int) -> Iterator[Curve]
     dense = problem.with_table(replace(table, events=events, starts=starts, covariates=covariates))
     effects = [replace(effect, term=effect.term[source]) for effect in attempt.job.effects]
     predictor = Predictor(dense, effects, attempt.result.estimates)
-    etas = np.array([*fitted.individuals.etas.values()]).T.copy().reshape(predictor.no_etas.shape)
+    etas = fitted.individuals.modes
     pred, ipred = (predictor.rows(e, strict=False)[:, PREDICTION] for e in (0 * etas, etas))
     time = np.where(new, events["time"], np.nan)
     for subject in subjects:

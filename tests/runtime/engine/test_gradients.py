@@ -89,6 +89,17 @@ MODELS = {
         "if (t < ton) ka <- 0.2 * ka; " + SATURABLE + "cp ~ add(a)",
         ONE_DOSE,
     ),
+    "a daily window that moves": (
+        "km <- 4; ton <- 2.6; " + ADD,
+        "if (t %% 5 > ton) cl <- 2 * cl; " + SATURABLE + "cp ~ add(a)",
+        ONE_DOSE,
+    ),
+    "an input made from the time after dose": (
+        "n <- 3.7; " + ADD,
+        "f(central) <- 0; cp <- central / v; d/dt(central) <- -cl * cp + "
+        "exp(log(podo() * ka) + n * log(ka * tad()) - ka * tad() - lgamma(n + 1)); cp ~ add(a)",
+        ONE_DOSE,
+    ),
     "turnover with a Hill term": (
         "te <- 3; h <- 1.5; eta.e ~ 0.02; p <- 1; " + ADD,
         "cp <- linCmt(); e0 <- exp(te + eta.e); r(0) <- e0; "

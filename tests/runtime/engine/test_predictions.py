@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from pk_problems import TIMES, dose, predicted, problem_of, samples
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.stats import gamma
 
+from covaria.compiler.errors import Refusal
 from covaria.runtime.engine import tableaux
 from covaria.runtime.estimate.predictions import PredictionError
 
@@ -168,6 +170,38 @@ def test_a_solution_that_blows_up_fails_and_does_not_hang():
 def test_a_short_pulse_in_time_is_not_stepped_over():
     model = "d/dt(x) <- ifelse(t > 8 && t < 8.001, 1000, 0); y <- x"
     np.testing.assert_allclose(predict(model), 100 + (T > 8))
+
+
+def test_a_daily_window_is_met_every_day():
+    model = "d/dt(x) <- ifelse(t %% 24 > 8 && t %% 24 < 8.5, 2, 0) + round(t / 50); y <- x"
+    np.testing.assert_allclose(predict(model, [dose(), *samples((20, 100))]), [101, 204])
+
+
+def test_a_jump_at_unknown_times_is_refused():
+    with pytest.raises(Refusal, match="line 2: a rate jumps at times"):
+        predict("d/dt(x) <- ifelse(sin(t) > 0.99, 1, 0); y <- x")
+
+
+@pytest.mark.parametrize("n", [0.5, 3.7, 20])
+def test_an_input_made_from_the_time_after_dose_delivers_every_dose(n):
+    model = (
+        "ktr <- (n + 1) / 2; f(x) <- 0; y <- x; "
+        "d/dt(x) <- exp(log(podo() * ktr) + n * log(ktr * tad()) - ktr * tad() - lgamma(n + 1))"
+    )
+    got = predict(model, [dose(ADDL=3, II=168), *samples((2, 671))], f"n <- {n}")
+    np.testing.assert_allclose(got, [100 * gamma.cdf(n + 1, n + 1), 400], rtol=1e-5)
+
+
+def test_steady_state_leaves_no_trace_in_totals_or_in_the_time_after_the_first_dose():
+    model = "d/dt(x) <- -0.1 * x; d/dt(out) <- 0.1 * x; y <- out + 1000 * tafd()"
+    np.testing.assert_allclose(
+        predict(model, [dose(5, SS=1, II=12), *samples((5, 17))]), [0, 12100]
+    )
+
+
+def test_a_negative_bioavailability_is_a_fault():
+    with pytest.raises(PredictionError, match="negative"):
+        predict("d/dt(x) <- -x; f(x) <- -0.5; y <- x")
 
 
 def test_time_after_dose_and_the_last_amount():

@@ -25,7 +25,7 @@ from covaria.compiler.printer import model_text
 from covaria.compiler.spec import read_spec
 from covaria.runtime.engine.state import EXPLORE, FOCEI
 from covaria.runtime.estimate import crew
-from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.fit import _with_other_side, fit
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -67,10 +67,33 @@ def test_poor_starts_reach_one_optimum(warfarin):
         assert restarted(warfarin, start).ofv == pytest.approx(best.ofv, abs=1e-3)
 
 
-def test_a_start_with_ka_and_k_swapped_finds_the_lower_optimum(warfarin):
+def test_a_start_with_slow_absorption_stays_so_and_tells_of_the_other_optimum(warfarin):
     result = restarted(warfarin, {"tka": -4, "tv": -1.5})
+    assert result.estimates["tka"] < -4
+    assert f"swapped the OFV is {result.ofv - WARFARIN_OFV:.2f} lower" in result.message
+
+
+def test_a_fit_that_crosses_to_slow_absorption_comes_back(warfarin):
+    slow = restarted(warfarin, {"tka": -4, "tv": -1.5})
+    result = _with_other_side(warfarin, FitJob(), replace(slow, message=""))
     assert result.ofv == pytest.approx(WARFARIN_OFV, abs=1e-3)
-    assert "swapped" in result.message
+
+
+@pytest.mark.parametrize("sd", [1, 1e7])
+def test_an_unbounded_theta_reaches_any_size(sd):
+    times = np.arange(1.0, 9)
+    y = 1e8 * (times + np.random.default_rng(1).normal(0, 0.3, 8))
+    rows = population(samples(times), 1).assign(DV=y)
+    result = fit(problem_of(f"s <- 0; a <- {sd}", "y <- s * t; y ~ add(a)", rows), FitJob())
+    assert result.estimates["s"] == pytest.approx(times @ y / (times @ times), rel=1e-4)
+
+
+def test_a_threshold_that_the_gradient_cannot_see_is_not_called_converged():
+    ini = "thr <- 30; k <- 0.1; a <- 0.5"
+    model = "d/dt(x) <- -k * x * ifelse(x > thr, 3, 1); x ~ add(a)"
+    problem = simulated(problem_of(ini, model, population(ONE_DOSE, 5)))
+    result = restarted(problem, {"thr": 20})
+    assert result.status == "not_converged"
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
@@ -172,6 +195,8 @@ def test_the_optimiser_backs_away_from_a_lag_that_passes_a_sample():
 def test_a_zero_that_must_be_predicted_is_left_out_and_any_other_value_refused():
     rows = [dose(), *samples([0], DV=0.0), *samples()]
     assert problem_of(*PROPORTIONAL, rows).left_out.tolist() == [1]
+    no_add = PROPORTIONAL[0] + "; a <- fix(0)", ORAL + "linCmt() ~ add(a) + prop(b)"
+    assert problem_of(*no_add, rows).left_out.tolist() == [1]
     with pytest.raises(Refusal, match="line 3: DV is not 0 where the model must predict 0"):
         problem_of(*PROPORTIONAL, [dose(), *samples([0, 1])])
     with pytest.raises(Refusal, match="line 3: lnorm error needs a DV above 0"):

@@ -77,6 +77,16 @@ def test_etas_shrinkage_and_residuals_of_a_random_intercept():
     assert np.abs(rows["NPDE"] - white).mean() < 0.1
 
 
+def test_etas_are_named_by_occasion_and_unobserved_ones_are_not_shrunk():
+    rows = population([*samples((1, 2), OCC=2), *samples((3, 4), OCC=5)], 30).iloc[2:]
+    ini, model = "m <- 1; o ~ 1 | OCC; a <- 0.01", "y <- m + o; y ~ add(a)"
+    problem = simulated(problem_of(ini, model, rows.assign(MDV=(rows["ID"] > 15).astype(int))))
+    found = individuals(problem, JOB, fit(problem, JOB))
+    assert np.isnan(found.etas["o[2]"][0])
+    assert found.etas["o[5]"][0] == found.modes[0, 0] != 0
+    assert abs(found.shrinkage["o"]) < 3
+
+
 def test_npde_is_standard_normal_under_the_true_model():
     rows = population([dose(), *samples()], 100)
     problem = simulated(problem_of(ORAL_INI + "b <- 0.2", ORAL + "linCmt() ~ prop(b)", rows), 5)
