@@ -49,7 +49,8 @@ def numbered(column: Column, names: Sequence[str]) -> Floats:
     exact = {name: i + 1.0 for i, name in reversed(list(enumerate(names)))}
     folded = {name.lower(): number for name, number in exact.items()}
     by_name = np.array([exact.get(text) or folded.get(text.lower(), 0.0) for text in column.texts])
-    cells = np.where(column.blank, 0.0, np.where(by_name > 0, by_name, column.cell_numbers))
+    unset = column.blank | column.matching(r"^\((default|obs)\)$")  # as rxode2's et() writes it
+    cells = np.where(unset, 0.0, np.where(by_name > 0, by_name, column.cell_numbers))
     return np.where(cells == np.floor(cells), cells, np.nan).take(column.codes)
 
 

@@ -25,6 +25,11 @@ def read_events(rows: Rows, time: Floats, token: float | None, need_dv: bool) ->
         evid = rows.choice("evid", _EVIDS, remedy)
     else:
         evid = ((amount > 0) | ((values["ss"] > 0) & (values["rate"] > 0))).astype(float)
+        if rows.has("mdv") and rows.has("dv"):
+            mdv, dv = (rows.sheet.columns[key].numbers for key in ("mdv", "dv"))
+            cause = "AMT is {} on an observation: the row has a DV, and MDV is 0"
+            remedy = "Give the dose a row of its own, with MDV 1."
+            rows.refuse((amount > 0) & (mdv == 0) & (np.abs(dv) > 0), "amt", cause, remedy)
     observed, dose = evid == 0, (evid == 1) | (evid >= 4)
     reset = (evid == 3) | (evid == 4)
     _check_amounts(rows, amount, observed, dose)
@@ -91,7 +96,7 @@ def _check_lookalikes(rows: Rows, time: Floats, dose: Flags) -> None:
     parted = np.append(False, (dosed[1:] != dosed[:-1]) & (time[starts] >= time[starts - 1]))
     for i in np.flatnonzero(parted).tolist():
         before, name = (
-            re.sub(r"^c?0*|\.0*$", "", folded(n)) for n in subjects.names[i - 1 : i + 1]
+            re.sub(r"^c(?=\D)|^0*|\.0*$", "", folded(n)) for n in subjects.names[i - 1 : i + 1]
         )
         parted[i] = before == name
 

@@ -39,7 +39,7 @@ def read_sheet(
     wanted = {name.lower() for name in (*expected, *settings.renames.values())}
     columns, sheet = _read(source, settings, wanted, found)
     if columns:
-        columns, sheet = _data_rows(columns, sheet)
+        columns, sheet = _data_rows(columns, sheet, found)
     if not len(sheet):
         found.add("there are no rows of data", "Put them under a header.", Position(source.name))
         found.refuse()
@@ -88,7 +88,9 @@ def _refusing_damage(file: str, form: str) -> Iterator[None]:
         raise Refusal(cause, _FORMATS, Position(file)) from error
 
 
-def _data_rows(columns: Sequence[Column], sheet: Sheet) -> tuple[list[Column], Sheet]:
+def _data_rows(
+    columns: Sequence[Column], sheet: Sheet, faults: Faults
+) -> tuple[list[Column], Sheet]:
     """Without blank rows, comments, and rows marked in NONMEM's C column."""
     sheet = replace(sheet, columns={str(i): column for i, column in enumerate(columns)})
     blank = np.ones(len(sheet), bool)
@@ -103,6 +105,10 @@ def _data_rows(columns: Sequence[Column], sheet: Sheet) -> tuple[list[Column], S
     first = sheet.columns["0"]
     if first.name.lower() == "c":
         sheet = sheet.without(first.where(first.matching("^[Cc]")), "marked in the C column")
+        text = sheet.columns["0"].is_text
+        if not text.all():  # NONMEM's IGNORE=@ would leave these rows out, and IGNORE=C would not
+            remedy = "Write C to leave the row out, or nothing to keep it."
+            faults.rows(sheet, text, "0", 'the C column holds "{}"', remedy)
     return list(sheet.columns.values()), sheet
 
 

@@ -49,6 +49,7 @@ def read_subjects(sheet: Sheet, faults: Faults) -> Subjects:
     faults.rows(sheet, column.missing, "id", "ID is missing", remedy)
     unlikely = column.where(column.matching(f"{_SUMMARY}|{MISSING_LIKE}") & ~column.blank)
     faults.rows(sheet, unlikely, "id", 'ID is "{}", which does not name a subject', remedy)
+    _refuse_commented(sheet, faults)
     runs = np.flatnonzero(np.append(True, column.codes[1:] != column.codes[:-1]))
     texts = np.array(column.texts, object)[column.codes[runs]]
     new = np.append(True, texts[1:] != texts[:-1])  # cells that differ in padding are one ID
@@ -56,6 +57,17 @@ def read_subjects(sheet: Sheet, faults: Faults) -> Subjects:
     if len(set(subjects.names)) < len(subjects.names):
         _refuse_split(sheet, subjects, faults)
     return subjects
+
+
+def _refuse_commented(sheet: Sheet, faults: Faults) -> None:
+    """NONMEM's IGNORE=C leaves out the rows of an ID such as C12."""
+    column = sheet.columns["id"]
+    if column.is_text.any() and not column.is_text.all():
+        marked = column.where(column.matching(r"^[Cc@] *[0-9.]+$"))
+        if (marked == column.is_text).all():
+            cause = 'ID is "{}" among numbers, which may mark a comment'
+            remedy = "To leave a row out, start it with #. Otherwise give the subject a number."
+            faults.rows(sheet, marked, "id", cause, remedy)
 
 
 def _refuse_split(sheet: Sheet, subjects: Subjects, faults: Faults) -> None:

@@ -181,3 +181,25 @@ def test_all_faults_are_listed_with_the_first_few_of_each_kind():
 def test_turning_a_compartment_off_is_refused():
     message = refusal("ID,TIME,EVID,AMT,CMT,DV / 1,0,1,5,1, / 1,1,0,,2,3 / 1,2,2,,-2,")
     assert "line 4" in message and "turning a compartment off" in message
+
+
+def test_a_subject_that_nonmem_would_take_for_a_comment_is_refused():
+    rows = "ID,TIME,AMT,DV / %s,0,5, / %s,1,,3 / C2,0,5, / C2,1,,3"
+    assert 'line 4: ID is "C2" among numbers' in refusal(rows % ("1", "1"))
+    assert load(rows % ("A1", "A1")).table.n_subjects == 2
+
+
+def test_a_measurement_on_a_dose_row_is_not_dropped_in_silence():
+    rows = "ID,TIME,AMT,DV,MDV / 1,0,5,2,%d / 1,1,,3,0"
+    assert "line 2: AMT is 5 on an observation" in refusal(rows % 0)
+    assert events(rows % 1)["scored"].tolist() == [False, True]
+
+
+def test_rxode2s_default_compartments():
+    rows = events("id,time,amt,dv,cmt / 1,0,5,,(default) / 1,1,,3,(obs)")
+    assert rows["compartment"][0] == 0 and rows["scored"][1]
+
+
+def test_another_mark_in_the_c_column_is_refused():
+    rows = "C,ID,TIME,AMT,DV / .,1,0,5, / C,1,1,,3 / X,1,2,,3 / .,1,3,,3"
+    assert 'line 4: the C column holds "X"' in refusal(rows)
