@@ -11,7 +11,7 @@ from covaria.registry.ingest import append
 from covaria.registry.query import Rows, query
 from covaria.registry.records import Note, now
 from covaria.runtime.workflows.display import Part, Shown, Verbatim, counted, frame
-from covaria.runtime.workflows.location import File, read
+from covaria.runtime.workflows.location import File, check_writable, read
 from covaria.runtime.workflows.stored import user
 
 if TYPE_CHECKING:
@@ -116,6 +116,7 @@ def export(
         raise Refusal(f"{target} exists, and is never overwritten", "Give a new name.")
     if not target.parent.is_dir():
         raise Refusal(f"there is no folder {target.parent}", "Make it first.")
+    check_writable(target)
     with read(registry) as reader:
         if format == "duckdb":
             exporting.snapshot(reader.connection, target.resolve(), subject_data)

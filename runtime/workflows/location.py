@@ -43,11 +43,19 @@ def writing() -> Iterator[None]:
         raise Unwritten(f"Cannot write {where}: {error.strerror}.") from error
 
 
+def check_writable(path: Path, remedy: str = "Name a file in another folder.") -> None:
+    """Of a file, or of a folder that may not exist yet."""
+    place = next(found for found in (path.absolute(), *path.absolute().parents) if found.exists())
+    if not os.access(place, os.W_OK):
+        raise Refusal(f"there is no permission to write to {place}", remedy)
+
+
 def output_path(given: File, *inputs: File | None) -> Path:
     """Refuses, before any work, a path that cannot be written or that names an input."""
     path = Path(given)
     if not path.parent.is_dir() or path.is_dir():
         raise Refusal(f"cannot write {path}", "Name a file in a folder that exists.")
+    check_writable(path)
     for other in filter(None, inputs):
         if path.resolve() == Path(other).resolve():
             raise Refusal(f"writing {path} would overwrite an input", "Name another file.")

@@ -1,5 +1,6 @@
 """A covariate search of a spec's model."""
 
+from pathlib import Path
 from typing import Unpack
 
 from covaria.runtime.search.files import check_output, save_files
@@ -9,7 +10,7 @@ from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import build_scope
 from covaria.runtime.workflows.fitted import Fitted
 from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import File, writing
+from covaria.runtime.workflows.location import File, check_writable, writing
 from covaria.runtime.workflows.recorder import RegistryRecorder
 from covaria.runtime.workflows.request import Options, Request
 from covaria.runtime.workflows.search_records import covariate_records
@@ -52,6 +53,9 @@ def _approve(inputs: Inputs) -> None:
     scope = build_scope(plan, inputs.dataset.table)
     if not request.replay_into:
         check_output(plan)
+        if plan.settings.save_models:
+            remedy = "Name another folder in scm's outputDir, or set saveModels <- FALSE."
+            check_writable(Path(plan.settings.output_dir or "."), remedy)
     ask = request.confirm if plan.settings.confirm else None
     if ask and not ask("\n".join(scope_lines(scope))):
         raise KeyboardInterrupt

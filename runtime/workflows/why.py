@@ -65,6 +65,9 @@ def why(
         known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
         rivals = [text for text, other in known.items() if other.pair == asked.pair]
         texts = [text for text in rivals if _means(asked, known[text])]
+        if not known:
+            remedy = "Name a search by its id, which `covaria runs` lists."
+            raise Refusal(f"run {run_id} tested no relation", remedy)
         if not texts:
             hint = f"It tested {'; '.join(rivals)}. " if rivals else nearest(relation, known)
             remedy = hint + f"`covaria show {run_id}` shows its tests."

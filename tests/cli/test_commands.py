@@ -111,6 +111,21 @@ def test_a_fit_that_did_not_converge_has_status_1_and_can_go_on(command):
     assert covaria.fit("on.model", set=["control.maxOuterIterations=99"]).ofv < stopped["ofv"]
 
 
+@pytest.mark.parametrize(
+    "line", ["scm warfarin.model", "fit warfarin.model --out a.csv", "export --out a.duckdb"]
+)
+def test_a_folder_that_cannot_be_written_is_refused_before_any_fit(command, monkeypatch, line):
+    command("fit warfarin.model")
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    assert "no permission to write" in command(line, status=2).err
+    assert rows("SELECT count(*) FROM fits") == [[1]]
+
+
+def test_why_of_a_fit_points_to_the_searches(command):
+    command("fit warfarin.model")
+    assert "covaria runs" in command("why last cl~wt", status=2).err
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, caplog):
     monkeypatch.setenv("COVARIA_CACHE", "warfarin.csv/cache")
     assert [cached(name, lambda: b"code") for name in "ab"] == [b"code", b"code"]
