@@ -19,7 +19,7 @@ from covaria.runtime.engine.state import NOT_FINITE, STEP_LIMIT, Walk
 from covaria.runtime.engine.struct import Bank
 
 FEW_STEPS = 30.0
-"""Up to this norm, stepping through a large linear system is quicker than its matrix exponential."""
+"""Up to this norm, stepping through a large linear system is quicker than its exponential."""
 LARGEST_NORM = 1e30
 
 

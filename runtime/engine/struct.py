@@ -58,10 +58,11 @@ class Struct:
 
     def __init__(self, **values: Any) -> None:
         shapes = tuple(item for item in values.items() if type(item[1]) is tuple)
-        template, addresses, length = _plan(type(self), shapes)
+        struct: type = type(self)
+        template, addresses, length = _plan(struct, shapes)
         scratch = np.zeros(length + LANES)
         aligned = -(-scratch.ctypes.data // JET.itemsize) * JET.itemsize
-        words = (ctypes.c_int64 * self.size).from_buffer(template + aligned * addresses)
+        words = (ctypes.c_int64 * self.size).from_buffer((template + aligned * addresses).data)
         reals = (ctypes.c_double * self.size).from_buffer(words)
         vars(self).update(
             words=words, reals=reals, scratch=scratch, address=ctypes.addressof(words)

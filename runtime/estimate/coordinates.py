@@ -58,8 +58,8 @@ class Coordinates:
         return plain
 
     def _visible(self, errors: Floats) -> Floats:
-        """How large a plain value must be for the data to tell it from 0, within reason. A log scale
-        below that would have a gradient too small to follow."""
+        """How large a plain value must be for the data to tell it from 0, within reason. A log
+        scale below that would have a gradient too small to follow."""
         parameters = self.parameters
         most = parameters.ini + (np.arange(len(errors)) >= parameters.n_means)
         return np.where(parameters.residual, 2 * self.values * errors, np.minimum(errors, most))

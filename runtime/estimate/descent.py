@@ -25,7 +25,8 @@ LARGEST_JUMP = 25.0
 """The predicted gain that a change of modes may stand in the way of."""
 THRESHOLD = (
     "moving {} lowers the OFV by {:.2f}, which its gradient does not show: something jumps where a "
-    "state or a parameter crosses a threshold; write that switch as a smooth function, such as expit"
+    "state or a parameter crosses a threshold; write that switch as a smooth function, such as "
+    "expit"
 )
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""

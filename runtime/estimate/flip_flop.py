@@ -1,8 +1,8 @@
 """The second optimum of a one-compartment oral model, in which ka and k have changed places.
 
 Both give the same typical curve, and no local step leads from one to the other. Either can be
-lower by chance (theophylline's swapped one is), so the side of the start is taken as what was meant.
-A fit that ends with absorption slower than elimination is tried from the other side too.
+lower by chance (theophylline's swapped one is), so the side of the start is taken as what was
+meant. A fit that ends with absorption slower than elimination is tried from the other side too.
 """
 
 from collections.abc import Mapping

@@ -114,7 +114,7 @@ class Optimiser:
         )
 
     def probe(self, point: Point) -> tuple[float, int]:
-        """The largest gain from a short move of one coordinate, and which; with no gradient used."""
+        """The largest gain from a short move of one coordinate, and which. No gradient is used."""
         sizes = np.minimum(self._expected(point).diagonal() ** -0.5, 0.05 * self.reach)
         moves = [(k, sign * change) for k, change in enumerate(np.diag(sizes)) for sign in (1, -1)]
         trials = ((k, (point.x + change).clip(self.lower, self.upper)) for k, change in moves)

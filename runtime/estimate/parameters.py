@@ -48,7 +48,7 @@ class Parameters:
         return dict(zip(self.names, values.tolist(), strict=True))
 
     def _floors(self) -> Floats:
-        """The lower bounds, with those of residual standard deviations and of each last variance."""
+        """The lower bounds, with those of residual SDs and of each last variance."""
         least_sd = LEAST_SD * np.where(self.ini > 0, self.ini, 1.0)
         floors = np.where(self.residual, np.maximum(self.lower, least_sd), self.lower)
         floors[[places[-1, -1] for places in self.free_blocks]] = 0.0
