@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import covaria
-from covaria.cli.options import Data, Json, Registry, Restart, Set, Spec, Workers
+from covaria.cli.options import Data, Json, Registry, Restart, Scheduler, Set, Spec, Workers
 
 if TYPE_CHECKING:
     from covaria.runtime.workflows.result import RunResult
@@ -33,6 +33,7 @@ def _job(name: str, help: str) -> Callable[..., None]:
         data: Data = None,
         set: Set = None,
         workers: Workers = None,
+        scheduler: Scheduler = None,
         restart: Restart = False,
         out: Tables = None,
         out_model: FinalSpec = None,
@@ -50,6 +51,7 @@ def _job(name: str, help: str) -> Callable[..., None]:
                 data=data,
                 set=set or (),
                 workers=workers,
+                scheduler=scheduler,
                 restart=restart,
                 registry=registry,
                 progress=progress,

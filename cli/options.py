@@ -18,7 +18,7 @@ Workers = Annotated[
     int | None, Option("--workers", metavar="N", min=1, help="How many cores to work on.")
 ]
 Scheduler = Annotated[
-    str | None, Option("--scheduler", metavar="ADDRESS", help="Runs replicates on a Dask cluster.")
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Runs a study's replicates on Dask.")
 ]
 Json = Annotated[bool, Option("--json", help="Prints the result as JSON.")]
 Registry = Annotated[

@@ -1,11 +1,17 @@
 """The `control` block: how a model is fitted."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal
 
 from covaria.compiler.settings import setting
 
 _MANY = 1_000_000
+
+
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

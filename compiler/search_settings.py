@@ -1,12 +1,12 @@
 """The settings of the `scm` block, under runSCM's names where it has one."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
 from covaria.compiler.constants import evaluate, number
+from covaria.compiler.control import cores
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.search_entries import Entry, Start, read_entries, read_overrides, read_starts
 from covaria.compiler.settings import setting
@@ -29,7 +29,7 @@ def _criterion(expr: Expr) -> str | float:
 
 def _threads(expr: Expr) -> int:
     if expr == Text("auto"):
-        return os.cpu_count() or 1
+        return cores()
     count = 1.0 if expr == Name("NULL") else number(expr)
     if not (count.is_integer() and 1 <= count <= _MOST_THREADS):
         remedy = f'Write a whole number from 1 to {_MOST_THREADS}, or "auto".'

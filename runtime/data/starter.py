@@ -163,7 +163,7 @@ def _search(dataset: Dataset, token: float | None) -> list[str]:
         covariate = read_column(sheet, Use(key), token, faults)
         highest = np.fmax.reduceat(covariate.values, table.starts[:-1])
         distinct = np.unique(highest[~np.isnan(highest)])
-        if faults or (covariate.values < np.repeat(highest, np.diff(table.starts))).any():
+        if faults or (covariate.values < highest[table.subject]).any():
             continue
         if 1 < distinct.size <= _MOST_LEVELS:
             found["catvarsVec"].append(Text(column.name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,13 +52,15 @@ class Covariate:
         gaps = None if self.gaps is None else self.gaps[rows]
         return Covariate(self.name, self.values[rows], self.levels, gaps)
 
+    def code(self, level: str) -> float:
+        """How `values` hold this level, or this number; -1 for a level that the column lacks."""
+        if not self.levels:
+            return float(level)
+        return float(self.levels.index(level)) if level in self.levels else -1.0
+
     def equals(self, level: str) -> Floats:
-        """1 where the value is `level` (or that number), else 0; NaN where it is missing."""
-        if self.levels:
-            code = self.levels.index(level) if level in self.levels else -1.0
-        else:
-            code = float(level)
-        return np.where(np.isnan(self.values), np.nan, self.values == code)
+        """1 where the value is `level`, else 0; NaN where it is missing."""
+        return np.where(np.isnan(self.values), np.nan, self.values == self.code(level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,11 @@ class EventTable:
     @property
     def n_observations(self) -> int:
         return int(self.events["scored"].sum())
+
+    @cached_property
+    def subject(self) -> Integers:
+        """Each row's, as an index into `subjects`."""
+        return np.arange(self.n_subjects).repeat(np.diff(self.starts))
 
     def covariate(self, name: str) -> Covariate:
         return self.covariates[name.lower()]

@@ -3,13 +3,13 @@
 Each subject's result depends on nothing but that subject, so it is the same on any number.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Generic, TypeVar
 
+from covaria.compiler.control import cores
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import BATCH
 from covaria.runtime.engine.struct import Struct
@@ -24,10 +24,6 @@ SHARES_PER_THREAD = 8
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="covaria")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crew(Generic[S]):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable, on_limits
-from covaria.runtime.estimate.job import FitJob, Status
+from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
 from covaria.runtime.estimate.objective import Evaluation, Objective
 from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
 
@@ -31,7 +31,7 @@ THRESHOLD = (
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""
 ROUGH = (
-    "the OFV jumps close to these estimates, since {} subjects have rival modes of their etas; "
+    ROUGH_OFV + ", since {} subjects have rival modes of their etas; "
     'no nearby step lowers it, but est = "saem" gives a smoother likelihood for tests'
 )
 

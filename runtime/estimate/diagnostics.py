@@ -43,7 +43,7 @@ def _modes(problem: Problem, job: FitJob, result: FitResult) -> Floats:
 
 
 def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
-    subject, table = problem.inputs.subject, problem.table
+    subject, table = problem.table.subject, problem.table
     occasions = [block.occasion for block in problem.model.omegas for _ in block.etas]
     for eta, occasion, places in zip(
         problem.model.etas, occasions, problem.inputs.eta_of.T, strict=True
@@ -64,7 +64,7 @@ def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals
     shrinkage, scored = {}, problem.table.events["scored"]
     for i, eta in enumerate(problem.model.etas):
         used = np.zeros(etas.shape, dtype=bool)  # an eta with no observations is 0, not shrunk
-        used[inputs.subject[scored], inputs.eta_of[scored, i]] = True
+        used[problem.table.subject[scored], inputs.eta_of[scored, i]] = True
         if result.estimates[eta] > 0 and used.sum() > 1:
             shrinkage[eta] = 100 * (
                 1 - float(etas[used].std(ddof=1) / result.estimates[eta] ** 0.5)
@@ -85,7 +85,7 @@ def residuals(problem: Problem, job: FitJob, result: FitResult) -> dict[str, Flo
     )
     events, individual = problem.table.events, predictor.rows(etas)
     measured = events["scored"] & (events["censored"] == 0)
-    groups = _by_count(problem.inputs.subject, np.flatnonzero(measured))
+    groups = _by_count(problem.table.subject, np.flatnonzero(measured))
     return {
         "PRED": predictor.rows(predictor.no_etas, strict=False)[:, PREDICTION],
         "IPRED": individual[:, PREDICTION],
@@ -106,7 +106,7 @@ def _cwres(problem: Problem, predictor: Predictor, etas: Floats, groups: list[In
     is linear around the subject's etas, over its own standard deviation."""
     linear = predictor.linearised(etas)
     residual, variance, slopes = linear[:, 0], linear[:, 1], linear[:, 2:]
-    marginal = residual - (slopes * etas[problem.inputs.subject]).sum(axis=1)
+    marginal = residual - (slopes * etas[problem.table.subject]).sum(axis=1)
     cwres = np.full(len(linear), np.nan)
     for rows in groups:
         spread = variance[rows] + (slopes[rows] @ predictor.omega * slopes[rows]).sum(axis=2)
@@ -131,7 +131,7 @@ def _npde(problem: Problem, job: FitJob, result: FitResult, measured: Floats) ->
         for k in range(NPDE_SIMULATIONS):
             noise = rng.standard_normal(len(whole))
             simulated[:, k] = predictor.rows(predictor.draw_etas(rng), noise, False)[:, SIMULATED]
-        for rows in _by_count(part.inputs.subject, np.flatnonzero(measured[whole])):
+        for rows in _by_count(part.table.subject, np.flatnonzero(measured[whole])):
             rows = rows[np.isfinite(simulated[rows]).all(axis=(1, 2))]
             below = _decorrelated_ranks(simulated[rows], table.events["dv"][whole[rows]])
             npde[whole[rows]] = quantiles[below]

@@ -17,9 +17,7 @@ class Inputs:
 
     def __init__(self, model: Model, table: EventTable, layout: Layout) -> None:
         events, firsts = table.events, table.starts[:-1]
-        self.subject = np.repeat(np.arange(table.n_subjects), np.diff(table.starts))
-        """Of each row."""
-        self.continues = np.diff(self.subject, prepend=-1) == 0
+        self.continues = np.diff(table.subject, prepend=-1) == 0
         self.columns = np.empty((len(events), len(layout.columns)))
         for i, (name, level) in enumerate(layout.columns):
             column = table.covariate(name)
@@ -72,7 +70,7 @@ class Inputs:
     def _occasions(self, table: EventTable, column: str | None) -> Integers:
         """Each row's occasion, numbered from 0 within its subject."""
         if column is None:
-            return np.zeros(len(self.subject), dtype=np.int64)
+            return np.zeros(len(table.subject), dtype=np.int64)
         values, code = np.unique(table.covariate(column).values, return_inverse=True)
-        _, rank = np.unique(self.subject * len(values) + code, return_inverse=True)
-        return np.asarray(rank - np.minimum.reduceat(rank, table.starts[:-1])[self.subject])
+        _, rank = np.unique(table.subject * len(values) + code, return_inverse=True)
+        return np.asarray(rank - np.minimum.reduceat(rank, table.starts[:-1])[table.subject])

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf, log, pi
+from statistics import NormalDist
 from typing import Literal
 
 from covaria.runtime.data.table import Floats
 
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
+ROUGH_OFV = "the OFV jumps close to the estimates"
+"""In the message of a fit that ended against a change of modes."""
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ def _blocks(directions: int) -> int:
 def design_of(problem: "Problem", parameters: Parameters) -> Design:
     model, inputs, effects = problem.model, problem.inputs, parameters.effects
     terms = np.array([e.term for e in effects], np.float64).reshape(
-        len(effects), len(inputs.subject)
+        len(effects), len(problem.table.events)
     )
     changes = inputs.changing(terms)
     varying = np.asarray(changes.any(axis=1))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, ORANGE, Canvas, grid, points
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Caution, Chart, Item
 from covaria.runtime.workflows.display import Table, counted, figure
-from covaria.runtime.workflows.parameters import Z
 
 MOST_CHECKS = 60
 
@@ -57,7 +57,7 @@ def _distances(checks: Sequence[dict[str, Any]]) -> Canvas:
     flagged = np.array([row["flagged"] for row in checks])
     points(axes, z[~flagged], y[~flagged])
     axes.plot(z[flagged], y[flagged], "x", color=ORANGE)
-    for x, dashes in ((-Z, "--"), (0, "-"), (Z, "--")):
+    for x, dashes in ((-Z_95, "--"), (0, "-"), (Z_95, "--")):
         axes.axvline(x, color=INK, lw=0.7, ls=dashes)
     label_rows(axes, [quantity.capitalize() for quantity in quantities])
     reach = 1.05 * np.abs(z).max(initial=4)

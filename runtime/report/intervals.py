@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from covaria.registry.records import Metric
+from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches, grid, label
 from covaria.runtime.report.page import Chart, numbered
-from covaria.runtime.workflows.parameters import Z
 
 MOST_PANELS, MOST_FIGURES = 4, 6
 TALLEST = 7.5
@@ -47,7 +47,7 @@ def rate_mark(row: Metric) -> Mark:
     """In percent, with Wilson's 95% interval, which keeps a width at a rate of 0 or 1."""
     if row.value is None or not row.n:
         return Mark()
-    p, k = row.value, Z**2 / row.n
+    p, k = row.value, Z_95**2 / row.n
     centre, half = (p + k / 2) / (1 + k), sqrt(k * p * (1 - p) + k * k / 4) / (1 + k)
     return Mark(100 * p, 100 * max(centre - half, 0), 100 * min(centre + half, 1))
 
@@ -55,7 +55,7 @@ def rate_mark(row: Metric) -> Mark:
 def mean_mark(row: Metric, scale: float = 1) -> Mark:
     if row.value is None:
         return Mark()
-    half = nan if row.mc_se is None else Z * row.mc_se
+    half = nan if row.mc_se is None else Z_95 * row.mc_se
     return Mark(*(scale * x for x in (row.value, row.value - half, row.value + half)))
 
 

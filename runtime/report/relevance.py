@@ -12,12 +12,11 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.relation import Relation, relation_named
 from covaria.registry.records import Candidate, Covariance, Fit
 from covaria.runtime.data.table import Floats
-from covaria.runtime.estimate.job import Uncertainty
+from covaria.runtime.estimate.job import Z_95, Uncertainty
 from covaria.runtime.report.typical import Values, typical
 from covaria.runtime.search.covariates import Summary, continuous, factor
 from covaria.runtime.search.terms import Terms
 from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.parameters import Z
 from covaria.runtime.workflows.stored import Stored
 
 BAND = (0.8, 1.25)
@@ -189,7 +188,7 @@ def _wald_shift(
     variance = g @ found.covariance @ g
     if not variance > 0:
         return None
-    shift = dict(zip(found.names, Z * found.covariance @ g / variance**0.5, strict=True))
+    shift = dict(zip(found.names, Z_95 * found.covariance @ g / variance**0.5, strict=True))
     return np.array([shift.get(name, 0.0) for name in names])
 
 

@@ -60,4 +60,4 @@ def _other_columns(inputs: Inputs) -> Iterator[Covariate]:
         ends = (pick.reduceat(values, table.starts[:-1]) for pick in (np.fmin, np.fmax))
         lowest, highest = ends
         if len(levels) <= MOST_LEVELS and not (lowest < highest).any():
-            yield Covariate(column.name, highest.repeat(np.diff(table.starts)), levels)
+            yield Covariate(column.name, highest[table.subject], levels)

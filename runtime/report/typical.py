@@ -21,21 +21,18 @@ def typical(model: Model, table: EventTable, thetas: Values, covariates: Values)
     A variable that depends on time or on the states is NaN.
     """
     columns = {name: covariates[name.lower()] for name in model.covariates}
-    levels = {name: table.covariate(name).levels for name in model.covariates}
-    return _after(model.statements, {**dict.fromkeys(model.etas, 0.0), **thetas, **columns}, levels)
+    return _after(model.statements, {**dict.fromkeys(model.etas, 0.0), **thetas, **columns}, table)
 
 
-def _after(
-    statements: Iterable[Statement], before: Values, levels: Mapping[str, tuple[str, ...]]
-) -> Values:
+def _after(statements: Iterable[Statement], before: Values, table: EventTable) -> Values:
     values = dict(before)
     for statement in statements:
         match statement:
             case Assign(Name(name), value):
-                values[name] = _value(value, values, levels)
+                values[name] = _value(value, values, table)
             case If(condition, then, otherwise):
-                holds = _value(condition, values, levels)
-                yes, no = _after(then, values, levels), _after(otherwise, values, levels)
+                holds = _value(condition, values, table)
+                yes, no = _after(then, values, table), _after(otherwise, values, table)
                 for name in yes.keys() & no.keys():
                     if yes[name] is not no[name]:
                         chosen = np.where(holds, yes[name], no[name])
@@ -43,13 +40,11 @@ def _after(
     return values
 
 
-def _value(expr: Expr, values: Values, levels: Mapping[str, tuple[str, ...]]) -> Floats:
+def _value(expr: Expr, values: Values, table: EventTable) -> Floats:
     def coded(node: Expr) -> Expr:
         match node:
             case Call("==" | "!=", (Name(name), Text(level)) | (Text(level), Name(name))):
-                known = levels.get(name, ())
-                code = known.index(level) if level in known else -1
-                return Call(node.function, (Name(name), Number(float(code if known else level))))
+                return Call(node.function, (Name(name), Number(table.covariate(name).code(level))))
             case Call("is.na", (column,)):
                 return Call("!=", (column, column))
             case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt"):

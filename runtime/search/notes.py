@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import hypot
 
 from covaria.compiler.relation import relations_text
+from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.state import Search
 
 FEW_SUBJECTS = 50
@@ -11,6 +12,11 @@ FEW_SUBJECTS = 50
 
 def notes(search: Search) -> Iterator[str]:
     yield from _failures(search)
+    if any(ROUGH_OFV in test.fit.result.message for test in search.candidates):
+        yield (
+            f"In some fits {ROUGH_OFV}, so small differences in OFV may reflect local optima. "
+            'est = "saem" gives a smoother likelihood for tests.'
+        )
     close = {
         test.relation
         for test in search.candidates

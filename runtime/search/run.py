@@ -1,10 +1,9 @@
 """Runs the search that a plan describes."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from covaria.compiler.control import Control
+from covaria.compiler.control import Control, cores
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search_plan import SearchPlan
 from covaria.compiler.search_settings import SearchSettings
@@ -56,7 +55,7 @@ def run_search(
     `workers` replaces the plan's. A numerical failure is reported in the result, never raised.
     """
     scope, settings = scope or build_scope(plan, problem.table), plan.settings
-    workers = min(workers or settings.workers, os.cpu_count() or 1)
+    workers = min(workers or settings.workers, cores())
     fitter = Fitter(problem, scope.terms, recorder or Memory(), settings.restart, workers)
     optima = Optima(fitter, settings)
     ((base, valid),) = fitter.run([optima.find(scope.start, None)])

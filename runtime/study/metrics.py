@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from itertools import combinations
 from math import hypot
-from statistics import NormalDist
 
 from covaria.compiler.relation import Relation
 from covaria.compiler.study.plan import Failures, Scenario
 from covaria.compiler.study.truth import same_curve
 from covaria.registry.records import Metric
+from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.study.answers import Answers, answers, labels, pair_text, tested_pairs
 from covaria.runtime.study.contrasts import Estimates
 from covaria.runtime.study.findings import Findings, Outcome, Reference
@@ -22,7 +22,6 @@ FIT_SHARES = {
     "unconverged_fits": "not_converged",
     "boundary_fits": "boundary",
 }
-Z_95 = NormalDist().inv_cdf(0.975)
 
 Score = tuple[str, str | None, float | None]
 """A metric, its relation, and one replicate's value, or None if it stays out of the count."""

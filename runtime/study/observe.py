@@ -10,7 +10,7 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.study.design import Design, Mismeasured
 from covaria.compiler.syntax import Expr
 from covaria.runtime.data.table import Covariate, EventTable, Floats
-from covaria.runtime.study.population import evaluate, subject_of_rows
+from covaria.runtime.study.population import evaluate
 from covaria.runtime.study.schedule import Schedule
 
 _NOISE: dict[str, Callable[[Floats, Floats], Floats]] = {
@@ -34,7 +34,7 @@ def with_samples(schedule: Schedule, dv: Floats, rng: Generator) -> EventTable:
 
 def with_recorded_covariates(table: EventTable, design: Design, rng: Generator) -> EventTable:
     """Errors and gaps are drawn once for each subject. Chances read the true values."""
-    covariates, subject = dict(table.covariates), subject_of_rows(table)
+    covariates, subject = dict(table.covariates), table.subject
     for error in design.errors:
         key = error.covariate.name.lower()
         values = _mismeasured(covariates[key], error, table, rng)
@@ -58,7 +58,7 @@ def chance_of_missing(formula: Expr, table: EventTable) -> Floats:
 def _mismeasured(
     column: Covariate, error: Mismeasured, table: EventTable, rng: Generator
 ) -> Floats:
-    n, subject = table.n_subjects, subject_of_rows(table)
+    n, subject = table.n_subjects, table.subject
     if error.kind in _NOISE:
         if column.levels:
             remedy = f"Write {column.name} ~ misclassified(0.05)."

@@ -39,7 +39,7 @@ def open_pool(
         raise Refusal(f"workers is {workers}", "Give 1 or more.")
     if scheduler:
         return _cluster(scheduler)
-    from loky import cpu_count
+    from loky import cpu_count  # It knows a container's quota too.
 
     count = min(workers or cpu_count(), most)
     return _processes(count) if count > 1 else _here()

@@ -14,21 +14,17 @@ from covaria.compiler.study.formulas import covariates_read
 from covaria.compiler.study.population import Population
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.walk import rewritten
-from covaria.runtime.data.table import Covariate, EventTable, Floats, Integers
+from covaria.runtime.data.table import Covariate, EventTable, Floats
 
 Columns = Sequence[Covariate]
 """Covariates with one value for each subject of a file."""
-
-
-def subject_of_rows(table: EventTable) -> Integers:
-    return np.arange(table.n_subjects).repeat(np.diff(table.starts))
 
 
 def with_population(
     table: EventTable, population: Population, files: Sequence[Columns], rng: Generator
 ) -> EventTable:
     """The table with new covariates, which replace those of the same name."""
-    n, subject = table.n_subjects, subject_of_rows(table)
+    n, subject = table.n_subjects, table.subject
     scores = rng.standard_normal((n, len(population.distributions))) @ population.score_factor.T
     drawn = [
         _covariate(name, distribution, scores[:, i])
@@ -63,7 +59,7 @@ def _level_as_number(node: Expr, covariates: Mapping[str, Covariate]) -> Expr:
             if level not in levels:
                 remedy = f"{nearest(level, levels)}It has {', '.join(levels) or 'only numbers'}."
                 raise Refusal(f"{name} has no level {level}", remedy, node.at)
-            return Call(test, (factor, Number(float(levels.index(level)))))
+            return Call(test, (factor, Number(covariates[name.lower()].code(level))))
         case Call(_, args):
             for arg in args:
                 column = covariates.get(arg.name.lower()) if isinstance(arg, Name) else None

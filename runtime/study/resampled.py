@@ -23,7 +23,6 @@ from covaria.runtime.search.scope import Scope
 from covaria.runtime.study.answers import Answers, Pair
 from covaria.runtime.study.contrasts import Estimates, re_expressed
 from covaria.runtime.study.findings import Findings, Outcome
-from covaria.runtime.study.population import subject_of_rows
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
 from covaria.runtime.study.simulator import alone
 from covaria.runtime.study.thresholds import strongest
@@ -108,7 +107,7 @@ class Permutation(_Resampled):
         donors = np.arange(table.n_subjects)
         for stratum in self.strata:
             donors[stratum] = rng.permutation(stratum)
-        rows = table.starts[donors][subject_of_rows(table)]
+        rows = table.starts[donors][table.subject]
         scope = _moved(self.scope, table, rows, self.scope.pool)
         problem = self.problem(table)
         result = log.search(PROCEDURE, problem, scope)

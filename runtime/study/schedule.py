@@ -18,7 +18,7 @@ from covaria.runtime.data.table import (
     Floats,
     Integers,
 )
-from covaria.runtime.study.population import evaluate, level_codes, subject_of_rows
+from covaria.runtime.study.population import evaluate, level_codes
 
 PLANNED = np.dtype(
     [
@@ -66,7 +66,7 @@ class Schedule:
         if planned["window"].any():
             earliest = np.maximum(planned["time"] - planned["window"], 0.0)
             events["time"] = rng.uniform(earliest, planned["time"] + planned["window"])
-            order = np.lexsort((events["time"], subject_of_rows(table)))
+            order = np.lexsort((events["time"], table.subject))
             events, planned = events[order], planned[order]
             covariates = {key: column.take(order) for key, column in table.covariates.items()}
             table = replace(table, covariates=covariates)

@@ -11,12 +11,12 @@ from math import ceil, exp, floor, sqrt
 
 from covaria.compiler.search_settings import PValues, SearchSettings
 from covaria.registry.records import Metric
+from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.criterion import chi_square_critical, chi_square_log_p
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.run import run_search
 from covaria.runtime.study.answers import Pair
-from covaria.runtime.study.metrics import Z_95
 from covaria.runtime.study.replicate import Log
 
 PROBE = "threshold"

@@ -101,12 +101,12 @@ class Examined:
 
     def _levels(self, name: str) -> Floats:
         """Each subject's; subjects without a value form a stratum too."""
-        sheet, starts = self.inputs.dataset.sheet, self.inputs.dataset.table.starts
+        sheet, table = self.inputs.dataset.sheet, self.inputs.dataset.table
         if name.lower() not in sheet.columns:
             remedy = f"{nearest(name, sheet.names)}Name a column to stratify by."
             raise Refusal(f"the data have no column {name}", remedy)
         index = sheet.columns[name.lower()].levels()[1]
-        highest = np.maximum.reduceat(index, starts[:-1])
-        if ((index >= 0) & (index != highest.repeat(np.diff(starts)))).any():
+        highest = np.maximum.reduceat(index, table.starts[:-1])
+        if ((index >= 0) & (index != highest[table.subject])).any():
             raise Refusal(f"{name} changes within a subject", "Stratify by a column that does not.")
         return highest.astype(np.float64)

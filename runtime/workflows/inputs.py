@@ -43,6 +43,9 @@ class Inputs:
         if search and not plan:
             remedy = "Add scm({ ... }) with the relations to test, or run a fit."
             raise Refusal("the spec has no scm block", remedy, Position(spec.file))
+        if request.scheduler:
+            remedy = "Leave it out: `workers` shares one fit or search among this machine's cores."
+            raise Refusal("a scheduler runs only studies, calibrations and bootstraps", remedy)
         dataset = load_data(
             request.source(),
             spec.model,

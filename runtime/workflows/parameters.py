@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from math import exp, expm1, isfinite, sqrt
-from statistics import NormalDist
 
 from covaria.compiler.model import Model
 from covaria.compiler.parameters import back_transform
 from covaria.registry.records import Parameter
-from covaria.runtime.estimate.job import FitResult
+from covaria.runtime.estimate.job import Z_95, FitResult
 
-Z = NormalDist().inv_cdf(0.975)
 _LARGEST_EXPONENT = 700.0
 
 
@@ -54,9 +52,9 @@ def parameter_records(
 def _interval(value: float, se: float, positive: bool) -> tuple[float, float]:
     """Wald's, on the log scale for a parameter that cannot be negative."""
     if positive and value > 0:
-        factor = exp(min(Z * se / value, _LARGEST_EXPONENT))
+        factor = exp(min(Z_95 * se / value, _LARGEST_EXPONENT))
         return value / factor, value * factor
-    return value - Z * se, value + Z * se
+    return value - Z_95 * se, value + Z_95 * se
 
 
 def _transformed(row: Parameter, name: str, function: Callable[[float], float]) -> Parameter:

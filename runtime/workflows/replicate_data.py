@@ -8,7 +8,6 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.study.population import subject_of_rows
 from covaria.runtime.workflows.columns import Columns
 from covaria.runtime.workflows.location import File, read
 from covaria.runtime.workflows.request import Request
@@ -64,7 +63,7 @@ def _columns(table: EventTable) -> Columns:
     dose, sample = events["kind"] == DOSE, events["kind"] == OBSERVATION
     evid = [_EVID[pair] for pair in events[["kind", "reset"]].tolist()]
     columns = {
-        "ID": (subject_of_rows(table) + 1).tolist(),
+        "ID": (table.subject + 1).tolist(),
         "TIME": events["time"].tolist(),
         "EVID": evid,
         "AMT": _only(dose, events["amount"]),

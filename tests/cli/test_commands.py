@@ -121,6 +121,11 @@ def test_a_folder_that_cannot_be_written_is_refused_before_any_fit(command, monk
     assert rows("SELECT count(*) FROM fits") == [[1]]
 
 
+def test_a_scheduler_is_refused_for_a_lone_search(command):
+    line = "run warfarin.model --scheduler tcp://127.0.0.1:1"
+    assert "only studies" in command(line, status=2).err
+
+
 def test_why_of_a_fit_points_to_the_searches(command):
     command("fit warfarin.model")
     assert "covaria runs" in command("why last cl~wt", status=2).err

@@ -188,7 +188,7 @@ def test_where_ka_equals_k(gap):
 )
 def test_relations_that_are_constant_or_change_in_time(name, relations, seed):
     problem, rng = problem_for(name, targets=("cl", "v", "ka")), np.random.default_rng(seed)
-    subject = problem.inputs.subject
+    subject = problem.table.subject
     effects = tuple(
         Effect(
             f"b{k}", target, rng.uniform(-1, 1, len(subject))[... if varies else subject], factor

@@ -1,10 +1,11 @@
 import logging
-import os
 import threading
+from dataclasses import replace
 
 import pytest
 from made_up_search import BASE, Engine, moves, search, table_of, texts
 
+from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.results import Memory
 
 THREE = "v ~ lin(wt); v ~ lin(age); v ~ lin(crcl); "
@@ -152,7 +153,7 @@ def test_a_fit_of_another_term_is_never_reused(change):
 
 @pytest.mark.parametrize(("workers", "seconds", "threaded"), [(1, 1, 0), (2, 0, 0), (2, 1, 1)])
 def test_workers_share_heavy_fits_and_change_nothing(workers, seconds, threaded, monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr("covaria.runtime.search.run.cores", lambda: 2)
     engine, threads = Engine(GAINS, {"age_lin_v": ["failed"]}, seconds), set()
 
     def watched(problem, job):
@@ -163,6 +164,13 @@ def test_workers_share_heavy_fits_and_change_nothing(workers, seconds, threaded,
     alone = search("v ~ lin(crcl); v ~ lin(age); v ~ lin(wt)", GAINS, {"age_lin_v": ["failed"]})
     assert [a.key for a in result.attempts] == [a.key for a in alone.attempts]
     assert (len(threads) > 1) == threaded
+
+
+def test_the_summary_tells_of_fits_that_ended_against_a_jump():
+    engine = Engine(GAINS)
+    rough = search(THREE, engine=lambda *asked: replace(engine(*asked), message=ROUGH_OFV))
+    assert any("local optima" in note for note in rough.notes)
+    assert not search(THREE, GAINS).notes
 
 
 def test_the_recorder_hears_of_a_fit_before_anything_that_refers_to_it():
