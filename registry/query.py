@@ -1,5 +1,6 @@
 """A user's query: it reads the registry, and can neither change it nor touch another file."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import duckdb
@@ -17,6 +18,20 @@ class Rows(NamedTuple):
 
 
 def query(connection: DuckDBPyConnection, text: str) -> Rows:
+    """On a thread of its own, because DuckDB may not hear Ctrl-C until a long scan has ended."""
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(_answer, connection, text)
+        try:
+            while not wait([answer], 0.05).done:
+                pass
+        finally:
+            while not answer.done():
+                connection.interrupt()
+                wait([answer], 0.05)
+    return answer.result()
+
+
+def _answer(connection: DuckDBPyConnection, text: str) -> Rows:
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     try:
         match [statement.type for statement in connection.extract_statements(text)]:
