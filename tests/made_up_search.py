@@ -98,7 +98,9 @@ class Engine:
 
 def search(scm, gains=None, script=None, *, table=None, engine=None, run=None, **parts):
     spec = spec_of(scm, **parts)
-    problem = SimpleNamespace(model=spec.model, control=spec.control, table=table or table_of())
+    problem = SimpleNamespace(
+        model=spec.model, model_hash="", control=spec.control, table=table or table_of()
+    )
     with patch("covaria.runtime.search.fitter.fit", engine or Engine(gains or {}, script)):
         return run_search(problem, spec.search, **(run or {}))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
@@ -157,7 +157,7 @@ def ancestors(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None)
     return sorted(seen, key=lambda node: node.index)
 
 
-def substitute(roots: list[Node], changes: Mapping[Node, Node]) -> list[Node]:
+def substitute(roots: Sequence[Node], changes: Mapping[Node, Node]) -> list[Node]:
     new = dict(changes)
     for node in ancestors(roots, changes.__contains__):
         if node not in new:

@@ -146,7 +146,8 @@ class Program:
         row, timing = self._registers, []
         rate = row[layout.RATE]
         of_states = (self.system.of_states(kind) for kind in ("f", "alag", "rate", "dur"))
-        for i, (share, lag, own_rate, own_length) in enumerate(zip(*of_states, strict=True)):
+        for i, properties in enumerate(zip(*of_states, strict=True)):
+            share, lag, own_rate, own_length = substitute(properties, self._as_last_dose(i))
             amount = share * row[layout.AMOUNT]
             by_rate = (rate > 0) + rate.equals(-1)
             speed = (rate > 0).choose(rate, own_rate)
@@ -159,6 +160,16 @@ class Program:
             self._add(f"dose{i}", purpose, [start, amount, flow, length])
             timing += [start, length]
         return timing
+
+    def _as_last_dose(self, dosed: int) -> dict[Node, Node]:
+        """To its own f(), alag(), rate() and dur(), a dose is already the last one given."""
+        row, changes = self._registers, {}
+        fields = layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME, layout.LAST_DOSE_AMOUNT
+        for index in dosed, len(self.system.states):
+            last, first, amount = (self.system.compartment(index, field) for field in fields)
+            changes[last], changes[amount] = row[layout.TIME], row[layout.AMOUNT]
+            changes[first] = amount.equals(0).choose(row[layout.TIME], first)
+        return changes
 
     def _rates(self) -> list[Node]:
         """Adds the right-hand side, and returns the times at which it jumps.

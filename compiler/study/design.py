@@ -236,6 +236,9 @@ def _check(design: Design) -> None:
         if not any(isinstance(a, Sample) and (arm in a.arms or not a.arms) for a in actions):
             cause = f"the arm {arm} has no samples" if arm else "the design has no samples"
             raise Refusal(cause, "Add a line such as sample(1, 2, 4, 8).", design.at)
-    if settings.subjects * sum(len(action.times) for action in actions) > MOST_ROWS:
-        cause = f"a replicate would have more than {MOST_ROWS:,} rows"
+    rows = sum(len(action.times) for action in actions)
+    trains = [action for action in actions if isinstance(action, Dose)]
+    rows += sum(len(t.times) * min(t.repeats, rows + len(settings.occasions)) for t in trains)
+    if settings.subjects * (rows + len(settings.occasions)) > MOST_ROWS:
+        cause = f"a replicate could have more than {MOST_ROWS:,} rows"
         raise Refusal(cause, "Use fewer subjects or samples.", design.at)

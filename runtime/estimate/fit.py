@@ -50,7 +50,7 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
         ofv_error(objective, best.values, best.ofv) if sampled else 0.0,
         objective.evaluations,
     )
-    if result.converged and not job.start:
+    if result.converged and not job.warm:
         result = _with_other_side(problem, job, result)
     return replace(result, seconds=time.perf_counter() - started)
 
@@ -60,7 +60,7 @@ def _estimate(objective: Objective, job: FitJob) -> Optimum:
     if objective.method == QUADRATURE:
         sampled = saem(Objective(problem, objective.parameters, FOCEI))
         values = min(sampled, values, key=lambda start: objective(start).ofv)
-    elif job.start and (modes := modes_at_start(problem, job)) is not None:
+    elif job.warm and (modes := modes_at_start(problem, job)) is not None:
         objective.resume(modes, values)
     elif objective.method == LAPLACE:  # far from the optimum its Hessians are often not positive
         values = descend(Objective(problem, objective.parameters, FOCEI), values, job).values
@@ -81,7 +81,7 @@ def _widened(parameters: Parameters, values: Floats) -> Floats:
 
 def _with_other_side(problem: Problem, job: FitJob, result: FitResult) -> FitResult:
     start = swapped_start(problem, job, result)
-    other = fit(problem, replace(job, start=start)) if start else result
+    other = fit(problem, replace(job, start=start, warm=True)) if start else result
     gain = (result.ofv or 0.0) - (other.ofv or 0.0)
     if not other.converged or gain < CLEARLY_LOWER:
         return result

@@ -27,7 +27,7 @@ def _typical(problem: Problem, job: FitJob, values: Mapping[str, float]) -> Floa
 
 
 def starts_slow(problem: Problem, job: FitJob) -> bool:
-    absorption, elimination, _ = _typical(problem, job, {})
+    absorption, elimination, _ = _typical(problem, job, job.start)
     return bool(absorption < elimination)
 
 
@@ -40,7 +40,7 @@ def swapped_start(problem: Problem, job: FitJob, result: FitResult) -> dict[str,
 
     def named(values: Floats) -> dict[str, float]:
         moved = {theta.name: float(value) for theta, value in zip(thetas, values, strict=True)}
-        return {**result.estimates, **problem.model.start, **moved}
+        return {**result.estimates, **problem.model.start, **job.start, **moved}
 
     def typical(values: Floats) -> Floats:
         return _typical(problem, job, named(values))

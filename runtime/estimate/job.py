@@ -41,6 +41,8 @@ class FitJob:
     penalty: Mapping[str, float] = field(default_factory=dict)
     """Lasso weights: weight * |coefficient| is minimised with the OFV, and left out of `ofv`."""
     evaluate_only: bool = False
+    warm: bool = False
+    """The start is near an optimum, such as a parent's, and needs less care than a guess."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """A compiled model joined to its data: all that the fits of one search have in common."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from covaria.compiler.control import Control
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model import Model
 from covaria.compiler.native.build import CompiledModel, compile_model
+from covaria.compiler.printer import model_text
 from covaria.runtime.data.table import EventTable, Floats
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Code
@@ -27,13 +29,11 @@ class Problem:
     def __init__(
         self, model: Model, table: EventTable, control: Control, targets: Sequence[str] = ()
     ) -> None:
-        started = time.perf_counter()
         self.model, self.control, self.targets = model, control, tuple(targets)
         events = table.events
         censoring = bool(events["censored"].any() or np.isfinite(events["limit"]).any())
         self.compiled = compile_model(model, self.targets, censoring)
         engine("evaluate")
-        self.compile_seconds = time.perf_counter() - started
         self.code = _code(self.compiled, model, control)
         self.modes: dict[object, Floats | None] = {}
         """The subjects' modes at recent starts, which the candidates of a step share."""
@@ -51,6 +51,11 @@ class Problem:
     @property
     def code_hash(self) -> str:
         return self.compiled.code_hash
+
+    @cached_property
+    def model_hash(self) -> str:
+        """Unlike the code, it differs with any start or bound."""
+        return sha256(model_text(self.model).encode()).hexdigest()
 
     def with_table(self, table: EventTable) -> "Problem":
         return Problem(self.model, table, self.control, self.targets)

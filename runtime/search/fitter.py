@@ -60,6 +60,7 @@ class Request(NamedTuple):
     frozen: frozenset[str] = frozenset()
     penalty: Mapping[str, float] = {}
     subset: Subset | None = None
+    warm: bool = True
 
 
 Task: TypeAlias = Generator[Request, Attempt, T]
@@ -133,9 +134,10 @@ class Fitter:
         if subset := request.subset:
             effects = tuple(replace(effect, term=effect.term[subset.rows]) for effect in effects)
         evaluate = request.purpose == "validation"
-        job = FitJob(effects, start, frozenset(frozen), request.penalty, evaluate)
-        parts = sorted(start.items()), sorted(frozen), sorted(request.penalty.items()), evaluate
-        return job, repr(([term.key for term in terms], *parts, subset and subset.label))
+        job = FitJob(effects, start, frozenset(frozen), request.penalty, evaluate, request.warm)
+        fitted = self.problem.model_hash, [term.key for term in terms], subset and subset.label
+        how = sorted(start.items()), sorted(frozen), sorted(request.penalty.items())
+        return job, repr((*fitted, *how, evaluate, request.warm))
 
     def _record(
         self, request: Request, job: FitJob, key: str, result: FitResult, reused: bool

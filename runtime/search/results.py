@@ -24,7 +24,7 @@ class Attempt:
     id: int
     """Counts from 1 within the search."""
     key: str
-    """Text that determines the result, given the problem's model, data, control and engine."""
+    """Text that determines the result, given the problem's data, control and engine."""
     relations: tuple[Relation, ...]
     job: FitJob
     result: FitResult

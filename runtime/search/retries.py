@@ -67,7 +67,8 @@ class Optima:
         if again or not _good(tried, limits):
             new = self._terms_beyond(model, parent) if candidate else []
             reason = again or (limits.fault(tried[0].result)[1] if tried else "")
-            first = Request(model, {**self._start(model, parent), **start}, reason, limits)
+            values = {**self._start(model, parent), **start}
+            first = Request(model, values, reason, limits, warm=bool(parent or start))
             tried += yield from self._opening(first, new)
             yield from self._retries(first, nested, tried)
         outcome = self._chosen(tried, limits)

@@ -10,6 +10,17 @@ Estimates = dict[str, tuple[float, float | None]]
 """By name: the value, and its standard error if there is one."""
 
 
+def merged_levels(fitted: Sequence[Effect], true: Sequence[Effect]) -> set[str]:
+    """The true levels that the fitted model does not tell from the usual reference subject."""
+    levels = np.column_stack([effect.term for effect in true]) != 0
+    patterns = np.column_stack([effect.term for effect in fitted])
+    usual, counts = np.unique(patterns[~levels.any(axis=1)], axis=0, return_counts=True)
+    if not counts.size:
+        return set()
+    same = (patterns == usual[counts.argmax()]).all(axis=1)
+    return {effect.name for effect, rows in zip(true, levels.T, strict=True) if same[rows].all()}
+
+
 def re_expressed(
     fitted: Sequence[Effect],
     true: Sequence[Effect],

@@ -1,6 +1,9 @@
 """The doses and sampling times of a replicate, from `design` or from a data set."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from covaria.runtime.data.table import (
     DOSE,
     EVENT,
     OBSERVATION,
+    OTHER,
     Covariate,
     EventTable,
     Floats,
@@ -20,9 +24,12 @@ from covaria.runtime.data.table import (
 )
 from covaria.runtime.study.population import evaluate, level_codes
 
+NO_VISIT = -1
 PLANNED = np.dtype(
     [
-        ("visit", "i8"),  # its line in `design`, or -1
+        ("visit", "i8"),  # its line in `design`, or NO_VISIT
+        ("repeats", "i8"),  # of a dose, after this row
+        ("first", "?"),  # the dose is not itself a repeat
         ("time", "f8"),
         ("window", "f8"),
         ("low", "f8"),  # the limits of quantification
@@ -39,6 +46,8 @@ class Schedule:
     table: EventTable
     planned: np.ndarray[Any, np.dtype[np.void]]
     """Of dtype PLANNED, one for each row."""
+    occasions: Sequence[str] = ()
+    """The columns that count the design's occasions."""
 
     @property
     def subjects(self) -> int:
@@ -54,7 +63,7 @@ class Schedule:
             chosen = np.arange(subjects) % self.table.n_subjects
         names = tuple(map(str, range(1, subjects + 1)))
         table = replace(self.table.take(chosen), subjects=names, file="the simulated data")
-        return Schedule(self.design, table, self.planned[self.table.rows_of(chosen)])
+        return replace(self, table=table, planned=self.planned[self.table.rows_of(chosen)])
 
     def carried_out(self, table: EventTable, rng: Generator) -> "Schedule":
         """With the amounts that `table`'s covariates give, and times drawn within their windows."""
@@ -69,9 +78,12 @@ class Schedule:
             order = np.lexsort((events["time"], table.subject))
             events, planned = events[order], planned[order]
             covariates = {key: column.take(order) for key, column in table.covariates.items()}
+            drawn = planned["window"] > 0
+            for key in map(str.lower, self.occasions):
+                covariates[key].values[drawn] = _occasion(self.design, events["time"][drawn])
             table = replace(table, covariates=covariates)
         events["line"] = np.arange(events.size) + 2  # as in the file that a replicate is written to
-        return Schedule(self.design, replace(table, events=events), planned)
+        return replace(self, table=replace(table, events=events), planned=planned)
 
 
 def stated_schedule(scenario: Scenario) -> Schedule:
@@ -79,24 +91,27 @@ def stated_schedule(scenario: Scenario) -> Schedule:
     arms = [_rows_of_arm(design, arm) for arm in settings.arms or [""]]
     sizes = [arm.size for arm in arms]
     planned = np.concatenate(arms)
-    events = np.array([_event(visit) for visit in design.visits], dtype=EVENT)[planned["visit"]]
-    events["time"] = planned["time"]
+    events = np.array([*map(_event, [*design.visits, None])], dtype=EVENT)[planned["visit"]]
+    events["time"], events["repeats"] = planned["time"], planned["repeats"]
+    events["steady"] *= planned["first"]
     planned["low"] = np.array(design.loq)[events["endpoint"]]
-    occasion = np.searchsorted(sorted(settings.occasions), planned["time"], side="right")
-    columns = [Covariate(name, occasion.astype(np.float64)) for name in scenario.occasions]
+    occasion = _occasion(design, planned["time"])
+    if scenario.control.covs_interpolation == "nocb":  # a row's value holds up to it, not from it
+        occasion[planned["visit"] == NO_VISIT] -= 1
+    columns = [Covariate(name, occasion) for name in scenario.occasions]
     if settings.arms:
         codes, levels = level_codes([*settings.arms])
         columns.append(Covariate(ARM, codes.repeat(sizes), levels))
     covariates = {column.name.lower(): column for column in columns}
     table = EventTable(events, np.append(0, np.cumsum(sizes)), ("",) * len(arms), covariates)
-    return Schedule(design, table, planned)
+    return Schedule(design, table, planned, tuple(scenario.occasions))
 
 
 def copied_schedule(design: Design, table: EventTable) -> Schedule:
     """A censored row keeps its limit. Other rows get the widest that their endpoint shows."""
     events = table.events.copy()
     planned = np.zeros(events.size, PLANNED)
-    planned["visit"], planned["time"] = -1, events["time"]
+    planned["visit"], planned["time"] = NO_VISIT, events["time"]
     for side, sign in (("low", 1), ("high", -1)):
         censored = events["scored"] & (events["censored"] == sign)
         widest = np.full(len(design.loq), np.inf)
@@ -110,27 +125,58 @@ def copied_schedule(design: Design, table: EventTable) -> Schedule:
 
 
 def _rows_of_arm(design: Design, arm: str) -> np.ndarray[Any, np.dtype[np.void]]:
-    """In order of time, and at one time in the order written."""
-    rows = [
-        (number, time, window, -np.inf, np.inf)
-        for number, action in enumerate(visit.action for visit in design.visits)
-        if arm in action.arms or not action.arms
-        for time, window in np.broadcast(
-            action.times, action.window if isinstance(action, Sample) else 0.0
-        )
-    ]
-    planned = np.array(rows, dtype=PLANNED)
+    """In order of time, and at one time in the order written. A row opens each new occasion."""
+    changes = sorted({time for time in design.settings.occasions if time > 0})
+    rows = [(NO_VISIT, 0, True, time, 0.0) for time in changes]
+    earlier: list[float] = []
+    for number, action in enumerate(visit.action for visit in design.visits):
+        if action.arms and arm not in action.arms:
+            continue
+        if isinstance(action, Sample):
+            windows = np.broadcast_to(action.window, len(action.times))
+            rows += [(number, 0, True, *at) for at in zip(action.times, windows, strict=True)]
+        else:
+            rows += [(number, *train, 0.0) for train in _trains(action, changes, earlier)]
+        earlier += action.times
+    planned = np.array([(*row, -np.inf, np.inf) for row in rows], dtype=PLANNED)
     return planned[planned["time"].argsort(kind="stable")]
 
 
-def _event(visit: Visit) -> np.ndarray[Any, np.dtype[np.void]]:
+def _trains(
+    dose: Dose, changes: Sequence[float], earlier: Sequence[float]
+) -> Iterator[tuple[int, bool, float]]:
+    """The repeats, whether it is the first, and the time, of each row of a dose.
+
+    A repeat has the parameters of its row and precedes any other row at its time. So it gets a row
+    of its own in a new occasion, and at the time of an event that was written earlier.
+    """
+    for start in dose.times:
+        times = {0: start}
+        for time in [*changes, *earlier] if dose.repeats else ():
+            steps = round((time - start) / dose.interval, 9)
+            if 0 < steps <= dose.repeats and steps.is_integer():
+                times[int(steps)] = time
+            elif 0 < steps <= dose.repeats and time in changes:
+                times.setdefault(ceil(steps), start + ceil(steps) * dose.interval)
+        for k, following in pairwise([*sorted(times), dose.repeats + 1]):
+            yield following - k - 1, k == 0, times[k]
+
+
+def _occasion(design: Design, times: Floats) -> Floats:
+    """From 1; what precedes them all is an occasion 0."""
+    return 1.0 * np.searchsorted(sorted(design.settings.occasions), times, side="right")
+
+
+def _event(visit: Visit | None) -> np.ndarray[Any, np.dtype[np.void]]:
     event = np.zeros((), EVENT)
     event["dv"] = event["limit"] = np.nan
-    if isinstance(visit.action, Sample):
+    if visit is None:
+        event["kind"] = OTHER
+    elif isinstance(visit.action, Sample):
         event["kind"], event["scored"], event["endpoint"] = OBSERVATION, True, visit.index
     else:
         event["kind"], event["compartment"] = DOSE, visit.index
-        for name in ("rate", "duration", "steady", "interval", "repeats"):
+        for name in ("rate", "duration", "steady", "interval"):
             event[name] = getattr(visit.action, name)
     return event
 

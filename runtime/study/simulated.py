@@ -17,7 +17,7 @@ from covaria.runtime.search.run import fit_terms
 from covaria.runtime.search.scope import build_scope
 from covaria.runtime.search.terms import Term
 from covaria.runtime.study.answers import answers, tested_pairs
-from covaria.runtime.study.contrasts import Estimates, re_expressed
+from covaria.runtime.study.contrasts import Estimates, merged_levels, re_expressed
 from covaria.runtime.study.diagnostics import checks
 from covaria.runtime.study.findings import Findings, Outcome, Reference
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
@@ -126,5 +126,7 @@ def _selected_estimates(
         if fitted := [effect for r in chosen for effect in result.scope.terms[r].effects]:
             true = [effect for t in terms if t.relation.pair == pair for effect in t.effects]
             found = log.uncertainty(problem, final)
-            estimates |= re_expressed(fitted, true, final.result.estimates, found)
+            contrasts = re_expressed(fitted, true, final.result.estimates, found)
+            unselected = merged_levels(fitted, true) if chosen[0].level else ()
+            estimates |= {name: both for name, both in contrasts.items() if name not in unselected}
     return estimates

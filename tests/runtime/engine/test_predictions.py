@@ -210,6 +210,22 @@ def test_time_after_dose_and_the_last_amount():
     np.testing.assert_allclose(predict(model, rows), [4504, 12502])
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("f(x) <- podo(x)", [100, 500, 2100]),  # these four as rxode2 5.0 gives them
+        ("share <- podo(); f(x) <- share", [100, 500, 2100]),
+        ("f(x) <- 1 + tad(x)", [10, 30, 70]),
+        ("f(x) <- 1 + tafd(x)", [10, 90, 410]),
+        ("alag(x) <- podo() / 15", [10, 10, 30]),
+    ],
+)
+def test_the_properties_of_a_dose_read_that_dose_as_the_last(line, expected):
+    doses = [(5, 10), (8, 20), (12, 40)]
+    rows = [row for t, amt in doses for row in (dose(t, amt=amt), *samples([t + 1]))]
+    np.testing.assert_allclose(predict(f"d/dt(x) <- -1e-12 * x; {line}; y <- x", rows), expected)
+
+
 def test_initial_conditions_hold_at_time_zero():
     got = predict("x(0) <- 3; d/dt(x) <- 0.1 * x; y <- x", samples((5, 10)))
     np.testing.assert_allclose(got, 3 * np.exp([0.5, 1]))

@@ -38,6 +38,15 @@ def test_the_search_of_run_scm_s_vignette(vignette):
     assert (len(vignette.candidates), len(vignette.attempts)) == (15, 13)
 
 
+@pytest.mark.parametrize("changes", [["control.est=laplace"], ["ini.tka=-4", "ini.tv=-1.5"]])
+def test_the_base_model_is_fitted_with_the_care_of_a_single_fit(changes, tmp_path):
+    changes = [*changes, "scm.saveModels=FALSE", "scm.searchType=forward"]
+    options = {"set": changes, "registry": tmp_path / "r.duckdb"}
+    base = covaria.scm(SPECS / "warfarin.model", **options).base.fitted.attempt.result
+    alone = covaria.fit(SPECS / "warfarin.model", **options).fitted.attempt.result
+    assert (base.estimates, base.message) == (pytest.approx(alone.estimates), alone.message)
+
+
 def test_workers_and_the_order_of_candidates_change_nothing(vignette, monkeypatch):
     monkeypatch.setattr("covaria.runtime.search.fitter.HEAVY_SECONDS", 0)
     result = search("workers=2", 'varsVec=c("v", "cl")', 'shapes=c("lin", "power")')

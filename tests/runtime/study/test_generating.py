@@ -78,13 +78,39 @@ def test_arms_have_their_own_doses_and_samples_stay_in_their_windows():
     assert (np.abs(rows["time"][:, 4] - 30) <= 2).all()
 
 
-def test_occasions_follow_the_planned_times():
-    drawn = trial(
-        ini=BLOCKS["ini"] + "; iov ~ 0.05 | OCC",
-        model=BLOCKS["model"].replace("eta.cl", "eta.cl + iov"),
-        design="subjects <- 5; occasions <- c(0, 24); dose(100, c(0, 24)); sample(2, 26)",
+def by_occasion(design, rule="locf"):
+    """The eta's own effect is negligible, so the column shows when each occasion holds."""
+    return trial(
+        ini="k <- 0.01; sd <- 1; iov ~ 1e-20 | OCC",
+        model="d/dt(x) <- -k * OCC * x; f(x) <- OCC * exp(iov); x ~ add(sd)",
+        scm="k ~ power(WT)",
+        truth="",
+        control=f'covsInterpolation <- "{rule}"',
+        design=f"subjects <- 40; occasions <- c(0, 24, 40); {design}",
     )
-    assert drawn.table.covariate("OCC").values[:4].tolist() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("rule", ["locf", "nocb"])
+@pytest.mark.parametrize("doses", ["dose(10, c(0, 24, 48))", "dose(10, ii = 24, addl = 2)"])
+def test_occasions_start_at_their_times_whatever_rows_the_design_has(doses, rule):
+    drawn = by_occasion(f"{doses}; sample(50)", rule)
+    expected = (10 * np.exp(-0.24) + 20) * np.exp(-0.32 - 0.3) + 30 * np.exp(-0.06)
+    assert drawn.simulation.ipred[drawn.table.events["scored"]] == pytest.approx(expected)
+
+
+def test_a_sample_belongs_to_the_occasion_in_which_it_is_drawn():
+    table = by_occasion("dose(10); sample(23, window = 5)").table
+    taken = table.events["scored"]
+    occasions = table.covariate("OCC").values[taken]
+    assert set(occasions) == {1, 2}
+    assert (occasions == 1 + (table.events["time"][taken] >= 24)).all()
+
+
+@pytest.mark.parametrize(("lines", "doses"), [("{0}; {1}", 3), ("{1}; {0}", 4)])
+def test_a_sample_written_before_a_repeated_dose_is_its_trough(lines, doses):
+    visits = lines.format("sample(0.3)", "dose(100, ii = 0.1, addl = 5)")
+    drawn = trial(design=f"subjects <- 2; {visits}", truth="tcl <- -30; eta.v <- 1e-20")
+    assert drawn.simulation.ipred[drawn.table.events["scored"]] == pytest.approx(doses * 5)
 
 
 def test_what_goes_wrong_touches_the_record_and_not_the_truth():

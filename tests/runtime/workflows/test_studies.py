@@ -74,6 +74,26 @@ def test_simulated_power_and_coverage_agree_with_theory():
     assert run.metric(1, None, "coverage_true_model", "cl ~ power(WT)").value > 0.86
 
 
+def test_a_level_that_was_not_selected_has_no_estimate():
+    text = study_text(
+        population="G ~ categorical(a = 0.5, b = 0.25, c = 0.25)",
+        scm="cl ~ cat(G)",
+        truth='cl ~ 1.5 * cat(G, "b"); cl ~ 0.25 * cat(G, "c")',
+    )
+    run = study(text, "study.replicates=12", "design.subjects=60")
+    for level, counts in ("b", [12]), ("c", range(1, 12)):
+        relation = f'cl ~ cat(G, "{level}")'
+        chosen = sum(relation in selected for selected in run.replicates.selected)
+        assert run.metric(1, "scm", "bias_selected", relation).n == chosen
+        assert chosen in counts
+
+
+def test_a_true_model_that_differs_has_its_own_fit_though_it_starts_alike():
+    true = BLOCKS["model"].replace("cl <- exp", "cl <- 3 * exp")
+    run = study(study_text(truth="", truthModel=true))
+    assert abs(run.metric(1, None, "bias_true_model", "tcl").value) < 0.1  # not log 3
+
+
 def test_everything_is_recorded_and_procedures_share_their_fits():
     run = study(TWO)
     counts = covaria.sql(
