@@ -100,14 +100,10 @@ def replicate(
     covaria replicate last --scenario 2 --replicate 17 --out odd.csv
     """
     from covaria.cli.terminal import say, working
-    from covaria.runtime.workflows.location import output_path, registry_path, writing
-    from covaria.runtime.workflows.replicate_data import redrawn
+    from covaria.runtime.workflows.replicate_data import save_replicate
 
-    output_path(out, registry_path(registry))
     with working():
-        columns = redrawn(run, scenario, replicate, registry)
-    with writing():
-        columns.save(out)
+        save_replicate(run, scenario, replicate, out, registry)
     say(f"Wrote {out}.")
 
 

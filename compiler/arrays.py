@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covaria.compiler.constants import number
-from covaria.compiler.functions import FUNCTIONS, OPERATORS
+from covaria.compiler.constants import number, numbers
+from covaria.compiler.functions import PLAIN
 from covaria.compiler.syntax import Call, Expr, Name
 
 _VECTORISED: dict[tuple[str, int], Callable[..., Any]] = {
@@ -42,6 +42,8 @@ def evaluate_arrays(
         match node:
             case Name(name) if name in values:
                 result = values[name]
+            case Call("%in%", (item, listed)):
+                result = np.isin(value(item), numbers(listed))
             case Call(function, args):
                 apply = _VECTORISED.get((function, len(args))) or _one_by_one(function)
                 result = apply(*map(value, args))
@@ -54,7 +56,7 @@ def evaluate_arrays(
 
 
 def _one_by_one(function: str) -> Callable[..., Any]:
-    plain = (FUNCTIONS | OPERATORS)[function].value
+    plain = PLAIN[function].value
     assert plain is not None
 
     def guarded(*args: float) -> float:

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -37,13 +36,14 @@ def cached(name: str, build: Callable[[], bytes]) -> bytes:
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
     content = build()
+    draft = path.with_name(f"draft-{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
-            draft.replace(path)
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        draft.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
         _warn_once(path.parent, error.strerror)
     return content
 

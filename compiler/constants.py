@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS, PLAIN
 from covaria.compiler.printer import expression_text
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 Value: TypeAlias = "float | str | bool | tuple[Value, ...] | dict[str, Value] | None"
 
 _NAMES: dict[str, Value] = {**CONSTANTS, "T": True, "F": False, "Inf": inf, "NULL": None}
-_VALUES = {name: f.value for name, f in (FUNCTIONS | OPERATORS).items() if f.value}
+_VALUES = {name: f.value for name, f in PLAIN.items() if f.value}
 
 
 def evaluate(expr: Expr) -> Value:

@@ -27,6 +27,7 @@ ERROR_TERMS: dict[str, tuple[tuple[int, ...], Callable[..., dict[str, Any]]]] = 
     "pow": ((2,), lambda sd, power: {"prop": sd, "power": power}),
     "combined1": ((0,), lambda: {"combined1": True}),
     "combined2": ((0,), lambda: {"combined1": False}),
+    "dnorm": ((0,), dict),
     "lnorm": ((1,), lambda sd: {"add": sd, "transform": "lnorm"}),
     "logitNorm": ((1, 2, 3), _logit_normal),
     "boxCox": ((1,), lambda power: {"transform": "boxCox", "transform_args": (power,)}),

@@ -51,6 +51,7 @@ _OF_ONE: dict[str, Callable[[float], float]] = {
     "pnorm": lambda x: math.erfc(-x / math.sqrt(2)) / 2,
     "erf": math.erf,
     "lgamma": math.lgamma,
+    "lgammafn": math.lgamma,
     "gamma": math.gamma,
     "gammafn": math.gamma,
     "lfactorial": lambda x: math.lgamma(x + 1),
@@ -92,6 +93,10 @@ OPERATORS: dict[str, Function] = {
     "!": Function((1,), operator.not_),
     "%in%": Function((2,)),
 }
+
+CALLS = FUNCTIONS | OPERATORS
+PLAIN = {name: entry for name, entry in CALLS.items() if entry.value}
+"""The calls that need nothing but numbers."""
 
 TIME_NAMES = ("t", "time")
 CONSTANTS: dict[str, float] = {"pi": math.pi, "TRUE": True, "FALSE": False}

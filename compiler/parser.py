@@ -30,7 +30,10 @@ from covaria.compiler.syntax import (
 )
 
 ESCAPES = {"\\": "\\", '"': '"', "'": "'", "n": "\n", "r": "\r", "t": "\t"}
-NOTES = ("description", "reference", "units", "vignette", "covariateData", "population", "dosing")
+NOTES = re.compile(
+    r"description|reference|units|vignette|population|dosing|depends"
+    r"|(covariate|compartment)Data|paper_specific_\w+"
+)
 """What a pasted function may say about itself, outside its blocks."""
 
 _SPELLING = {"**": "^", "&": "&&", "|": "||"}
@@ -138,7 +141,10 @@ class _Source:
             elif part.data == "block":
                 statements = self.statements(part.children[1], 0)
                 blocks.append(Block(_name(name), statements, at=self.at(name)))
-            elif name.type == "NAME" and name not in NOTES:
+            elif part.data == "attach":
+                if name not in ("library", "require"):
+                    raise Refusal(f"{name}() holds no block", _BLOCK_FORM, self.at(name))
+            elif name.type == "NAME" and not NOTES.fullmatch(name):
                 raise Refusal(f"{name} is set outside any block", _BLOCK_FORM, self.at(name))
         return tuple(blocks)
 

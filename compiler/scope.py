@@ -7,10 +7,10 @@ from covaria.compiler import limits
 from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.functions import (
+    CALLS,
     CONSTANTS,
     DOSE_FUNCTIONS,
     FUNCTIONS,
-    OPERATORS,
     RESERVED,
     TIME_NAMES,
 )
@@ -18,12 +18,13 @@ from covaria.compiler.lincmt import Structure
 from covaria.compiler.printer import expression_text
 from covaria.compiler.syntax import Call, Expr, Name, Text
 
-_CALLS = FUNCTIONS | OPERATORS
 _INSTEAD = {
     "transit": "Write it in the d/dt line of the state that takes the doses.",
     "d/dt": "Only a rate that a d/dt line above has set can be read.",
     "c": "A vector may only follow %in%.",
+    "linCmt": "Leave the brackets empty: it finds its parameters by their names.",
 }
+_IN_ORDER = "Give them in order, without names."
 
 
 class Scope:
@@ -107,16 +108,16 @@ class Scope:
 
     def call(self, call: Call) -> Call:
         function = call.function
-        if function not in _CALLS:
+        if function not in CALLS:
             shown = function + "()" * function[0].isalpha()
             remedy = nearest(function, FUNCTIONS) + f"The functions are {', '.join(FUNCTIONS)}."
             cause = f"{shown} is not supported in a model's expressions"
             raise Refusal(cause, _INSTEAD.get(function, remedy), call.at)
-        arities = _CALLS[function].arities
+        arities = CALLS[function].arities
         if call.keywords or len(call.args) not in arities:
             count = " or ".join(map(str, arities)) if len(arities) < 3 else "2 or more"
             cause = f"{function}() takes {count} argument(s)"
-            raise Refusal(cause, "Give them in order, without names.", call.at)
+            raise Refusal(cause, _INSTEAD.get(function, _IN_ORDER), call.at)
         if function in DOSE_FUNCTIONS and call.args:
             check_state(call.args[0], self.states)
         if function == "is.na":

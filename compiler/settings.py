@@ -97,6 +97,7 @@ def reference(cls: Any) -> str:
         if entry.default is not REQUIRED:
             value = _plain(entry.default)
             shown = tuple(value) if isinstance(value, list) else value
+            shown = entry.default if isinstance(entry.default, float) else shown  # Inf, not "Inf"
             default = "none" if value in (None, [], {}) else f"`{expression_text(literal(shown))}`"
         rows.append(f"| `{entry.name}` | {default} | {entry.help} |")
     return "\n".join(rows)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from covaria.compiler.functions import CONSTANTS, PLAIN
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.walk import names, nodes
 
@@ -61,17 +61,16 @@ def custom_shape(name: str, term: Expr) -> Shape:
     """A shape of `customShapes`. One that reads `level` is for factors."""
     if not name.replace(".", "_").isidentifier():
         raise Refusal(f"{name!r} cannot name a shape", "Use letters and digits.", term.at)
-    known = {key: entry for key, entry in (FUNCTIONS | OPERATORS).items() if entry.value}
     remedy = "Write a formula of numbers, cov, center and, for a factor, level."
     for node in nodes(term):
         match node:
             case Name(word) if node not in (COV, CENTER, LEVEL) and word not in CONSTANTS:
                 hint = nearest(word, ["cov", "center", "level"])
                 raise Refusal(f"the shape {name} reads {word}", hint + remedy, node.at)
-            case Call(function) if function not in known:
-                hint = nearest(function, known)
+            case Call(function) if function not in PLAIN:
+                hint = nearest(function, PLAIN)
                 raise Refusal(f"the shape {name} calls {function}()", hint + remedy, node.at)
-            case Call(function, args, keys) if keys or len(args) not in known[function].arities:
+            case Call(function, args, keys) if keys or len(args) not in PLAIN[function].arities:
                 raise Refusal(f"{function}() does not take these arguments", remedy, node.at)
             case Text():
                 raise Refusal(f"the shape {name} holds text", remedy, node.at)

@@ -31,17 +31,15 @@ STUDY_BLOCKS = (
     *("procedures", "scenarios", "study"),
 )
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""What editors save. A spec has too few accents for a wider guess to be safe."""
+_ENCODINGS = ["utf_16", "utf_8", "cp1252"]
+"""What editors save, the surest first. A spec has too few accents for a guess by language."""
 
 
 @dataclass(frozen=True)
 class Spec:
     """In a study, `model`, `data`, `control` and `search` are those of the first scenario."""
 
-    text: str
     file: str
-    overrides: tuple[str, ...]
     blocks: tuple[Block, ...]
     """With the overrides applied, and the names of `scenarios` still in place."""
     model: Model
@@ -70,28 +68,26 @@ def spec_source(path: str | Path) -> str:
         raise Refusal(f"cannot read the spec: {error.strerror}", "Check the path.", at) from None
     if len(content) > most:
         raise too_long(at.file)
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None:
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
+    if not readings:
         raise Refusal("the spec is not plain text", "Save it as text, in UTF-8.", at)
-    return str(decoded)
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:
-    blocks, overrides = parse(text, file), tuple(overrides)
+    blocks = parse(text, file)
     for override in overrides:
         blocks = overridden(blocks, override)
     if all(block.name not in STUDY_BLOCKS for block in blocks):
-        return build_spec(blocks, text, file, overrides)
+        return build_spec(blocks, file)
     from covaria.compiler.study.plan import first_scenario, read_study
 
     _by_name(blocks, file)
-    spec = build_spec(first_scenario(blocks), text, file, overrides)
+    spec = build_spec(first_scenario(blocks), file)
     return replace(spec, blocks=blocks, study=read_study(blocks))
 
 
-def build_spec(
-    blocks: Iterable[Block], text: str = "", file: str = "", overrides: tuple[str, ...] = ()
-) -> Spec:
+def build_spec(blocks: Iterable[Block], file: str = "") -> Spec:
     """The fit or search that these blocks declare. A study's blocks are passed over."""
     blocks = tuple(blocks)
     named = _by_name(blocks, file)
@@ -104,7 +100,7 @@ def build_spec(
         if data.missing_token not in (None, token):
             raise Refusal("data and scm differ in missingToken", "Set it once.", search.at)
         data = replace(data, missing_token=token)
-    return Spec(text, file, overrides, blocks, model, data, control, search)
+    return Spec(file, blocks, model, data, control, search)
 
 
 def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = None) -> str:
@@ -112,7 +108,7 @@ def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = No
 
     `data_file` is the path to write: absolute, or relative to where the text will be saved.
     """
-    data = replace(spec.data, file=data_file or spec.data.file)
+    data = replace(spec.data, file=data_file)
     before, after = Block("data", written(data)), Block("control", written(spec.control))
     parts = [block_text(block) if block.statements else "" for block in (before, after)]
     return model_text(model or spec.model).join(parts)

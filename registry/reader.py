@@ -60,12 +60,8 @@ class Reader:
     def one(self, record: type[R], run_id: str, **where: str | int) -> R | None:
         return next(iter(self.rows(record, run_id, **where)), None)
 
-    def runs_with(self, key: str) -> list[str]:
-        """The runs whose `Setup` has this key, the latest first."""
-        return self.column("SELECT run_id FROM stored_setups WHERE key = ? ORDER BY link DESC", key)
-
     def fits_with(self, key: str) -> list[Fit]:
-        """The fits that those runs computed, each with its run in `reused_from`."""
+        """The fits computed by runs whose `Setup` has this key, with the run in `reused_from`."""
         table = TABLES[Fit]
         found = self.connection.execute(
             f"SELECT run_id, {table.selection} FROM stored_fits WHERE reused_from IS NULL "

@@ -16,8 +16,8 @@ LONGEST_TERM = 40
 ORDERS = ("values only", "with first derivatives", "with first and second derivatives")
 
 
-def listing(model: Model, targets: Sequence[str] = (), censoring: bool = False) -> str:
-    kernels = [k for k in program(model, tuple(targets), censoring).kernels if k.stores]
+def listing(model: Model, targets: Sequence[str] = ()) -> str:
+    kernels = [k for k in program(model, tuple(targets), censoring=False).kernels if k.stores]
     lines = [line for kernel in kernels for line in _kernel(kernel)]
     nodes = ancestors(node for kernel in kernels for node in kernel.stores.values())
     lines.append("# Each statement is differentiated by these rules, joined by the chain rule.")

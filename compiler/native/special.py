@@ -76,7 +76,7 @@ def _direct(op: str) -> Callable[[Node], Node]:
 
 
 FUNCTIONS: dict[str, Callable[..., Node]] = {
-    "+": lambda a, b=0: a + b,
+    "+": operator.add,
     "-": lambda a, b=None: -a if b is None else a - b,
     "*": operator.mul,
     "/": operator.truediv,
@@ -110,6 +110,7 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "pnorm": phi,
     "erf": lambda x: 1 - x.call("erfc"),
     "lgamma": log_gamma,
+    "lgammafn": log_gamma,
     "lfactorial": lambda x: log_gamma(x + 1),
     "gamma": lambda x: exp(log_gamma(x)),
     "gammafn": lambda x: exp(log_gamma(x)),

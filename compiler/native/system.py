@@ -94,9 +94,7 @@ class System:
             case Call("%in%", (item, Call("c", options))):
                 tests = (self._value(Call("==", (item, option))) for option in options)
                 return self.graph.total(tests) > 0
-            case Call("%in%", args):
-                return self._value(Call("==", args))
-            case Call("==" | "!=" as op, (Name(name), Text(level)) | (Text(level), Name(name))):
+            case Call("==" | "!=" as op, (Name(name), Text(level))):
                 return FUNCTIONS[op](self._column(name, level), self.graph.one)
             case Call(function, args) if function in DOSE_FUNCTIONS:
                 return self._dose_function(function, args)

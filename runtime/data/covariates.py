@@ -55,7 +55,7 @@ def _note(expr: Expr, read: dict[str, Use]) -> None:
             read[name].at = expr.at if read[name].at == NOWHERE else read[name].at
         case Call("is.na", (Name(name),)) if name in read:
             read[name].required = False
-        case Call("==" | "!=" | "%in%", (Name(name), Text() as t) | (Text() as t, Name(name))):
+        case Call("==" | "!=", (Name(name), Text() as t)):
             read[name].texts.setdefault(t.value, expr.at)
         case Call("%in%", (Name(name), Call("c", (Text(), *_) as texts))):
             read[name].texts |= {t.value: expr.at for t in texts if isinstance(t, Text)}

@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.arrays import evaluate_arrays
 from covaria.compiler.constants import evaluate, items, number, numbers
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from covaria.compiler.functions import CONSTANTS, PLAIN
 from covaria.compiler.printer import expression_text
 from covaria.compiler.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.walk import names
@@ -33,7 +33,6 @@ def _applied(function: str, *args: Floats) -> Floats:
     return np.where(np.isnan(np.broadcast_arrays(*args)).any(axis=0), np.nan, result)
 
 
-_CALLS = {name: f.arities for name, f in (FUNCTIONS | OPERATORS).items() if f.value}
 _LENIENT: dict[str, Callable[..., Floats]] = {
     "&&": _and,
     "||": lambda a, b: _not(_and(_not(a), _not(b))),
@@ -84,7 +83,9 @@ class _Filter:
                 return self.member(left, right)
             case Call("is.na", (Name() as name,)):
                 return self.missing(self.key(name)).astype(float)
-            case Call(function, args, ()) if len(args) in _CALLS.get(function, ()):
+            case Call(function, args, ()) if (
+                function in PLAIN and len(args) in PLAIN[function].arities
+            ):
                 return _LENIENT.get(function, partial(_applied, function))(*map(self.value, args))
         remedy = "Use comparisons, &, |, !, %in%, is.na() and the arithmetic of a model."
         raise Refusal(f"keep does not support {expression_text(expr)}", remedy, expr.at)

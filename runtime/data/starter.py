@@ -41,6 +41,8 @@ _MEANING = {
     "tinf": "duration of the infusion",
     "rinf": "rate of the infusion",
 }
+_ORAL = "# Doses are absorbed from a depot. If they are intravenous, remove all that names ka."
+_DIRECT = "# The data show no absorption, so doses enter the blood. If they are oral, add a ka."
 _MOST_LEVELS = 6
 _ABSORPTION_GAIN = 0.9  # of the misfit, to prefer a depot
 
@@ -130,7 +132,8 @@ def _model(dataset: Dataset) -> list[str]:
     unused_depot = not fit.ka and doses["compartment"].any()
     states = ("depot", "central") if fit.ka or unused_depot else ("central",)
     thetas = dict(varying)
-    lines = [f"{name} <- exp(t{name} + eta.{name})" for name in varying]
+    lines = [_ORAL if fit.ka else _DIRECT]
+    lines += [f"{name} <- exp(t{name} + eta.{name})" for name in varying]
     lines += ["ka <- 1 # the doses go to compartment 2, so an empty depot is 1"] * bool(
         unused_depot
     )

@@ -9,10 +9,11 @@ import tempfile
 import threading
 from collections.abc import Callable
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 
 from covaria.compiler.cache import cached, digest, source_digest
-from covaria.compiler.native import layout
+from covaria.compiler.native import layout, machine
 from covaria.compiler.native.machine import Library, host
 from covaria.runtime.data.table import EVENT
 
@@ -39,8 +40,9 @@ def _build() -> bytes:
 
 @cache
 def _library() -> Library:
-    shared = Path(layout.__file__).read_text(encoding="utf-8"), str(EVENT)
-    key = digest(source_digest(Path(__file__).parent), *shared, *host())
+    shared = [Path(str(module.__file__)).read_text("utf-8") for module in (layout, machine)]
+    own = source_digest(Path(__file__).parent)
+    key = digest(own, *shared, str(EVENT), version("numba"), *host())
     return Library(cached(f"engine-{key}", _build))
 
 

@@ -10,10 +10,9 @@ from covaria.compiler.native.layout import PREDICTION, REPORT_WIDTH, SIMULATED, 
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.state import EXPLORE, FOCEI
 from covaria.runtime.estimate.job import FitJob, FitResult
-from covaria.runtime.estimate.objective import Objective
-from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.shared_modes import explored
 
 NPDE_SIMULATIONS = 500
 NPDE_MEMORY = 20_000_000
@@ -34,11 +33,11 @@ class Individuals:
 
 
 def _modes(problem: Problem, job: FitJob, result: FitResult) -> Floats:
-    parameters = Parameters(problem.model, replace(job, start=result.estimates))
-    objective = Objective(problem, parameters, None if problem.control.est == "foce" else FOCEI)
-    if not np.isfinite(objective(parameters.start, EXPLORE).ofv):
+    method = None if problem.control.est == "foce" else FOCEI
+    objective = explored(problem, replace(job, start=result.estimates), method)
+    if not objective.warm:
+        objective(objective.parameters.start, EXPLORE)  # for the cause
         raise PredictionError(f"no etas can be found for {objective.failure}")
-    objective.accept()
     return objective.etas
 
 

@@ -15,7 +15,7 @@ from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.saem import ofv_error, saem
-from covaria.runtime.estimate.shared_modes import modes_at_start
+from covaria.runtime.estimate.shared_modes import explored
 
 WIDENINGS = 2
 CLEARLY_LOWER = 0.1
@@ -28,8 +28,11 @@ SLOW_START = (
 
 def fit(problem: Problem, job: FitJob) -> FitResult:
     started = time.perf_counter()
-    parameters = Parameters(problem.model, job)
-    objective = Objective(problem, parameters)
+    if job.warm and not job.evaluate_only and problem.control.est != "saem":
+        objective = explored(problem, job)
+    else:
+        objective = Objective(problem, Parameters(problem.model, job))
+    parameters = objective.parameters
     if job.evaluate_only or not problem.control.max_outer_iterations or not parameters.free.any():
         best = Optimum(parameters.start, objective(parameters.start, EXPLORE).ofv, "evaluated")
     else:
@@ -60,9 +63,8 @@ def _estimate(objective: Objective, job: FitJob) -> Optimum:
     if objective.method == QUADRATURE:
         sampled = saem(Objective(problem, objective.parameters, FOCEI))
         values = min(sampled, values, key=lambda start: objective(start).ofv)
-    elif job.warm and (modes := modes_at_start(problem, job)) is not None:
-        objective.resume(modes, values)
-    elif objective.method == LAPLACE:  # far from the optimum its Hessians are often not positive
+    elif objective.method == LAPLACE and not objective.warm:
+        # Far from the optimum, its Hessians are often not positive.
         values = descend(Objective(problem, objective.parameters, FOCEI), values, job).values
     best = descend(objective, values, job)
     for _ in range(WIDENINGS):

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from covaria.runtime.data.table import Floats, Integers
-from covaria.runtime.engine.state import EXPLORE, FOLLOW
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
-from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.shared_modes import explored
 
 PROBE = 0.01
 """The step for differences of the exact gradient, in rough standard errors."""
@@ -32,7 +31,8 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
             "the fit did not converge" if result.status != "evaluated" else "nothing was estimated"
         )
         return Uncertainty(message=why if method else 'covMethod is ""')
-    parameters = Parameters(problem.model, replace(job, start=result.estimates))
+    objective = explored(problem, replace(job, start=result.estimates))
+    parameters = objective.parameters
     limited = on_limits(parameters, parameters.start)
     for block in problem.model.omegas:
         if not set(limited).isdisjoint(block.entries):
@@ -40,7 +40,7 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
     names = tuple(name for name in parameters.estimated if name not in limited)
     places = np.array([parameters.index[name] for name in names], dtype=np.int64)
     try:
-        covariance = _covariance(Objective(problem, parameters), places, method)
+        covariance = _covariance(objective, places, method)
     except _Unavailable as reason:
         return Uncertainty(message=str(reason), seconds=time.perf_counter() - started)
     eigenvalues = np.linalg.eigvalsh(_unit_diagonal(covariance))
@@ -63,7 +63,7 @@ def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
             f"score products need more subjects than the {len(places)} parameters; "
             'covMethod = "r" does not'
         )
-    scores = 0.5 * _scores(objective, parameters.start, places, EXPLORE)
+    scores = 0.5 * _scores(objective, parameters.start, places)
     objective.accept()
     products: Floats = scores.T @ scores
     names = [parameters.names[k] for k in places]
@@ -73,8 +73,8 @@ def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
     return inverse if method == "r" else inverse @ products @ inverse
 
 
-def _scores(objective: Objective, values: Floats, places: Integers, effort: int = FOLLOW) -> Floats:
-    evaluation = objective(values, effort)
+def _scores(objective: Objective, values: Floats, places: Integers) -> Floats:
+    evaluation = objective(values)
     if evaluation.ofv == math.inf:
         raise _Unavailable(f"near the estimates, the OFV fails for {objective.failure}")
     return evaluation.scores[:, places]

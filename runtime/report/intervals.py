@@ -15,6 +15,7 @@ from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches, grid, label
 from covaria.runtime.report.page import Chart, numbered
+from covaria.runtime.study.metrics import HEADLINE
 
 MOST_PANELS, MOST_FIGURES = 4, 6
 TALLEST = 7.5
@@ -56,7 +57,8 @@ def mean_mark(row: Metric, scale: float = 1) -> Mark:
     if row.value is None:
         return Mark()
     half = nan if row.mc_se is None else Z_95 * row.mc_se
-    return Mark(*(scale * x for x in (row.value, row.value - half, row.value + half)))
+    ends = np.array([row.value, row.value - half, row.value + half])
+    return Mark(*scale * (ends.clip(0, 1) if row.metric in HEADLINE else ends))
 
 
 def interval_charts(

@@ -122,7 +122,8 @@ def _exceptions(settings: Settings, stored: Stored) -> Iterator[str]:
         ("forced_in", "was forced in"),
         ("forced_out", "was forced out"),
     ):
-        found = [str(row.relation) for row in stored.rows(Decision) if row.decision == action]
+        made = [row for row in stored.rows(Decision) if row.phase != "scope"]
+        found = [str(row.relation) for row in made if row.decision == action]
         if found and not (action == "included" and settings["searchType"] == "backward"):
             yield f"{'Each of ' if len(found) > 1 else 'The relation '}{_named(found)} {words}."
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from covaria.compiler.arrays import evaluate_arrays
+from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.errors import Refusal
 from covaria.compiler.functions import DOSE_FUNCTIONS
 from covaria.compiler.model import Model
@@ -43,11 +44,13 @@ def _after(statements: Iterable[Statement], before: Values, table: EventTable) -
 def _value(expr: Expr, values: Values, table: EventTable) -> Floats:
     def coded(node: Expr) -> Expr:
         match node:
-            case Call("==" | "!=", (Name(name), Text(level)) | (Text(level), Name(name))):
-                return Call(node.function, (Name(name), Number(table.covariate(name).code(level))))
+            case Call("==" | "!=" | "%in%", (Name(name), Text() | Call("c", (Text(), *_)) as text)):
+                codes = [table.covariate(name).code(str(level)) for level in items(evaluate(text))]
+                among = Call("%in%", (Name(name), literal(tuple(codes))))
+                return Call("!", (among,)) if node.function == "!=" else among
             case Call("is.na", (column,)):
                 return Call("!=", (column, column))
-            case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt"):
+            case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt", "d/dt"):
                 return Number(np.nan)
         return node
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -37,10 +36,10 @@ def save_files(result: SearchResult, spec: Spec, data_file: Path | None) -> Path
     if not scope.plan.settings.save_models:
         return None
     folder = _new_folder(scope.plan, Path(spec.file).stem or "model")
-    data = replace(spec.data, file=data_file.resolve().as_posix() if data_file else None)
+    data = data_file.resolve().as_posix() if data_file else None
 
     def save_model(name: str, attempt: Attempt) -> None:
-        text = spec_text(replace(spec, data=data), model_of(scope, attempt))
+        text = spec_text(spec, model_of(scope, attempt), data)
         (folder / f"{name}.model").write_text(text, encoding="utf-8")
 
     steps = [(test.phase, test.step) for test in result.candidates]

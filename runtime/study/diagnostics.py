@@ -29,6 +29,7 @@ from covaria.runtime.study.population import Columns, level_codes
 from covaria.runtime.study.simulator import Trial
 from covaria.runtime.study.tally import Tally
 
+FEWEST = 200  # values; a skewed mean of fewer is too far from normal to judge
 FALSE_ALARM = 0.01
 """The chance that a sound generator gets any flag in a study."""
 MOST_GROUPS = 30  # levels of a covariate, or sampling times of an endpoint, that are told apart
@@ -97,11 +98,11 @@ class Diagnostics:
                 )
 
 
-def flagged(rows: Sequence[Diagnostic], least: int = 200) -> list[Diagnostic]:
-    """By Bonferroni's rule. Under `least` values, a skewed mean is too far from normal to judge."""
+def flagged(rows: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """By Bonferroni's rule."""
     limit = -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(len(rows), 1))
     return [
-        row._replace(flagged=row.n >= least and abs(row.value - row.target) > limit * row.se)
+        row._replace(flagged=row.n >= FEWEST and abs(row.value - row.target) > limit * row.se)
         if row.target is not None and row.se
         else row
         for row in rows

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from covaria.compiler.relation import Relation
 from covaria.runtime.study.contrasts import Estimates
@@ -40,8 +40,12 @@ class Findings:
     reference: Reference | None = None
 
     def details(self) -> list[str]:
-        """One text for each procedure. The first also holds the reference."""
-        parts = [{"outcome": vars(outcome)} for outcome in self.outcomes.values()]
+        """One text for each procedure. The first also holds the reference.
+
+        The cause of a failure may quote subjects' data, so it is kept in `failures` alone.
+        """
+        outcomes = [replace(o, failure=o.failure and "failed") for o in self.outcomes.values()]
+        parts = [{"outcome": vars(outcome)} for outcome in outcomes]
         if self.reference:
             parts[0]["reference"] = vars(self.reference)
         return [json.dumps(part, separators=(",", ":")) for part in parts]

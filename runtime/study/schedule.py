@@ -164,7 +164,7 @@ def _trains(
 
 def _occasion(design: Design, times: Floats) -> Floats:
     """From 1; what precedes them all is an occasion 0."""
-    return 1.0 * np.searchsorted(sorted(design.settings.occasions), times, side="right")
+    return np.searchsorted(sorted(design.settings.occasions), times, side="right").astype(float)
 
 
 def _event(visit: Visit | None) -> np.ndarray[Any, np.dtype[np.void]]:

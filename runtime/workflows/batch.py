@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 
 from covaria import __version__
+from covaria.compiler.cache import digest, source_digest
 from covaria.compiler.errors import Refusal
 from covaria.registry import records
 from covaria.registry.records import Record
@@ -20,7 +22,10 @@ from covaria.runtime.workflows.search_records import (
     fit_record,
 )
 
-VERSIONS = f"Covaria {__version__} with engine {ENGINE}"
+_ROOT = Path(__file__).parents[2]
+_SOURCE = ("compiler/study", "runtime/data", "runtime/search", "runtime/study")
+VERSIONS = f"Covaria {__version__} ({digest(ENGINE, source_digest(*map(_ROOT.joinpath, _SOURCE)))})"
+"""Of all the code that a replicate depends on."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,12 +22,15 @@ class Columns:
     """The same as numbers, for those that hold nothing else."""
 
     def with_numbers(self, added: Mapping[str, Floats]) -> "Columns":
-        """A column of the same name, in any case, is kept with `_data` added to its name."""
-        taken = {name.lower() for name in added}
+        """A column of the same name, in any case, is kept with `_data` added until it is free."""
+        replaced = {name.lower() for name in added}
+        taken = replaced | {name.lower() for name in self.cells}
         new = {name: values.tolist() for name, values in added.items()}
 
         def renamed(name: str) -> str:
-            return f"{name}_data" if name.lower() in taken else name
+            names = (name + "_data" * n for n in count(1))
+            free = (other for other in names if other.lower() not in taken)
+            return next(free) if name.lower() in replaced else name
 
         return Columns(
             {renamed(name): cells for name, cells in self.cells.items()} | new,

@@ -12,7 +12,7 @@ from covaria.registry import records
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.study.replicate import Experiment, Seeds
-from covaria.runtime.workflows.batch import Series
+from covaria.runtime.workflows.batch import VERSIONS, Series
 from covaria.runtime.workflows.fitted import Fitted
 from covaria.runtime.workflows.inputs import Inputs
 from covaria.runtime.workflows.location import File, read
@@ -80,7 +80,8 @@ class Examined:
         """`more` is what its replicates depend on, beside the search and the seed."""
         request, factors = self.request, {"data": name}
         seeds = Seeds.of(request.options["seed"], factors)
-        key = key_of(self.inputs.key, request.spec_text, request.overrides, seeds.text(0), *more)
+        search = self.inputs.key, request.spec_text, request.overrides
+        key = key_of(VERSIONS, *search, seeds.text(0), *more)
         replicates, start = request.options["replicates"], request.spec.model.start
         return Series(number, name, factors, key, seeds, replicates, experiment, start)
 

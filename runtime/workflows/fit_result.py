@@ -10,7 +10,7 @@ from covaria.registry.reader import Reader
 from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup
 from covaria.runtime.workflows.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.workflows.estimate_tables import estimate_tables
-from covaria.runtime.workflows.location import File, output_path, writing
+from covaria.runtime.workflows.location import File, output_of_run, writing
 from covaria.runtime.workflows.result import RunResult
 from covaria.runtime.workflows.stored import Stored
 
@@ -136,8 +136,7 @@ class FittedModel(Shown):
             raise Refusal(f"run {self.stored.run_id} has no estimates", "Its fit did not finish.")
 
     def _output(self, out: File) -> Path:
-        data = self.stored.rows(Setup)[0].data_file
-        return output_path(out, self._registry, self.stored.run.spec_file, data)
+        return output_of_run(out, self._registry, self.stored)
 
 
 class ModelRun(RunResult):

@@ -1,7 +1,7 @@
 """A fit together with its model and data, from which all else about it can be worked out."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -78,12 +78,11 @@ class Fitted:
         if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
             session.add(covariance_record(attempt.id, found))
         file = inputs.data_file.as_posix() if inputs.data_file else None
-        spec = replace(inputs.spec, data=replace(inputs.spec.data, file=file))
         names = [name for r in attempt.relations for name in inputs.scope.terms[r].start]
         shrinkage = {}
         with suppress(PredictionError):  # The fit stands, and `individuals` says what is wrong.
             shrinkage = self.individuals.shrinkage
         session.add(
-            records.Model(role, attempt.id, spec_text(spec, self.model)),
+            records.Model(role, attempt.id, spec_text(inputs.spec, self.model, file)),
             *parameter_records(role, self.model, attempt.result, found.se, shrinkage, names),
         )

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader, reading
+from covaria.runtime.workflows.stored import Stored
 
 File = str | os.PathLike[str]
 
@@ -58,5 +60,21 @@ def output_path(given: File, *inputs: File | None) -> Path:
     check_writable(path)
     for other in filter(None, inputs):
         if path.resolve() == Path(other).resolve():
-            raise Refusal(f"writing {path} would overwrite an input", "Name another file.")
+            raise _an_input(path)
     return path
+
+
+def output_of_run(given: File, registry: Path, stored: Stored) -> Path:
+    """A run's inputs are also known by their content: their paths are relative to where it ran."""
+    files = stored.fact("files", {}).values()
+    path = output_path(given, registry, stored.run.spec_file, *(file["name"] for file in files))
+    with writing():
+        content = path.read_bytes() if path.is_file() else b""
+    is_spec = content and content.decode("utf-8-sig", "replace") == stored.run.spec_text
+    if is_spec or sha256(content).hexdigest() in [file["sha256"] for file in files]:
+        raise _an_input(path)
+    return path
+
+
+def _an_input(path: Path) -> Refusal:
+    return Refusal(f"writing {path} would overwrite an input", "Name another file.")

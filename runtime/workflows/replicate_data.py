@@ -9,7 +9,7 @@ from covaria.compiler.errors import Refusal
 from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.workflows.columns import Columns
-from covaria.runtime.workflows.location import File, read
+from covaria.runtime.workflows.location import File, output_of_run, read, writing
 from covaria.runtime.workflows.request import Request
 from covaria.runtime.workflows.stored import Stored
 from covaria.runtime.workflows.study_inputs import StudyInputs
@@ -31,17 +31,30 @@ def replicate_data(
     run: str = "last", scenario: int = 1, replicate: int = 1, *, registry: File | None = None
 ) -> "DataFrame":
     """The data that a study's searches were given, from the registry alone."""
-    return redrawn(run, scenario, replicate, registry).frame()
+    return _redrawn(*_study(run, registry), scenario, replicate).frame()
 
 
-def redrawn(run: str, scenario: int, replicate: int, registry: File | None) -> Columns:
+def save_replicate(
+    run: str, scenario: int, replicate: int, out: File, registry: File | None
+) -> None:
+    stored, request = _study(run, registry)
+    path = output_of_run(out, request.registry, stored)
+    columns = _redrawn(stored, request, scenario, replicate)
+    with writing():
+        columns.save(path)
+
+
+def _study(run: str, registry: File | None) -> tuple[Stored, Request]:
     with read(registry) as reader:
         stored = Stored.read(reader, reader.resolve(run))
         if stored.run.kind != "study" or not stored.settings:
             raise Refusal(
                 f"run {stored.run_id} is not a study that ran", "`covaria runs` lists them."
             )
-        request = Request.again(reader, stored)
+        return stored, Request.again(reader, stored)
+
+
+def _redrawn(stored: Stored, request: Request, scenario: int, replicate: int) -> Columns:
     if stored.run.engine_version != ENGINE or stored.run.libraries["numpy"] != np.__version__:
         message = "That study ran on other versions, so these data may differ from its own."
         logging.getLogger("covaria").warning(message)

@@ -20,7 +20,7 @@ from covaria.runtime.workflows.fit_result import ModelRun
 from covaria.runtime.workflows.fitted import Fitted
 from covaria.runtime.workflows.inputs import Inputs
 from covaria.runtime.workflows.kinds import recall, show
-from covaria.runtime.workflows.location import File, output_path, read, writing
+from covaria.runtime.workflows.location import File, output_of_run, read, writing
 from covaria.runtime.workflows.request import Request
 from covaria.runtime.workflows.result import RunResult
 from covaria.runtime.workflows.search_result import SearchRun
@@ -73,8 +73,7 @@ class Report:
         return Figures(self._sections)
 
     def save(self, out: File) -> Path:
-        known = self._contents.result.stored.provenance
-        path = output_path(out, self._registry, known["spec_file"], known.get("data_file"))
+        path = output_of_run(out, self._registry, self._contents.result.stored)
         page = self.html
         with writing():
             path.write_text(page, encoding="utf-8")

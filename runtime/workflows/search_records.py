@@ -1,7 +1,7 @@
 """A search's attempts, candidates and decisions as records, and a stored fit as a result again."""
 
 from collections.abc import Iterator
-from math import nan
+from math import inf, nan
 from typing import cast
 
 from covaria.registry import records
@@ -46,7 +46,7 @@ def fit_result(fit: records.Fit) -> FitResult:
         fit.n_observations,
         fit.n_censored,
         fit.message or "",
-        fit.ofv_error,
+        inf if fit.ofv_error is None else fit.ofv_error,
         fit.evaluations,
         fit.seconds,
     )

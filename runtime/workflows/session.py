@@ -1,7 +1,7 @@
 """One recorded run, from its start to its ending, however it ends.
 
 with recorded("study", request) as session:
-    earlier = session.earlier(lambda reader: reader.runs_with(key)) or []
+    earlier = session.earlier(lambda reader: reader.fits_with(key)) or []
     session.accept(Setup(key, ...))
     session.add(*records)
 return StudyRun(session.stored)

@@ -20,7 +20,7 @@ from covaria.runtime.study.replicate import Seeds
 from covaria.runtime.study.schedule import copied_schedule, stated_schedule
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.simulator import Simulator
-from covaria.runtime.workflows.batch import Series
+from covaria.runtime.workflows.batch import VERSIONS, Series
 from covaria.runtime.workflows.request import DATA, Request
 from covaria.runtime.workflows.session import key_of
 
@@ -51,7 +51,7 @@ class StudyInputs:
             number,
             scenario.label,
             scenario.factors,
-            key_of("study", scenario.text, seeds.text(0), files),
+            key_of(VERSIONS, scenario.text, seeds.text(0), files),
             seeds,
             scenario.settings.replicates,
             Simulated(simulator),

@@ -33,6 +33,7 @@ def test_the_manual_s_blocks_make_a_study_whose_data_can_be_written(output):
     output("replicate last --out data.csv")
     with open("data.csv", newline="") as file:
         assert len({row["ID"] for row in csv.DictReader(file)}) == 90
+    assert "overwrite an input" in output("replicate last --out a.model", 2)
     assert "no replicate 2" in output("replicate last --replicate 2 --out data.csv", 2)
     design = "subjects <- n; dose(amount); sample(times)"
     Path("a.model").write_text(

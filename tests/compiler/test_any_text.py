@@ -102,7 +102,7 @@ def test_a_damaged_spec_gives_a_refusal_or_a_model_that_prints_back():
             assert refusal.remedy
             continue
         accepted += 1
-        again = read_spec(spec_text(spec))
+        again = read_spec(spec_text(spec, data_file=spec.data.file))
         assert (again.model, again.data, again.control) == (spec.model, spec.data, spec.control)
         assert parse("".join(map(block_text, spec.blocks))) == spec.blocks
         assert (

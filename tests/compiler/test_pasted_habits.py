@@ -24,7 +24,11 @@ def checked(statements):
 def test_notes_around_the_blocks_have_no_effect():
     blocks = spec_of("a <- 1", "y <- t; y ~ add(a)")
     notes = '"A title"\ndosing <- "gut"\ncovariateData <- list(WT = list(units = "kg"))\n'
-    assert read_spec(f"f <- function() {{\n{notes}{blocks}}}").model == read_spec(blocks).model
+    notes += 'depends <- c("WT"); paper_specific_etas <- "e"\n'
+    pasted = f"library(nlmixr2)\nf <- function() {{\n{notes}{blocks}}}"
+    assert read_spec(pasted.replace("add(a)", "add(a) + dnorm()")).model == read_spec(blocks).model
+    with pytest.raises(Refusal, match=r"line 1: source\(\) holds no block"):
+        read_spec(f'source("more.R")\n{blocks}')
     with pytest.raises(Refusal, match="covsInterpolation is set outside"):
         read_spec(f'f <- function() {{\ncovsInterpolation <- "nocb"\n{blocks}}}')
 

@@ -11,7 +11,7 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.functions import FUNCTIONS
 from covaria.compiler.model import Theta
 from covaria.compiler.settings import reference, resolved
-from covaria.compiler.spec import load_spec, read_spec, spec_text
+from covaria.compiler.spec import load_spec, read_spec, spec_source, spec_text
 
 MANUAL = Path(__file__).parents[2] / "docs" / "language.md"
 BASE = spec_of("cl <- c(0, 2); tv <- 1; e ~ 0.1 | occ", "v <- exp(tv + e); linCmt() ~ add(1)")
@@ -24,6 +24,14 @@ def test_a_spec_saved_on_windows_reads_the_same(tmp_path, encoding):
     spec = load_spec(tmp_path / "a.model")
     assert spec.blocks == read_spec(text).blocks
     assert spec.data_path == tmp_path / "données.csv"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("words", ["t½ (h)", "µg", "männlich", "±", "m²"])
+def test_a_single_accent_is_read_rightly(tmp_path, encoding, words):
+    text = (MANUAL.parents[1] / "specs/steady-state.model").read_text() + f"# {words}\n"
+    (tmp_path / "a.model").write_bytes(text.encode(encoding))
+    assert spec_source(tmp_path / "a.model") == text
 
 
 def test_a_missing_spec_is_refused(tmp_path):

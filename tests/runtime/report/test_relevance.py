@@ -20,6 +20,16 @@ def search(scm, **blocks):
     return covaria.scm(search_text(scm=f"{scm}; saveModels <- FALSE", **blocks), data=DATA)
 
 
+def test_a_model_may_list_levels_and_read_rates():
+    model = """cl <- exp(tcl + eta.cl) + (GROUP %in% c("a", "b")) + 9 * (WT %in% c(1, 2))
+    v <- exp(tv + eta.v); d/dt(x) <- -cl / v * x; out <- d/dt(x); cp <- x / v; cp ~ prop(prop.sd)"""
+    beta = search("fixedRelations <- list(v ~ lin(WT)); v ~ lin(AGE)", model=model).final.estimates
+    expected = np.exp(beta["cov_WT_lin_v"] * (ENDS - MEDIAN))
+    assert covaria.relevance().ratio[:2].tolist() == pytest.approx(expected)
+    page = covaria.report().html
+    assert "The base model held" in page and "when the backward phase began" not in page
+
+
 def coefficients(model, name):
     """The estimate and the ends of its interval."""
     return model.estimates[name] + SIDES * model.se[name]

@@ -82,6 +82,23 @@ def test_an_output_never_replaces_an_input():
             fit.save(name)
 
 
+@pytest.mark.parametrize("name", ["warfarin.csv", "warfarin.model"])
+def test_an_input_is_known_from_another_folder_too(name, monkeypatch):
+    fit = covaria.fit("warfarin.model")
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    with pytest.raises(covaria.Refusal, match="overwrite"):
+        fit.save(f"../{name}")
+    assert fit.save("rows.csv") == fit.save("rows.csv")
+
+
+def test_a_simulation_of_a_simulation_keeps_the_measured_values():
+    first = covaria.simulate(SPEC)
+    second = covaria.simulate(SPEC, data=first, set=["control.seed=2"])
+    pd.testing.assert_series_equal(second["dv_data"], first["dv_data"])
+    np.testing.assert_array_equal(second["DV_data_data"], first["DV"])
+
+
 def test_a_simulation_is_seeded_and_keeps_every_column():
     first, again, other = (covaria.simulate(SPEC, set=[f"control.seed={n}"]) for n in (1, 1, 2))
     pd.testing.assert_frame_equal(first, again)
