@@ -68,10 +68,12 @@ def _compared(bench: Bench, path: Path, method: str, target: int) -> Row:
     setting = f"control.est={method}"
     spec, ours = load_spec(path, [setting]), best(partial(job, "fit", path, "--set", setting))
     found, seconds = ours.json, ours.json["seconds"]["estimate"]
-    at_ours = [with_start(spec.model, found["estimates"])] if method == "focei" else []
+    table = w.dataset(spec).table
+    comparable = method == "focei" and not table.events["censored"].any()
+    at_ours = [with_start(spec.model, found["estimates"])] if comparable else []
     answer = bench.peer.quicker(spec, at_ours)
-    if answer.fits and method == "saem":  # Its SAEM gives no OFV, so ours judges its estimates.
-        problem = Problem(spec.model, w.dataset(spec).table, spec.control)
+    if answer.fits and not comparable:  # Our OFV then judges its estimates.
+        problem = Problem(spec.model, table, spec.control)
         there = fit(problem, FitJob(start=answer.fits[0]["estimates"], evaluate_only=True))
         answer = replace(answer, fits=[answer.fits[0] | {"ofv": there.ofv}])
     return (

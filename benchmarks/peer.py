@@ -15,7 +15,9 @@ from covaria.compiler.lincmt import expanded, structure
 from covaria.compiler.model import Model
 from covaria.compiler.printer import model_text
 from covaria.compiler.spec import Spec
-from covaria.compiler.syntax import Assign, Name
+from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
+from covaria.compiler.walk import mapped, rewritten
+from covaria.runtime.data.table import EventTable
 from covaria.runtime.workflows.columns import data_columns
 
 SCRIPT = Path(__file__).with_name("peer.R")
@@ -64,8 +66,10 @@ class Peer:
         """
         if not self.rscript:
             return Answer()
-        data_columns(dataset(spec)).save(Path("peer.csv"))
-        control = spec.control
+        data, control = dataset(spec), spec.control
+        factors = {c.name: c.values for c in data.table.covariates.values() if c.levels}
+        data_columns(data).with_numbers(factors).save(Path("peer.csv"))
+        fit, evaluate = ([_coded(m, data.table) for m in models] for models in (fit, evaluate))
         task = {
             "data": "peer.csv",
             "fit": [model_text(_with_odes(model) if as_ode else model) for model in fit],
@@ -94,6 +98,18 @@ class Peer:
             answers.append(self.ask(spec, [spec.model], as_ode=True, limit=limit))
         quicker = min(answers, key=lambda answer: answer.total() or inf)
         return replace(quicker, evaluations=answers[0].evaluations)
+
+
+def _coded(model: Model, table: EventTable) -> Model:
+    """Levels as numbers: given text, nlmixr2 5.0 can take one level for another."""
+
+    def change(node: Expr) -> Expr:
+        match node:
+            case Call(test, (Name(name) as factor, Text(level))):
+                return Call(test, (factor, Number(table.covariate(name).code(level))))
+        return node
+
+    return replace(model, statements=mapped(model.statements, lambda e: rewritten(e, change)))
 
 
 def _with_odes(model: Model) -> Model:
