@@ -111,4 +111,5 @@ def search_trial(name: str, subjects: int, covariates: int, settings: str) -> Pa
     """A search among the first covariates, of which X1 and X2 have effects."""
     names = ", ".join(f'"X{k}"' for k in range(1, covariates + 1))
     data = simulated(OWN / "covariate-effects.model", with_covariates(subjects))
-    return trial(name, OWN / "oral.model", data, f"scm({{ covarsVec <- c({names}); {settings} }})")
+    search = f"scm({{ covarsVec <- c({names}); {settings} }})"
+    return trial(name, OWN / "no-effects.model", data, search)

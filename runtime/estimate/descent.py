@@ -117,14 +117,12 @@ def _optimiser(
         values, jacobian = coordinates.decode(x)
         return _point(x, objective(values, effort, informed), jacobian)
 
-    def accept(point: Point) -> None:
+    def accept(point: Point, step: int) -> None:
         objective.accept()
-        if control.print_every and optimiser.iterations % control.print_every == 0:
-            logging.getLogger("covaria").info(
-                "step %d: OFV %.4f", optimiser.iterations, point.value
-            )
+        if control.print_every and step % control.print_every == 0:
+            logging.getLogger("covaria").info("step %d: OFV %.4f", step, point.value)
 
-    optimiser = Optimiser(
+    return Optimiser(
         evaluate,
         accept,
         coordinates.lower,
@@ -133,4 +131,3 @@ def _optimiser(
         objective.parameters.vector(job.penalty)[coordinates.places] if job.penalty else None,
         max(control.ofv_tol, INTEGRATED_TOLERANCE if objective.method == QUADRATURE else 0.0),
     )
-    return optimiser

@@ -1,6 +1,7 @@
 """The OFV and its exact gradient, as a function of the parameters."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine import state
-from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, RIVALLED, Marginal
+from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, RIVALLED
 from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
@@ -56,7 +57,7 @@ class Objective:
         self.design = design_of(problem, parameters)
         self.method = METHODS[problem.control.est] if method is None else method
         n, q = problem.table.n_subjects, len(problem.inputs.eta_names)
-        self._rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
+        rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
         self._known, self._found = np.zeros((2, n, q, CURVATURE + self.design.all_blocks * LANES))
         self._known_values = parameters.start.copy()
         self.warm = False
@@ -64,6 +65,23 @@ class Objective:
         self._scores = np.zeros((n, len(parameters.names)))
         self._informations = np.zeros((-(-n // BATCH), *self._scores.shape[1:] * 2))
         self.fault, self._improved = np.zeros((2, n), dtype=np.int64)
+        self.marginal = partial(
+            marginal_of,
+            problem,
+            self.design,
+            self.method,
+            known=self._known,
+            known_values=self._known_values,
+            found=self._found,
+            ofv=self.subject_ofv,
+            scores=self._scores,
+            fault=self.fault,
+            fault_time=self.fault_time,
+            improved=self._improved,
+            informations=self._informations,
+            **({"nodes": rule.nodes, "node_weights": rule.log_weights} if rule else {}),
+        )
+        """Makes a struct for one thread. A method would form a cycle, and outlive the fit."""
         self._crew = Crew("evaluate", self.marginal, n, problem.control.threads)
         self.evaluations, self.failure = 0, ""
 
@@ -103,23 +121,3 @@ class Objective:
 
     def resume(self, modes: Floats, values: Floats) -> None:
         self._known[:, :, : modes.shape[2]], self._known_values[:], self.warm = modes, values, True
-
-    def marginal(self) -> Marginal:
-        """A struct for one thread."""
-        marginal = marginal_of(
-            self.problem,
-            self.design,
-            self.method,
-            known=self._known,
-            known_values=self._known_values,
-            found=self._found,
-            ofv=self.subject_ofv,
-            scores=self._scores,
-            fault=self.fault,
-            fault_time=self.fault_time,
-            improved=self._improved,
-            informations=self._informations,
-        )
-        if self._rule:
-            marginal.nodes, marginal.node_weights = self._rule
-        return marginal

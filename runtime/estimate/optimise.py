@@ -44,7 +44,8 @@ class Outcome(Enum):
 class Optimiser:
     evaluate: Callable[[Floats, bool], Point]
     """With the information, if that is asked for."""
-    accept: Callable[[Point], None]
+    accept: Callable[[Point, int], None]
+    """With the number of the step."""
     lower: Floats
     upper: Floats
     reach: Floats
@@ -107,7 +108,7 @@ class Optimiser:
                     break
                 trial = self.evaluate(_moved(best.x, length * step.change, step), False)
                 if self._height(trial) < self._height(best):
-                    self.accept(best := trial)
+                    self.accept(best := trial, self.iterations)
                     break
         return (
             best if self._height(best) < self._height(point) - 10 * self.rough_tolerance else None
@@ -169,7 +170,7 @@ class Optimiser:
             # Near the optimum an ODE solver's noise outweighs the gain, but not the gradient.
             levelled = max(rise, step.gain) < 1e-3 and abs(slope) < -0.6 * step.slope
             if rise <= 1e-4 * length * step.slope or levelled:
-                self.accept(best := trial)
+                self.accept(best := trial, self.iterations)
                 steep = length >= 1 and slope < 0.8 * step.slope
                 if not steep or (3 * length * np.abs(step.change) > self.reach).any():
                     break

@@ -38,10 +38,12 @@ class Predictor:
         self._fault, self._fault_time = np.zeros(n, dtype=np.int64), np.zeros(n)
         self.no_etas = np.zeros((n, len(self.omega)))
 
+        shared = {"line": (1, self._width), "fault": self._fault, "fault_time": self._fault_time}
+
         def hire() -> Report:
-            walk, line = walk_of(problem, design), (1, self._width)
+            walk = walk_of(problem, design)
             walk.lag_scale = lag_scale
-            return Report(walk=walk, line=line, fault=self._fault, fault_time=self._fault_time)
+            return Report(walk=walk, **shared)
 
         self._crew = Crew("predict", hire, n, problem.control.threads)
 

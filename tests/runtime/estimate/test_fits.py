@@ -1,5 +1,6 @@
 """Fits find the optimum, or say why not."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
 from covaria.compiler.printer import model_text
 from covaria.compiler.spec import read_spec
-from covaria.runtime.engine.state import EXPLORE, FOCEI
+from covaria.runtime.engine.state import EXPLORE, FOCEI, Design
 from covaria.runtime.estimate import crew
 from covaria.runtime.estimate.fit import _with_other_side, fit
 from covaria.runtime.estimate.job import Effect, FitJob
@@ -65,6 +66,17 @@ def test_poor_starts_reach_one_optimum(warfarin):
             )
         }
         assert restarted(warfarin, start).ofv == pytest.approx(best.ofv, abs=1e-3)
+
+
+def test_a_fit_frees_its_arrays_without_the_garbage_collector(warfarin):
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(item) is Design for item in gc.get_objects())
+        fit(warfarin, FitJob())
+        assert sum(type(item) is Design for item in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_a_start_with_slow_absorption_stays_so_and_tells_of_the_other_optimum(warfarin):
