@@ -18,7 +18,7 @@ from covaria.compiler.spec import Spec
 from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
 from covaria.compiler.walk import mapped, rewritten
 from covaria.runtime.data.table import EventTable
-from covaria.runtime.workflows.columns import data_columns
+from covaria.runtime.runs.columns import data_columns
 
 SCRIPT = Path(__file__).with_name("peer.R")
 NO_HIGHER = 0.01

@@ -12,7 +12,7 @@ from benchmarks.tables import Row, Rows, at_least, figure, verdict
 from covaria.compiler.edit import with_start
 from covaria.compiler.spec import load_spec
 from covaria.registry.records import Fit
-from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.runs.fitted import Fitted
 
 NEW_COEFFICIENT = 0.1
 """nlmixr2 scales a parameter by its start, so a coefficient does not start at 0."""

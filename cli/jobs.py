@@ -10,7 +10,7 @@ import covaria
 from covaria.cli.options import Data, Json, Registry, Restart, Scheduler, Set, Spec, Workers
 
 if TYPE_CHECKING:
-    from covaria.runtime.workflows.result import RunResult
+    from covaria.runtime.results.run import RunResult
 
 Tables = Annotated[
     Path | None,
@@ -41,7 +41,7 @@ def _job(name: str, help: str) -> Callable[..., None]:
         registry: Registry = None,
     ) -> None:
         from covaria.cli.terminal import confirm, present, working
-        from covaria.runtime.workflows.location import output_path, registry_path
+        from covaria.runtime.runs.location import output_path, registry_path
 
         for path in filter(None, [out, out_model]):
             output_path(path, spec, data, registry_path(registry))

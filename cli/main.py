@@ -73,7 +73,7 @@ def execute(arguments: list[str]) -> None:
         if not type(error).__module__.startswith("covaria."):
             raise
         from covaria.compiler.errors import Refusal
-        from covaria.runtime.workflows.display import printable
+        from covaria.runtime.display import printable
 
         print(printable(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, Refusal) else 1)

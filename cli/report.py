@@ -43,7 +43,7 @@ def report(
     covaria report last --out report.html --band 0.7 1.43 --figures figures --format png
     """
     from covaria.cli.terminal import print_json, say, working
-    from covaria.runtime.workflows.display import counted
+    from covaria.runtime.display import counted
 
     with working():
         made = covaria.report(

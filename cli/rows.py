@@ -9,7 +9,7 @@ from covaria.cli.terminal import print_json, print_parts
 from covaria.registry.csv_text import write_csv
 from covaria.registry.export import flat
 from covaria.registry.query import Rows
-from covaria.runtime.workflows.display import Table, counted, figure, plain
+from covaria.runtime.display import Table, counted, figure, plain
 
 
 def print_rows(rows: Rows, format: str) -> None:

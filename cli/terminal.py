@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from covaria.runtime.workflows.display import WIDTH, Part, Shown, as_text, printable
-from covaria.runtime.workflows.stored import finite
+from covaria.runtime.display import WIDTH, Part, Shown, as_text, printable
+from covaria.runtime.runs.stored import finite
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -1,8 +1,8 @@
 """Small studies, as spec text, and their pieces."""
 
 from covaria.compiler.spec import read_spec
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.study_inputs import StudyInputs
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.study_inputs import StudyInputs
 
 BLOCKS = {
     "ini": "tcl <- log(2); tv <- log(20); eta.cl ~ 0.09; eta.v ~ 0.04; prop.sd <- 0.1",

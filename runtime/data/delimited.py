@@ -20,7 +20,7 @@ from covaria.runtime.data.layout import (
     find_layout,
     split,
 )
-from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, printable, to_numpy
+from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, one_line, to_numpy
 from covaria.runtime.data.source import check_size
 from covaria.runtime.data.table import Integers
 
@@ -177,7 +177,7 @@ def _mended(rows: dict[int, str], layout: Layout, file: str, faults: Faults) -> 
             (
                 f"a ragged row: it has {count} cell(s), and the header has {named}"
                 + ", or a quote is not closed" * (rows[line].count('"') % 2),
-                Position(file, line, 0, printable(rows[line].partition("\n")[0])),
+                Position(file, line, 0, one_line(rows[line].partition("\n")[0])),
             )
             for line, count in ragged[:SHOWN]
         ]

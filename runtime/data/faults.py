@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from covaria.compiler.errors import Position, Refusal
-from covaria.runtime.data.sheet import Sheet, listed, printable
+from covaria.runtime.data.sheet import Sheet, listed, one_line
 from covaria.runtime.data.table import Flags
 
 SHOWN = 3  # of each kind
@@ -41,9 +41,9 @@ class Faults:
 
         def worded(row: int) -> str:
             if callable(cause):
-                return printable(cause(row))
+                return one_line(cause(row))
             cell = sheet.columns[key].cell(row) if key in sheet.columns else ""
-            return printable(cause.replace("{}", cell[:40]))
+            return one_line(cause.replace("{}", cell[:40]))
 
         rows = np.flatnonzero(bad)
         first = [(worded(row), sheet.position(row, key)) for row in rows[:SHOWN].tolist()]

@@ -12,7 +12,7 @@ from covaria.runtime.data.decoding import utf8
 from covaria.runtime.data.delimited import read_delimited
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.layout import COMMENT
-from covaria.runtime.data.sheet import Column, Sheet, printable
+from covaria.runtime.data.sheet import Column, Sheet, one_line
 from covaria.runtime.data.source import Source
 from covaria.runtime.data.values import MISSING_LIKE
 
@@ -66,7 +66,7 @@ def _read(
         with _refusing_damage(file, "an Excel workbook"):
             text, name = typed.workbook_text(source, settings.sheet, expected)
         columns, sheet = read_delimited(text, file, expected, faults)
-        return columns, replace(sheet, form=f"Excel workbook, sheet {printable(name)}")
+        return columns, replace(sheet, form=f"Excel workbook, sheet {one_line(name)}")
     form = "Parquet" if content.startswith(_PARQUET) else "SAS transport"
     with _refusing_damage(file, form):
         if form == "Parquet":
@@ -84,7 +84,7 @@ def _refusing_damage(file: str, form: str) -> Iterator[None]:
     except Refusal:
         raise
     except Exception as error:  # each library has many kinds of error for a damaged file
-        cause = f"the file cannot be read as {form}: {printable(str(error))}"
+        cause = f"the file cannot be read as {form}: {one_line(str(error))}"
         raise Refusal(cause, _FORMATS, Position(file)) from error
 
 
@@ -135,6 +135,6 @@ def _named(
         elif old and old not in ignored:
             if name.lower() in named:
                 remedy = "Rename one, or list it under ignore in the data block."
-                faults.add(f"two columns are called {printable(name)}", remedy, whole.header)
+                faults.add(f"two columns are called {one_line(name)}", remedy, whole.header)
             named[name.lower()] = replace(column, name=name)
     return replace(sheet, columns=named)

@@ -142,7 +142,7 @@ class Sheet:
 
     @property
     def header(self) -> Position:
-        return Position(self.file, self.header_line, 0, printable(",".join(self.names)))
+        return Position(self.file, self.header_line, 0, one_line(",".join(self.names)))
 
     def take(self, rows: Integers) -> "Sheet":
         columns = {key: column.take(rows) for key, column in self.columns.items()}
@@ -157,7 +157,7 @@ class Sheet:
 
     def position(self, row: int, key: str = "") -> Position:
         """A row's cells, with the caret under one column."""
-        cells = [printable(column.cell(row)) for column in self.columns.values()]
+        cells = [one_line(column.cell(row)) for column in self.columns.values()]
         caret = 0
         if key in self.columns:
             caret = 1 + sum(len(cell) + 1 for cell in cells[: list(self.columns).index(key)])
@@ -174,12 +174,12 @@ def arrow_indices(indices: Integers) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), indices.size, [None, pa.py_buffer(indices)])
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     """Text from a file, without the characters that would steer a terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\t", " "))
 
 
 def listed(words: Iterable[object], most: int = 12) -> str:
     """The first few of many words, for a message."""
-    shown = [printable(str(word))[:40] for word in words]
+    shown = [one_line(str(word))[:40] for word in words]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))

@@ -6,7 +6,7 @@ import numpy as np
 
 from covaria.compiler.model import Model
 from covaria.runtime.data.load import Dataset
-from covaria.runtime.data.sheet import listed, printable
+from covaria.runtime.data.sheet import listed, one_line
 from covaria.runtime.data.subjects import Subjects
 from covaria.runtime.data.table import DOSE, OBSERVATION, Covariate, Flags
 from covaria.runtime.data.values import EVENT_COLUMNS
@@ -24,7 +24,7 @@ def summarise(dataset: Dataset, model: Model) -> list[tuple[str, str]]:
     clock = " hours since each subject's first row" * dataset.clock
     read = {*EVENT_COLUMNS, *table.covariates}
     lines = [
-        ("file", f"{printable(table.file)} ({sheet.form})"),
+        ("file", f"{one_line(table.file)} ({sheet.form})"),
         ("rows", _counted(len(sheet), {"resets": events["reset"]})),
         ("subjects", _counted(table.n_subjects, lacking)),
         ("time", f"{time.min():g} to {time.max():g}{clock}"),

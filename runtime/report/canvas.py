@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from covaria.runtime.data.table import Floats
-from covaria.runtime.workflows.display import printable
+from covaria.runtime.display import printable
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from typing import Any
 from covaria import __version__
 from covaria.compiler.describe import describe
 from covaria.registry.records import Failure
+from covaria.runtime.display import Table, Verbatim, fields, figure
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.report import fit_sections, search_sections, trust_sections
 from covaria.runtime.report.forest import relevance_items
@@ -15,14 +16,13 @@ from covaria.runtime.report.methods import fit_methods, search_methods
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
 from covaria.runtime.report.relevance import Relevance
 from covaria.runtime.report.study_sections import StudyPage
-from covaria.runtime.workflows.bootstrap_result import BootstrapRun
-from covaria.runtime.workflows.calibrate_result import CalibrationRun
-from covaria.runtime.workflows.display import Table, Verbatim, fields, figure
-from covaria.runtime.workflows.fit_result import FittedModel, ModelRun
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.search_result import SearchRun
-from covaria.runtime.workflows.study_result import StudyRun
+from covaria.runtime.results.bootstrap import BootstrapRun
+from covaria.runtime.results.calibrate import CalibrationRun
+from covaria.runtime.results.fit import FittedModel, ModelRun
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.results.search import SearchRun
+from covaria.runtime.results.study import StudyRun
+from covaria.runtime.runs.fitted import Fitted
 
 TITLES = {"fit": "Model fit", "scm": "Covariate search", "study": "Simulation study"}
 

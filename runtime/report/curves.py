@@ -9,7 +9,7 @@ import numpy as np
 from covaria.compiler.native.layout import PREDICTION
 from covaria.runtime.data.table import EVENT, OBSERVATION, EventTable, Floats, Integers
 from covaria.runtime.estimate.predictions import Predictor
-from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.runs.fitted import Fitted
 
 POINTS = 240
 

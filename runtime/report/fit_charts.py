@@ -27,8 +27,8 @@ from covaria.runtime.report.canvas import (
 from covaria.runtime.report.curves import curves
 from covaria.runtime.report.subjects import MOST_LEVELS
 from covaria.runtime.report.vpc import Check
+from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.search.covariates import Summary
-from covaria.runtime.workflows.fitted import Fitted
 
 COLUMNS = 5
 _PANELS = (

@@ -8,17 +8,17 @@ import numpy as np
 
 from covaria.runtime.data.summary import summarise
 from covaria.runtime.data.table import EventTable, Flags, Floats
+from covaria.runtime.display import Table, counted, figure
 from covaria.runtime.estimate.diagnostics import residuals
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.report import fit_charts, vpc
 from covaria.runtime.report.canvas import batches
 from covaria.runtime.report.page import Caution, Chart, Heading, Item, numbered
 from covaria.runtime.report.subjects import covariate_table, subject_covariates
+from covaria.runtime.results.fit import FittedModel
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.covariates import Summary
-from covaria.runtime.workflows.display import Table, counted, figure
-from covaria.runtime.workflows.fit_result import FittedModel
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.inputs import Inputs
 
 MOST_SUBJECTS, SUBJECTS_IN_FIGURE = 70, 35
 MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE = 12, 12, 5

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from covaria.runtime.display import Table, counted, figure
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, ORANGE, Canvas, grid, points
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Caution, Chart, Item
-from covaria.runtime.workflows.display import Table, counted, figure
 
 MOST_CHECKS = 60
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from covaria.registry.records import Candidate, Covariance, Covariate, Decision, Fit, Setup
+from covaria.runtime.display import counted
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.criterion import chi_square_critical
-from covaria.runtime.workflows.display import counted
-from covaria.runtime.workflows.stored import Stored
 
 Settings = Mapping[str, Any]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from covaria.runtime.display import Part, Table, printable
 from covaria.runtime.report.canvas import Canvas, drawn
-from covaria.runtime.workflows.display import Part, Table, printable
 
 MOST_ROWS = 300
 

@@ -14,10 +14,10 @@ from covaria.registry.records import Candidate, Covariance, Fit
 from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.job import Z_95, Uncertainty
 from covaria.runtime.report.typical import Values, typical
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.covariates import Summary, continuous, factor
 from covaria.runtime.search.terms import Terms
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.stored import Stored
 
 BAND = (0.8, 1.25)
 PERCENTILES = {"5th percentile": 5, "95th percentile": 95}

@@ -8,15 +8,15 @@ from itertools import groupby, islice
 from matplotlib.artist import Artist
 
 from covaria.registry.records import Candidate, Decision, Fit
+from covaria.runtime.display import Table, counted, decimals
 from covaria.runtime.report.canvas import BLUE, INK, ORANGE, Canvas, grid, plain_ticks
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Caution, Chart, Heading, Item
-from covaria.runtime.search.listing import scope_lines
+from covaria.runtime.results.search import SearchRun, p_text
+from covaria.runtime.search.listing import scope_groups
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.workflows.display import Table, counted, decimals
-from covaria.runtime.workflows.search_result import SearchRun, p_text
 
-MOST_STEPS, MOST_IN_STEP, MOST_RANKED, MOST_LISTED = 30, 20, 10, 60
+MOST_STEPS, MOST_IN_STEP, MOST_LISTED = 30, 20, 60
 _COLOURS = {"added": BLUE, "retained": BLUE, "rejected": "#b4bbc1", "dropped": ORANGE}
 
 
@@ -43,14 +43,8 @@ def summary(search: SearchRun) -> Iterator[Item]:
 
 def plan(scope: Scope) -> Table:
     """The headings and lines that `covaria check` prints."""
-    groups: list[list[str]] = []
-    for line in scope_lines(scope):
-        if line.startswith("  "):
-            groups[-1].append(line.strip())
-        else:
-            groups.append([line])
     rows = []
-    for title, *lines in groups:
+    for title, lines in scope_groups(scope).items():
         more = [f"and {len(lines) - MOST_LISTED:,} more"] * (len(lines) > MOST_LISTED)
         shown = [*lines[:MOST_LISTED], *more]
         cells = shown if any(": " in line for line in shown) else ["; ".join(shown)]
@@ -65,14 +59,7 @@ def steps(search: SearchRun) -> Iterator[Item]:
         if row.decision not in ("set_aside", "excluded") or row.phase == "backward"
     ]
     yield Table("Decisions", ("step", "relation", "decision", "reason"), "<<<<", rows)
-    ranked = [model for model in search.stored.fact("ranking", []) if model["score"] is not None]
-    best = sorted(ranked, key=lambda model: model["score"])[:MOST_RANKED]
-    yield Table(
-        f"The best of {counted(len(ranked), 'model')}, by the score that the search minimised",
-        ("relations", "score"),
-        "<>",
-        [("; ".join(model["relations"]) or "none", decimals(model["score"])) for model in best],
-    )
+    yield search.best_models()
     groups = groupby(search.stored.rows(Candidate), lambda test: (test.phase, test.step))
     for (phase, step), tests in islice(groups, MOST_STEPS):
         yield from _step(phase, step, list(tests))

@@ -7,6 +7,7 @@ from itertools import combinations, product
 from typing import Any
 
 from covaria.registry.records import Scenario
+from covaria.runtime.display import Table, counted, plain
 from covaria.runtime.report.canvas import batches
 from covaria.runtime.report.generator import generator_items
 from covaria.runtime.report.intervals import (
@@ -19,9 +20,8 @@ from covaria.runtime.report.intervals import (
 )
 from covaria.runtime.report.page import Caution, Chart, Item, Section, section
 from covaria.runtime.report.trust_sections import failed_count
-from covaria.runtime.workflows.display import Table, counted, plain
-from covaria.runtime.workflows.metrics_result import percent
-from covaria.runtime.workflows.study_result import HEADLINE, RULES, StudyRun
+from covaria.runtime.results.metrics import percent
+from covaria.runtime.results.study import HEADLINE, RULES, StudyRun
 
 MOST_RELATIONS = 36
 _BY_RELATION = {

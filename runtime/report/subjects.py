@@ -6,9 +6,9 @@ import numpy as np
 
 from covaria.runtime.data.table import Covariate
 from covaria.runtime.data.values import EVENT_COLUMNS
+from covaria.runtime.display import Table, figure
+from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.covariates import Summary, continuous, factor
-from covaria.runtime.workflows.display import Table, figure
-from covaria.runtime.workflows.inputs import Inputs
 
 MOST_LEVELS = 12
 FEWEST_NUMBERS = 5

@@ -6,6 +6,7 @@ from math import nan
 from typing import Any
 
 from covaria.registry.records import Metric, Scenario, Setup
+from covaria.runtime.display import Table, counted
 from covaria.runtime.report.intervals import (
     PERCENT,
     Mark,
@@ -15,10 +16,9 @@ from covaria.runtime.report.intervals import (
     rate_mark,
 )
 from covaria.runtime.report.page import Item
-from covaria.runtime.workflows.bootstrap_result import BootstrapRun
-from covaria.runtime.workflows.calibrate_result import FINAL, NULL, CalibrationRun
-from covaria.runtime.workflows.display import Table, counted
-from covaria.runtime.workflows.metrics_result import SEARCH, MetricsRun
+from covaria.runtime.results.bootstrap import BootstrapRun
+from covaria.runtime.results.calibrate import FINAL, NULL, CalibrationRun
+from covaria.runtime.results.metrics import SEARCH, MetricsRun
 
 MOST_RELATIONS = 30
 _TITLES = {

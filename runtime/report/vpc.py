@@ -8,7 +8,7 @@ import numpy as np
 from covaria.runtime.data.table import DOSE, EventTable, Flags, Floats, Integers
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.simulate import Simulator
-from covaria.runtime.workflows.fitted import Fitted
+from covaria.runtime.runs.fitted import Fitted
 
 PERCENTILES = (5, 50, 95)
 SIMULATIONS, FEWEST_SIMULATIONS = 500, 100

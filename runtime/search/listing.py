@@ -32,7 +32,12 @@ def correlations(scope: Scope) -> list[Correlation]:
 
 
 def scope_lines(scope: Scope) -> list[str]:
-    """The candidates, centres, levels, missing counts and strong correlations, under headings."""
+    groups = scope_groups(scope).items()
+    return [text for title, lines in groups for text in (title, *(f"  {x}" for x in lines))]
+
+
+def scope_groups(scope: Scope) -> dict[str, list[str]]:
+    """The candidates, centres, levels, missing counts and strong correlations, by heading."""
     plan = scope.plan
     overrides = {"in": plan.forced_in, "out": plan.forced_out}
     sections: dict[str, Iterable[str]] = {
@@ -51,8 +56,7 @@ def scope_lines(scope: Scope) -> list[str]:
             f"{first} and {second}: r = {r:.2f}" for first, second, r in correlations(scope)
         ),
     }
-    filled = {title: [f"  {line}" for line in lines] for title, lines in sections.items()}
-    return [line for title, lines in filled.items() if lines for line in (title, *lines)]
+    return {title: listed for title, lines in sections.items() if (listed := list(lines))}
 
 
 def _terms(scope: Scope, relations: Iterable[Relation]) -> Iterator[str]:

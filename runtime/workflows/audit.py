@@ -10,9 +10,9 @@ from covaria.registry import verify as verifying
 from covaria.registry.ingest import append
 from covaria.registry.query import Rows, query
 from covaria.registry.records import Note, now
-from covaria.runtime.workflows.display import Part, Shown, Verbatim, counted, frame
-from covaria.runtime.workflows.location import File, check_writable, read
-from covaria.runtime.workflows.stored import user
+from covaria.runtime.display import Part, Shown, Verbatim, counted, frame
+from covaria.runtime.runs.location import File, check_writable, read
+from covaria.runtime.runs.stored import user
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Unpack
 
+from covaria.runtime.results.bootstrap import BootstrapRun
+from covaria.runtime.results.metrics import FAILURES
+from covaria.runtime.runs.examined import REPLICATES, Examined, Running, request_about
+from covaria.runtime.runs.replicates import Replicates
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.session import recorded
+from covaria.runtime.runs.stored import fact
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.resampled import PROCEDURE, Bootstrap
 from covaria.runtime.study.stability import Stability
-from covaria.runtime.workflows.bootstrap_result import BootstrapRun
-from covaria.runtime.workflows.examined import REPLICATES, Examined, Running, request_about
-from covaria.runtime.workflows.metrics_result import FAILURES
-from covaria.runtime.workflows.replicates import Replicates
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.session import recorded
-from covaria.runtime.workflows.stored import fact
 
 
 def bootstrap(

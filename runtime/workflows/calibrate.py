@@ -5,19 +5,19 @@ from typing import Unpack
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.records import Metric
+from covaria.runtime.results.calibrate import FINAL, NULL, CalibrationRun
+from covaria.runtime.runs.batch import Series
+from covaria.runtime.runs.examined import REPLICATES, Examined, Running, request_about
+from covaria.runtime.runs.replicates import Replicates
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.session import recorded
+from covaria.runtime.runs.stored import fact
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.rerun import null_fit, simulator_of, untested
 from covaria.runtime.study.resampled import PROCEDURE, Permutation
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.thresholds import threshold_metrics
-from covaria.runtime.workflows.batch import Series
-from covaria.runtime.workflows.calibrate_result import FINAL, NULL, CalibrationRun
-from covaria.runtime.workflows.examined import REPLICATES, Examined, Running, request_about
-from covaria.runtime.workflows.replicates import Replicates
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.session import recorded
-from covaria.runtime.workflows.stored import fact
 
 
 def calibrate(

@@ -7,12 +7,12 @@ from typing import Any, Unpack
 from covaria.compiler.describe import describe
 from covaria.compiler.native.listing import listing
 from covaria.runtime.data.summary import summarise
+from covaria.runtime.display import Part, Shown, Table, Verbatim, fields
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.listing import scope_lines
-from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields
-from covaria.runtime.workflows.inputs import Inputs
 from covaria.runtime.workflows.kinds import declared_kind, function
-from covaria.runtime.workflows.location import File
-from covaria.runtime.workflows.request import Options, Request
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ def check(spec: File, **options: Unpack[Options]) -> Checked:
     kind, model = declared_kind(request.spec), describe(request.spec.model)
     model["method"] = request.spec.control.est
     if kind == "study":
-        return Checked(kind, model, plan=function("study:outline")(request))
+        return Checked(kind, model, plan=function("workflows.study:outline")(request))
     inputs = Inputs.of(request, search=kind == "scm")
     data = summarise(inputs.dataset, inputs.spec.model)
     data += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]

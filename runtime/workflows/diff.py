@@ -8,9 +8,9 @@ from typing import Any
 from covaria.registry.compare import Divergence, Side, divergences
 from covaria.registry.reader import Reader
 from covaria.registry.records import Fit, Model, Run, Setup
-from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, plain
-from covaria.runtime.workflows.location import File, read
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.display import Part, Shown, Table, Verbatim, plain
+from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.stored import Stored
 
 Changes = Mapping[str, tuple[Any, Any]]
 _MOST_SHOWN = 10

@@ -6,14 +6,14 @@ from typing import Unpack
 
 from covaria.runtime.estimate import fit as estimation
 from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.results.fit import FitRun
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.recorder import RegistryRecorder
+from covaria.runtime.runs.request import Options, Request
+from covaria.runtime.runs.session import recorded
 from covaria.runtime.search.results import Attempt
-from covaria.runtime.workflows.fit_result import FitRun
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import File
-from covaria.runtime.workflows.recorder import RegistryRecorder
-from covaria.runtime.workflows.request import Options, Request
-from covaria.runtime.workflows.session import recorded
 
 _KEY = "the model as it is written"
 

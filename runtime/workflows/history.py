@@ -6,8 +6,8 @@ from math import isclose
 from typing import Any
 
 from covaria.registry.records import Candidate, Decision, Fit
-from covaria.runtime.workflows.display import decimals
-from covaria.runtime.workflows.search_result import OF_A_TEST, p_text
+from covaria.runtime.display import decimals
+from covaria.runtime.results.search import OF_A_TEST, p_text
 
 _ACTIONS = {
     "forced_in": "The analyst forced it in",

@@ -9,7 +9,7 @@ from covaria.compiler.overrides import overridden
 from covaria.compiler.settings import read_settings
 from covaria.compiler.syntax import Block
 from covaria.runtime.data.starter import starter_spec
-from covaria.runtime.workflows.location import File, output_path, writing
+from covaria.runtime.runs.location import File, output_path, writing
 
 
 def init(data: File, out: File | None = None, *, set: Sequence[str] = ()) -> Path:

@@ -4,13 +4,13 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from covaria.registry.reader import Reader
-from covaria.runtime.workflows.location import File, read
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
     from covaria.compiler.spec import Spec
-    from covaria.runtime.workflows.request import Request
+    from covaria.runtime.runs.request import Request
 
 
 class Kind(NamedTuple):
@@ -25,11 +25,11 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "fit": Kind("fit:perform", "fit_result:recall", in_part=True),
-    "scm": Kind("search:perform", "search_result:recall", in_part=True),
-    "study": Kind("study:perform", "study_result:StudyRun.recall"),
-    "calibrate": Kind("calibrate:perform", "calibrate_result:CalibrationRun.recall"),
-    "bootstrap": Kind("bootstrap:perform", "bootstrap_result:BootstrapRun.recall"),
+    "fit": Kind("workflows.fit:perform", "results.fit:recall", in_part=True),
+    "scm": Kind("workflows.search:perform", "results.search:recall", in_part=True),
+    "study": Kind("workflows.study:perform", "results.study:StudyRun.recall"),
+    "calibrate": Kind("workflows.calibrate:perform", "results.calibrate:CalibrationRun.recall"),
+    "bootstrap": Kind("workflows.bootstrap:perform", "results.bootstrap:BootstrapRun.recall"),
 }
 
 
@@ -56,5 +56,5 @@ def declared_kind(spec: "Spec") -> str:
 
 
 def function(name: str) -> Any:
-    """`module:function`, of this package."""
-    return resolve_name(f"{__package__}.{name}")
+    """`module:function`, of a module under `runtime`."""
+    return resolve_name(f"covaria.runtime.{name}")

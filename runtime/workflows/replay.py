@@ -10,12 +10,12 @@ from covaria.compiler.errors import Refusal
 from covaria.registry.compare import Divergence, Gap, Side, divergences, gaps
 from covaria.registry.database import literal
 from covaria.registry.records import Setup
+from covaria.runtime.display import Part, Shown, Table, figure
+from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.request import Progress, Request
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.workflows.diff import Changes, changes, divergence_parts, settings, versions
-from covaria.runtime.workflows.display import Part, Shown, Table, figure
 from covaria.runtime.workflows.kinds import perform
-from covaria.runtime.workflows.location import File, read
-from covaria.runtime.workflows.request import Progress, Request
-from covaria.runtime.workflows.stored import Stored
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,11 +8,11 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.workflows.columns import Columns
-from covaria.runtime.workflows.location import File, output_of_run, read, writing
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.stored import Stored
-from covaria.runtime.workflows.study_inputs import StudyInputs
+from covaria.runtime.runs.columns import Columns
+from covaria.runtime.runs.location import File, output_of_run, read, writing
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.stored import Stored
+from covaria.runtime.runs.study_inputs import StudyInputs
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader
+from covaria.runtime.display import frame
 from covaria.runtime.report.canvas import Canvas, drawn
 from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.fit_sections import CheckOptions
 from covaria.runtime.report.page import Chart, Section, as_page
 from covaria.runtime.report.relevance import BAND, Ratio, Relevance, checked_band
-from covaria.runtime.workflows.display import frame
-from covaria.runtime.workflows.fit_result import ModelRun
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.inputs import Inputs
+from covaria.runtime.results.fit import ModelRun
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.results.search import SearchRun
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File, output_of_run, read, writing
+from covaria.runtime.runs.request import Request
 from covaria.runtime.workflows.kinds import recall, show
-from covaria.runtime.workflows.location import File, output_of_run, read, writing
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.search_result import SearchRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -3,11 +3,11 @@
 from typing import Unpack
 
 from covaria.compiler.errors import Refusal
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.request import Options, Request
+from covaria.runtime.runs.session import recorded
 from covaria.runtime.workflows.kinds import declared_kind, perform
-from covaria.runtime.workflows.location import File
-from covaria.runtime.workflows.request import Options, Request
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.session import recorded
 
 
 def run(spec: File, **options: Unpack[Options]) -> RunResult:

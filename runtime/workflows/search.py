@@ -3,20 +3,20 @@
 from pathlib import Path
 from typing import Unpack
 
+from covaria.runtime.results.search import SearchRun
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File, check_writable, writing
+from covaria.runtime.runs.recorder import RegistryRecorder
+from covaria.runtime.runs.request import Options, Request
+from covaria.runtime.runs.search_records import covariate_records
+from covaria.runtime.runs.session import Session, recorded
+from covaria.runtime.runs.stored import fact
 from covaria.runtime.search.files import check_output, save_files
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import build_scope
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import File, check_writable, writing
-from covaria.runtime.workflows.recorder import RegistryRecorder
-from covaria.runtime.workflows.request import Options, Request
-from covaria.runtime.workflows.search_records import covariate_records
-from covaria.runtime.workflows.search_result import SearchRun
-from covaria.runtime.workflows.session import Session, recorded
-from covaria.runtime.workflows.stored import fact
 
 
 def scm(spec: File, **options: Unpack[Options]) -> SearchRun:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from covaria.runtime.estimate import simulate as simulation
-from covaria.runtime.workflows.columns import Columns, data_columns
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import File, output_path, writing
-from covaria.runtime.workflows.request import Options, Request
+from covaria.runtime.runs.columns import Columns, data_columns
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File, output_path, writing
+from covaria.runtime.runs.request import Options, Request
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -8,6 +8,14 @@ from covaria.compiler.printer import model_text
 from covaria.compiler.settings import resolved
 from covaria.compiler.study.differences import differences
 from covaria.registry.records import Metric, Setup
+from covaria.runtime.results.study import StudyRun
+from covaria.runtime.runs.batch import Series
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.replicates import Replicates
+from covaria.runtime.runs.request import DATA, Options, Request
+from covaria.runtime.runs.session import Session, key_of, recorded, settings_text
+from covaria.runtime.runs.stored import fact
+from covaria.runtime.runs.study_inputs import StudyInputs
 from covaria.runtime.study.answers import labels
 from covaria.runtime.study.diagnostics import Diagnostics, flagged
 from covaria.runtime.study.findings import Findings
@@ -15,14 +23,6 @@ from covaria.runtime.study.metrics import Scorecard, weighted
 from covaria.runtime.study.power import Power, analytical_power
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.simulator import Simulator
-from covaria.runtime.workflows.batch import Series
-from covaria.runtime.workflows.location import File
-from covaria.runtime.workflows.replicates import Replicates
-from covaria.runtime.workflows.request import DATA, Options, Request
-from covaria.runtime.workflows.session import Session, key_of, recorded, settings_text
-from covaria.runtime.workflows.stored import fact
-from covaria.runtime.workflows.study_inputs import StudyInputs
-from covaria.runtime.workflows.study_result import StudyRun
 
 
 def study(spec: File, **options: Unpack[Options]) -> StudyRun:

@@ -11,9 +11,9 @@ from covaria.compiler.syntax import Call, Name
 from covaria.registry.query import Rows
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Fit, Model, Replicate
-from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim
+from covaria.runtime.display import Part, Shown, Table, Verbatim
+from covaria.runtime.runs.location import File, read
 from covaria.runtime.workflows.history import History
-from covaria.runtime.workflows.location import File, read
 
 _KNOWN = """
     SELECT relation FROM candidates WHERE run_id = $1

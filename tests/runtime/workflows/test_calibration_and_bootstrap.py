@@ -6,10 +6,10 @@ from study_specs import BLOCKS, search_text, study_text
 
 import covaria
 from covaria.registry.records import Metric
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.request import Request
 from covaria.runtime.study.replicate import Log
 from covaria.runtime.study.resampled import Bootstrap, Permutation
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.request import Request
 
 SCM = "cl ~ power(WT); cl ~ power(LEAN); v ~ cat(SEX); saveModels <- FALSE"
 

@@ -10,8 +10,8 @@ from recorded_runs import NO_FILES, SPEC, project, rows  # noqa: F401
 import covaria
 from covaria.compiler.spec import read_spec
 from covaria.runtime.estimate.job import FitResult
-from covaria.runtime.workflows.inputs import spans
-from covaria.runtime.workflows.parameters import parameter_records
+from covaria.runtime.runs.inputs import spans
+from covaria.runtime.runs.parameters import parameter_records
 
 AT_START = "control.maxOuterIterations=0"
 

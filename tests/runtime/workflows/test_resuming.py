@@ -8,8 +8,8 @@ import pytest
 from recorded_runs import NO_FILES, SPEC, findings, project, rows, slow_search  # noqa: F401
 
 import covaria
+from covaria.runtime.runs import session
 from covaria.runtime.search import fitter
-from covaria.runtime.workflows import session
 
 
 def search(*overrides, **options):

@@ -6,8 +6,8 @@ from study_specs import BLOCKS, search_text, study_text
 
 import covaria
 from covaria.registry.records import Metric
+from covaria.runtime.display import as_text
 from covaria.runtime.study import power
-from covaria.runtime.workflows.display import as_text
 
 TWO = study_text(
     procedures='usual <- scm(); aic <- scm(criterion = "aic")',

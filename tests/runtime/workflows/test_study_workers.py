@@ -11,8 +11,8 @@ from study_specs import study_text
 
 import covaria
 from covaria.registry.records import Metric
+from covaria.runtime.runs import replicates
 from covaria.runtime.study.pool import WorkersLost, open_pool
-from covaria.runtime.workflows import replicates
 
 STUDY = study_text(
     design="subjects <- n; dose(100); sample(1, 6, 16)",

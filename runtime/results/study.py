@@ -7,8 +7,8 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from covaria.registry.records import Scenario
-from covaria.runtime.workflows.display import Part, Table, counted, figure, frame
-from covaria.runtime.workflows.metrics_result import (
+from covaria.runtime.display import Part, Table, counted, figure, frame
+from covaria.runtime.results.metrics import (
     UNITS,
     MetricsRun,
     frame_of,

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 from covaria.compiler.errors import Refusal
 from covaria.registry.reader import Reader
 from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup
-from covaria.runtime.workflows.display import Part, Shown, counted, decimals, figure, frame
-from covaria.runtime.workflows.estimate_tables import estimate_tables
-from covaria.runtime.workflows.location import File, output_of_run, writing
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
+from covaria.runtime.results.estimate_tables import estimate_tables
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.location import File, output_of_run, writing
+from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from covaria.runtime.workflows.fitted import Fitted
+    from covaria.runtime.runs.fitted import Fitted
 
 OF_A_FIT = (Fit, Covariance, Model, Parameter)
 
@@ -72,7 +72,7 @@ class FittedModel(Shown):
 
     @cached_property
     def fitted(self) -> "Fitted":
-        from covaria.runtime.workflows.fitted import Fitted
+        from covaria.runtime.runs.fitted import Fitted
 
         self._check_fitted()
         return self._fitted or Fitted.restored(self._registry, self.stored, self.fit)

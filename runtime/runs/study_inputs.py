@@ -14,15 +14,15 @@ from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.load import load_data
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.table import OBSERVATION, Covariate, EventTable, Integers
+from covaria.runtime.runs.batch import VERSIONS, Series
+from covaria.runtime.runs.request import DATA, Request
+from covaria.runtime.runs.session import key_of
 from covaria.runtime.search.run import search_control
 from covaria.runtime.study.population import Columns
 from covaria.runtime.study.replicate import Seeds
 from covaria.runtime.study.schedule import copied_schedule, stated_schedule
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.simulator import Simulator
-from covaria.runtime.workflows.batch import VERSIONS, Series
-from covaria.runtime.workflows.request import DATA, Request
-from covaria.runtime.workflows.session import key_of
 
 
 class StudyInputs:

@@ -9,7 +9,7 @@ from pathlib import Path
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader, reading
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.runs.stored import Stored
 
 File = str | os.PathLike[str]
 

@@ -19,11 +19,11 @@ from covaria.registry.records import Record, Setup
 from covaria.runtime.data.load import Dataset, load_data
 from covaria.runtime.data.sheet import LeftOut
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.session import key_of, settings_text
+from covaria.runtime.runs.stored import fact
 from covaria.runtime.search.run import search_control
 from covaria.runtime.search.scope import Scope, build_scope
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.session import key_of, settings_text
-from covaria.runtime.workflows.stored import fact
 
 _NO_BEARING = ("cores", "print", "covMethod")
 """The settings of `control` that cannot change a fit."""

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Covariate, Decision, Fit, Model
-from covaria.runtime.workflows.display import Part, Table, decimals, figure, frame
-from covaria.runtime.workflows.fit_result import (
+from covaria.runtime.display import Part, Table, decimals, figure, frame
+from covaria.runtime.results.fit import (
     OF_A_FIT,
     FittedModel,
     ModelRun,
     data_summary,
     reuse_summary,
 )
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from covaria.runtime.workflows.fitted import Fitted
+    from covaria.runtime.runs.fitted import Fitted
 
 _TEST = Candidate._fields[: Candidate._fields.index("fit")]
 _DECISION = Decision._fields[: Decision._fields.index("fit")]
@@ -91,7 +91,7 @@ class SearchRun(ModelRun):
         base = self.base.fit
         yield f"Base model: {base.status.replace('_', ' ')}. OFV {decimals(base.ofv) or 'unknown'}."
         yield from self._steps()
-        yield from self._ranking()
+        yield self.best_models()
         others = [
             (row.relation or "", row.decision.replace("_", " "), row.reason)
             for row in self.stored.rows(Decision)
@@ -126,14 +126,15 @@ class SearchRun(ModelRun):
         if len(shown) < len(tests):
             yield f"{len(shown)} of {len(tests):,} tests are shown; the view candidates has all."
 
-    def _ranking(self) -> Iterator[Part]:
+    def best_models(self) -> Table:
         """The lasso's path may hold one model at several penalties: its best is shown."""
         ranked = [model for model in self.stored.fact("ranking", []) if model["score"] is not None]
         best: dict[str, float] = {}
         for model in sorted(ranked, key=lambda model: model["score"]):
             best.setdefault("; ".join(model["relations"]) or "no relation", model["score"])
         rows = [(decimals(score), text) for text, score in best.items()][:_MOST_RANKED]
-        yield Table(f"The best of {len(best):,} models", ("score", "relations"), "><", rows)
+        title = f"The best of {len(best):,} models, by the score that the search minimised"
+        return Table(title, ("score", "relations"), "><", rows)
 
 
 def recall(reader: Reader, run_id: str) -> RunResult:

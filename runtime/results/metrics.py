@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from covaria.registry.reader import Reader
 from covaria.registry.records import Metric, Replicate, Scenario
-from covaria.runtime.workflows.display import Part, Table, counted, figure, frame
-from covaria.runtime.workflows.location import read
-from covaria.runtime.workflows.result import RunResult
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.display import Part, Table, counted, figure, frame
+from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.location import read
+from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame

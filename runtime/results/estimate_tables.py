@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from covaria.registry.records import Parameter
-from covaria.runtime.workflows.display import Part, Table, decimals, fields, figure
+from covaria.runtime.display import Part, Table, decimals, fields, figure
 
 _SPREADS = {"cv": "CV {}%", "sd": "SD {}", "correlation": "r {}"}
 

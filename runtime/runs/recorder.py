@@ -4,15 +4,15 @@ from hashlib import sha256
 
 from covaria.registry import records
 from covaria.runtime.estimate.job import FitResult
-from covaria.runtime.search.results import Attempt, Candidate, Decision
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.search_records import (
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.search_records import (
     candidate_record,
     decision_record,
     fit_record,
     fit_result,
 )
-from covaria.runtime.workflows.session import Session
+from covaria.runtime.runs.session import Session
+from covaria.runtime.search.results import Attempt, Candidate, Decision
 
 
 class RegistryRecorder:

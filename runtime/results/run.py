@@ -6,9 +6,9 @@ from typing import Any
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.records import Failure, Note, Parameter, Setup
-from covaria.runtime.workflows.display import Part, Shown, Table, Verbatim, fields, figure
-from covaria.runtime.workflows.location import File
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.display import Part, Shown, Table, Verbatim, fields, figure
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.stored import Stored
 
 
 class RunResult(Shown):

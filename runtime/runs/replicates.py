@@ -16,13 +16,13 @@ from typing import Any
 from covaria.registry import records
 from covaria.registry.reader import Reader
 from covaria.registry.records import Record
+from covaria.runtime.display import counted
+from covaria.runtime.runs.batch import VERSIONS, Series, run_batch
+from covaria.runtime.runs.location import read
+from covaria.runtime.runs.session import Session
+from covaria.runtime.runs.stored import fact
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.pool import Pool, open_pool
-from covaria.runtime.workflows.batch import VERSIONS, Series, run_batch
-from covaria.runtime.workflows.display import counted
-from covaria.runtime.workflows.location import read
-from covaria.runtime.workflows.session import Session
-from covaria.runtime.workflows.stored import fact
 
 LARGEST_BATCH = 8
 FEWEST_BATCHES = 200  # before replicates are batched, so that no worker is left with a long tail

@@ -12,8 +12,8 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.spec import Spec, read_spec, spec_source
 from covaria.registry.reader import Reader
 from covaria.runtime.data.source import Source, source_of
-from covaria.runtime.workflows.location import File, registry_path
-from covaria.runtime.workflows.stored import Stored
+from covaria.runtime.runs.location import File, registry_path
+from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame

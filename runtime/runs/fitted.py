@@ -13,16 +13,16 @@ from covaria.runtime.estimate.diagnostics import Individuals, individuals, resid
 from covaria.runtime.estimate.job import FitJob, Uncertainty
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.uncertainty import uncertainty
+from covaria.runtime.runs.columns import Columns, data_columns
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import read
+from covaria.runtime.runs.parameters import parameter_records
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.search_records import covariance_record, fit_result
+from covaria.runtime.runs.session import Session
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.models import model_of
 from covaria.runtime.search.results import Attempt
-from covaria.runtime.workflows.columns import Columns, data_columns
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import read
-from covaria.runtime.workflows.parameters import parameter_records
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.search_records import covariance_record, fit_result
-from covaria.runtime.workflows.session import Session
-from covaria.runtime.workflows.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)

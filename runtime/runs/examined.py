@@ -10,15 +10,15 @@ from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.study.plan import MOST_REPLICATES
 from covaria.registry import records
 from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.runs.batch import VERSIONS, Series
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.request import Options, Progress, Request
+from covaria.runtime.runs.session import Session, key_of
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.study.replicate import Experiment, Seeds
-from covaria.runtime.workflows.batch import VERSIONS, Series
-from covaria.runtime.workflows.fitted import Fitted
-from covaria.runtime.workflows.inputs import Inputs
-from covaria.runtime.workflows.location import File, read
-from covaria.runtime.workflows.request import Options, Progress, Request
-from covaria.runtime.workflows.session import Session, key_of
-from covaria.runtime.workflows.stored import Stored
 
 REPLICATES = 1000
 

@@ -12,15 +12,15 @@ from covaria.compiler.errors import Refusal
 from covaria.registry import records
 from covaria.registry.records import Record
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.search.results import SearchResult
-from covaria.runtime.study.findings import Findings
-from covaria.runtime.study.replicate import Experiment, Log, Seeds, replicate
-from covaria.runtime.workflows.search_records import (
+from covaria.runtime.runs.search_records import (
     candidate_record,
     covariance_record,
     decision_record,
     fit_record,
 )
+from covaria.runtime.search.results import SearchResult
+from covaria.runtime.study.findings import Findings
+from covaria.runtime.study.replicate import Experiment, Log, Seeds, replicate
 
 _ROOT = Path(__file__).parents[2]
 _SOURCE = ("compiler/study", "runtime/data", "runtime/search", "runtime/study")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from covaria.registry.records import Metric, Scenario
-from covaria.runtime.workflows.display import Part, Table, figure
-from covaria.runtime.workflows.metrics_result import (
+from covaria.runtime.display import Part, Table, figure
+from covaria.runtime.results.metrics import (
     SEARCH,
     UNITS,
     MetricsRun,

@@ -27,9 +27,9 @@ from covaria.registry.reader import Reader, exists, reading
 from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, now
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.workflows.location import refusing
-from covaria.runtime.workflows.request import Request
-from covaria.runtime.workflows.stored import Stored, fact, user
+from covaria.runtime.runs.location import refusing
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.stored import Stored, fact, user
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""One run: its request, its checked inputs, and its way into the registry and back."""
