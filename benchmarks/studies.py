@@ -35,11 +35,11 @@ def studies(bench: Bench) -> Rows:
 
 
 def _workers_and_recording(bench: Bench) -> Rows:
-    replicates = bench.size(250)
-    words = ["study", STUDY, "--replicates", replicates]
     job("study", STUDY, "--replicates", 1)  # compiles
-    one, two = job(*words), job(*words, cores=2)
-    yield two_workers(f"a study of {2 * replicates:,} trials", one, two, 1.8)
+    for replicates in bench.size(250), bench.size(1000):
+        words = ["study", STUDY, "--replicates", replicates]
+        one, two = job(*words), job(*words, cores=2)
+        yield two_workers(f"a study of {2 * replicates:,} trials", one, two, 1.8)
     bare = measure(
         [sys.executable, "-c", UNRECORDED, *words, "--restart", "--workers", 1, "--json"]
     )

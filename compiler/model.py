@@ -1,6 +1,7 @@
 """The checked model: immutable, and the only thing that later stages know of `ini` and `model`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Literal
 
@@ -31,7 +32,7 @@ class OmegaBlock:
     occasion: str | None = None
     """The data column whose values are the occasions that these etas vary between."""
 
-    @property
+    @cached_property
     def entries(self) -> dict[str, tuple[int, int]]:
         """Row and column of each estimate: `eta.v` is a variance, `eta.cl:eta.v` a covariance."""
         return {

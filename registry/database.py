@@ -26,7 +26,9 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
 }
 _WRITING = _CONFIG | {"threads": 1}  # The other cores are fitting.
-_HELD = re.compile("Could not set lock|already open|another process|different configuration")
+_ROW_GROUP = 16384
+"""DuckDB merges rows in memory, a group at a time. Its usual 122,880 fits take over 400 MB."""
+_HELD = re.compile("set lock|already (open|attached)|another process|different configuration")
 # A POSIX lock belongs to a whole process, and so does not keep its threads apart.
 _TURN = threading.RLock()
 
@@ -107,11 +109,14 @@ def _reporting(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
-    deadline, config = monotonic() + patience, _WRITING if write else _CONFIG
+    # The prefix stops DuckDB from taking a CSV or SQLite file for a database.
+    deadline, name = monotonic() + patience, f"duckdb:{path}"
     while True:
         try:
-            # The prefix stops DuckDB from taking a CSV or SQLite file for a database.
-            return duckdb.connect(f"duckdb:{path}", read_only=not write, config=config)
+            if write:
+                attach = f"ATTACH {literal(name)} AS registry (ROW_GROUP_SIZE {_ROW_GROUP})"
+                return duckdb.connect(config=_WRITING).execute(f"{attach}; USE registry")
+            return duckdb.connect(name, read_only=True, config=_CONFIG)
         except duckdb.Error as error:
             if not _HELD.search(str(error)):
                 if write:

@@ -97,19 +97,30 @@ def _word(builder: Any, struct: Any, offset: int, content: Any = WORD) -> Any:
     return builder.bitcast(builder.gep(struct, [WORD(offset)]), content.as_pointer())
 
 
+def _constant(builder: Any, word: Any) -> Any:
+    """Only Python points a field at an array or a struct, so LLVM need not load it twice."""
+    loaded = builder.load(word)
+    loaded.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return loaded
+
+
 def _get_field(context: Any, builder: Any, owner: StructType, struct: Any, name: str) -> Any:
     offset, kind = owner.fields[name]
     field = _numba_type(kind)
+    if isinstance(field, StructType):
+        return _constant(builder, _word(builder, struct, offset, WORD.as_pointer()))
     if not isinstance(kind, Shape):
         return context.unpack_value(
             builder, field, _word(builder, struct, offset, context.get_data_type(field))
         )
     array = context.make_array(field)(context, builder)
-    shape = [builder.load(_word(builder, struct, offset + 1 + i)) for i in range(kind.dimensions)]
+    shape = [
+        _constant(builder, _word(builder, struct, offset + 1 + i)) for i in range(kind.dimensions)
+    ]
     strides = [WORD(kind.element.itemsize)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    data = builder.load(_word(builder, struct, offset, array.data.type))
+    data = _constant(builder, _word(builder, struct, offset, array.data.type))
     populate_array(array, data, shape, strides, strides[-1], None)
     return array._getvalue()
 

@@ -7,7 +7,7 @@ from covaria.runtime.engine.conditional import set_root, walk_population, write_
 from covaria.runtime.engine.information import add_information
 from covaria.runtime.engine.jit import compiled
 from covaria.runtime.engine.laplace import approximate
-from covaria.runtime.engine.mode import descend, predict_mode
+from covaria.runtime.engine.mode import descend, predict_mode, scout
 from covaria.runtime.engine.quadrature import integrate_etas
 from covaria.runtime.engine.state import (
     CHECK,
@@ -57,6 +57,8 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
 @compiled
 def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
     """Descends from `u`, and returns the value of the lowest mode so far."""
+    if best < math.inf and not m.walk.code.linear and not scout(m, subject):
+        return best
     g = descend(m, subject, close, best < math.inf)
     if g < best + SERIOUS_RIVAL < math.inf and abs(g - best) > LOWER_MODE:
         m.found[subject, 0, RIVALLED] = 1.0

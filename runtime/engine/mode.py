@@ -30,6 +30,7 @@ NEARLY_THERE = 0.01
 LONGEST_STEP = 3.0
 BASIN = 4.0
 """A squared distance from a mode, in its standard deviations, that leaves no room for another."""
+ROUGH_RTOL = 1e-4
 NOISE = 1e-6
 """What an adaptive solver's change of steps may add to a deviance."""
 
@@ -146,6 +147,29 @@ def _onto_kink(m: Marginal, subject: int, g: float) -> float:
     copy(m.u, here)
     joint(m, subject, blocks, q)
     return math.inf
+
+
+@compiled
+def scout(m: Marginal, subject: int) -> bool:
+    """Takes the long steps from a fresh start, for which ODEs need not be solved precisely.
+
+    Returns false if they lead to the best mode so far. Otherwise `descend` goes on from `u`.
+    """
+    w, blocks, elsewhere = m.walk, (len(m.u) + LANES - 1) // LANES, True
+    w.rtol = max(w.code.rtol, ROUGH_RTOL)
+    g, m.reached = joint(m, subject, blocks, len(m.u)), 1.0
+    for _ in range(m.max_iterations):
+        if g == math.inf or m.reached < 0.5:
+            break
+        unpack(m, blocks)
+        if not _newton_step(m):
+            break
+        elsewhere = not _bound_for_best(m)
+        if not elsewhere or m.decrement < 1:
+            break
+        g = _line_search(m, subject, g, blocks)
+    w.rtol = w.code.rtol
+    return elsewhere
 
 
 @compiled

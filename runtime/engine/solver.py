@@ -120,7 +120,7 @@ def _implicit_stage(w: Walk, fraction: float, stage: int, h: float) -> bool:
         lu_solve(solver.matrix, solver.pivots, change, slabs)
         add_all(y, 1.0, change, slabs)
         set_scales(w, w.x, y)
-        if relative_size(w, change, y) < 0.3 * w.code.rtol:
+        if relative_size(w, change, y) < 0.3 * w.rtol:
             for i in range(slabs * y.shape[1]):
                 rates[0, i] = (1 / hg) * (y[0, i] - known[0, i])
             return True
@@ -148,7 +148,7 @@ def _attempt(w: Walk, method: int, start: float, h: float) -> float:
     if method == IMPLICIT:  # stiff components would swamp the raw estimate
         lu_solve(solver.matrix, solver.pivots, solver.change, w.state_slabs)
     set_scales(w, w.x, w.y)
-    return relative_size(w, solver.change, w.y) / w.code.rtol
+    return relative_size(w, solver.change, w.y) / w.rtol
 
 
 @compiled

@@ -121,6 +121,7 @@ class Walk(Struct):
     state_slabs: int
     time_slabs: int
     lag_scale: float
+    rtol: float  # that of `code`, except while a rival mode is sought from afar
     loaded: int  # the segment whose parameters are in the registers
     registers: Bank
     x: Bank  # the states

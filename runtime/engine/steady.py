@@ -128,8 +128,8 @@ def _iterate(w: Walk, row: int, dose: Bank, dosed: bool, exact_steps: int) -> bo
         if size == math.inf:
             break
         # The solver's own error sets a floor, which a slow approach to steady state magnifies.
-        stalled = size > 0.5 * before and size < 1e3 * w.code.rtol
-        if (step + 1 == exact_steps) if w.code.linear else (size < 10 * w.code.rtol or stalled):
+        stalled = size > 0.5 * before and size < 1e3 * w.rtol
+        if (step + 1 == exact_steps) if w.code.linear else (size < 10 * w.rtol or stalled):
             return True
     fail(w, NO_STEADY_STATE)
     w.fault_time = w.design.events[row].time

@@ -69,7 +69,7 @@ class Coordinates:
         for k in _in_own_units(parameters.model):
             reach[k] = max(reach[k], 10 * errors[k])
         for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
-            reach[k] = 2 * REACH / (np.ptp(effect.term) or 1.0)
+            reach[k] = 2 * REACH / (effect.span or 1.0)
         for entries in self.blocks:
             spread = np.sqrt(np.maximum(self.values, 0.1 * parameters.ini)[entries.diagonal()])
             for i, row in enumerate(entries):

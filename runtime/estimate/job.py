@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf, log, pi
 from statistics import NormalDist
 from typing import Literal
@@ -26,6 +27,15 @@ class Effect:
     """The parameter's factor is 1 + beta * term, in place of exp(beta * term)."""
     lower: float = -inf
     upper: float = inf
+
+    @cached_property
+    def span(self) -> float:
+        return float(self.term.max() - self.term.min())
+
+    @cached_property
+    def identity(self) -> tuple[str, bool, int]:
+        """Effects that share it do the same, whatever their names."""
+        return self.parameter, self.proportional, hash(self.term.tobytes())
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
 
-REMEMBERED_STARTS = 4
+REMEMBERED_STARTS = 8
 
 
 def explored(problem: Problem, job: FitJob, method: int | None = None) -> Objective:
@@ -31,10 +31,7 @@ def _modes(problem: Problem, job: FitJob, method: int) -> Floats | None:
     key = (
         method,
         *(job.start.get(name) for name in problem.model.start),
-        *(
-            (e.parameter, e.proportional, job.start[e.name], hash(e.term.tobytes()))
-            for e in effects
-        ),
+        *((effect.identity, job.start[effect.name]) for effect in effects),
     )
     remembered = problem.modes
     if key not in remembered:

@@ -110,6 +110,7 @@ def walk_of(problem: "Problem", design: Design) -> Walk:
         design=design,
         solver=solver,
         lag_scale=1.0,
+        rtol=problem.control.rtol,
         eta=(len(design.omega_entry),),
         registers=(slabs, layout.registers),
         matrices=(4, slabs, n * (n + 1) * layout.linear),

@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local worker processes or on a Dask cluster."""
 
+import gc
 import logging
 import os
 import signal
@@ -61,6 +62,7 @@ def _one_thread() -> Any:
 
 @cache
 def _prepare_worker() -> None:
+    gc.set_threshold(100_000)  # Fits leave no cycles, and a collection visits every module.
     _one_thread()
 
 
