@@ -7,6 +7,11 @@ from typing import Literal
 from covaria.compiler.settings import setting
 from covaria.compiler.syntax import Expr
 
+EVENT_COLUMNS = (
+    *("id", "time", "dv", "amt", "evid", "mdv", "cmt", "dvid"),
+    *("rate", "dur", "ss", "ii", "addl", "cens", "limit"),
+)
+
 
 @dataclass(frozen=True)
 class DataSettings:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from duckdb import DuckDBPyConnection
 
 from covaria.registry import database
-from covaria.registry.errors import RegistryError, Rejected
+from covaria.registry.errors import Busy, RegistryError, Rejected
 from covaria.registry.ingest import recover
 from covaria.registry.records import Data, Fit, Record
 from covaria.registry.tables import TABLES
@@ -23,8 +23,16 @@ R = TypeVar("R", bound=Record)
 
 
 class Reader:
-    def __init__(self, path: Path, connection: DuckDBPyConnection) -> None:
-        self.path, self.connection = path, connection
+    def __init__(self, path: Path, connection: DuckDBPyConnection, behind: bool) -> None:
+        self.path, self.connection, self._behind = path, connection, behind
+
+    def require_latest(self) -> None:
+        """For what would be wrong, and not only late, without the runs that wait in a journal."""
+        if self._behind:
+            raise Busy(
+                f"Another program holds {self.path}, so its latest runs cannot be added.\n"
+                "Close it there."
+            )
 
     def resolve(self, run: str) -> str:
         """The id of the run that an id, a unique prefix or `last` names."""
@@ -36,6 +44,8 @@ class Reader:
         else:
             query = "SELECT run_id FROM stored_runs WHERE starts_with(run_id, ?) ORDER BY 1 LIMIT 5"
             found = self.column(query, run.lower()) if run else []
+        if run == "last" or not found:
+            self.require_latest()
         if not found:
             missing = "no fit, search or study" if run == "last" else f"no run {run}"
             raise Rejected(f"The registry has {missing}.\n`covaria runs` lists what it has.")
@@ -88,8 +98,8 @@ class Reader:
         return [row[0] for row in self.connection.execute(query, values).fetchall()]
 
 
-def exists(path: Path) -> bool:
-    """Whether there is a file, once what killed or delayed runs left behind has been taken in."""
+def _catch_up(path: Path) -> bool:
+    """Takes in what killed or delayed runs left behind. False if another program prevents it."""
     if not path.parent.is_dir():
         raise Rejected(f"There is no folder {path.parent}.\nName the registry with --registry.")
     try:
@@ -98,14 +108,22 @@ def exists(path: Path) -> bool:
         raise
     except (RegistryError, OSError) as error:
         logging.getLogger("covaria").warning(f"The latest rows are still in a journal. {error}")
+        return not isinstance(error, Busy)
+    return True
+
+
+def exists(path: Path) -> bool:
+    """A journal may be all that there is of it so far."""
+    _catch_up(path)
     return path.exists()
 
 
 @contextmanager
 def reading(path: Path, patience: float = database.PATIENCE) -> Iterator[Reader]:
-    if not exists(path):
+    whole = _catch_up(path)
+    if not path.exists():
         raise Rejected(
             f"There is no registry at {path}.\nRun a spec first, or name the file with --registry."
         )
     with database.opened(path, patience) as connection:
-        yield Reader(path, connection)
+        yield Reader(path, connection, behind=not whole)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from math import inf, isfinite
 from typing import Any, Literal
 
@@ -9,8 +10,9 @@ from covaria.compiler.constants import arguments, evaluate, number, numbers
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model import Model
 from covaria.compiler.settings import REQUIRED, declared, read_settings, setting
+from covaria.compiler.study.distributions import check_levels
 from covaria.compiler.study.formulas import checked_formula, covariates_read
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Tilde
+from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Tilde
 from covaria.compiler.walk import assignments
 
 ARM = "ARM"
@@ -139,6 +141,7 @@ def read_design(block: Block, model: Model) -> Design:
                 errors.append(_error(name, kind, size))
             case _:
                 raise _unknown(statement)
+    check_levels(settings.arms, block.at)
     loq = _loq(settings.loq, model, block.at)
     design = Design(settings, tuple(visits), missing, tuple(errors), loq, block.at)
     _check(design)
@@ -179,7 +182,8 @@ def _dose(call: Call, model: Model, settings: DesignSettings) -> Visit:
     if not model.states:
         raise Refusal("the model has no compartment to dose", "Remove this line.", call.at)
     index = 0 if dose.compartment is None else _index(dose.compartment, model.states, "compartment")
-    if (dose.repeats or dose.steady) and not dose.interval:
+    constant = dose.amount == Number(0) and dose.rate > 0
+    if (dose.repeats or (dose.steady and not constant)) and not dose.interval:
         raise Refusal("addl and ss need ii", "Give the dosing interval.", call.at)
     if dose.rate and dose.duration:
         raise Refusal("this dose has both a rate and a duration", "Keep one.", call.at)
@@ -223,6 +227,20 @@ def _loq(limits: Mapping[str, float], model: Model, at: Position) -> tuple[float
     return tuple(limits.get(name, limits.get("", -inf)) for name in endpoints)
 
 
+def _check_troughs(actions: Sequence[Dose | Sample], at: Position) -> None:
+    """Steady state holds from its dose on. A sample just before it would find no drug."""
+    doses = [(min(a.times), line, a) for line, a in enumerate(actions) if isinstance(a, Dose)]
+    start, place, first = min(doses, key=lambda dose: dose[:2], default=(0.0, 0, None))
+    for line, sample in enumerate(actions):
+        if first and first.steady and isinstance(sample, Sample):
+            for time, window in zip(sample.times, cycle(sample.window)):
+                before = (max(time - window, 0.0), line) < (start, place)
+                if before and (time > start - first.interval or time == start):
+                    cause = f"the sample at {time:g} can precede the steady state at {start:g}"
+                    remedy = "It would find no drug. For a trough, sample one interval later."
+                    raise Refusal(cause, remedy, at)
+
+
 def _check(design: Design) -> None:
     settings, actions = design.settings, [visit.action for visit in design.visits]
     if not actions:
@@ -233,7 +251,9 @@ def _check(design: Design) -> None:
     if settings.subjects is None or settings.subjects < len(settings.arms):
         raise Refusal("the design needs subjects for each arm", "Set subjects <- 100.", design.at)
     for arm in settings.arms or [""]:
-        if not any(isinstance(a, Sample) and (arm in a.arms or not a.arms) for a in actions):
+        own = [action for action in actions if arm in action.arms or not action.arms]
+        _check_troughs(own, design.at)
+        if not any(isinstance(action, Sample) for action in own):
             cause = f"the arm {arm} has no samples" if arm else "the design has no samples"
             raise Refusal(cause, "Add a line such as sample(1, 2, 4, 8).", design.at)
     rows = sum(len(action.times) for action in actions)

@@ -1,6 +1,6 @@
 """The distributions of covariates, each as a rising function of a standard normal score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from math import inf, isfinite, log
 from statistics import NormalDist
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.constants import arguments, number
-from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.syntax import Call, Expr
 
 Floats = NDArray[np.float64]
@@ -129,6 +129,12 @@ def _uniform(call: Call) -> Uniform:
     return Uniform(*_parameters(call, ("min", "max")))
 
 
+def check_levels(levels: Collection[str], at: Position) -> None:
+    """A replicate must mean the same when it is written to a file."""
+    for level in {"NA", "."}.intersection(levels):
+        raise Refusal(f"in a data set, {level} is a missing value", "Rename this level.", at)
+
+
 def _categorical(call: Call) -> Categorical:
     levels = tuple(level for level, _ in call.keywords)
     shares = tuple(map(number, (*call.args, *(share for _, share in call.keywords))))
@@ -137,6 +143,7 @@ def _categorical(call: Call) -> Categorical:
             "Write categorical(female = 0.5, male = 0.5), or categorical(0.5, 0.5) for 0 and 1."
         )
         raise Refusal("a factor needs two or more levels, all named or none", remedy, call.at)
+    check_levels(levels, call.at)
     if min(shares) < 0:
         raise Refusal("a probability is negative", "Correct it.", call.at)
     if abs(sum(shares) - 1) > 1e-6:

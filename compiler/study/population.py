@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from covaria.compiler.constants import number
+from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.functions import RESERVED
 from covaria.compiler.study.copula import Correlation, score_factor
 from covaria.compiler.study.distributions import Distribution, Floats, read_distribution
 from covaria.compiler.study.formulas import checked_formula, covariates_read
@@ -95,6 +97,9 @@ def _check_names(defined: list[Name], derived: Mapping[str, Expr]) -> None:
     for name in defined:
         if name.name.lower() in seen:
             raise Refusal(f"{name.name} is defined twice", "Names ignore case.", name.at)
+        if name.name.lower() in EVENT_COLUMNS or name.name in RESERVED:
+            cause = f"{name.name} has a meaning of its own in a data set or a model"
+            raise Refusal(cause, "Give the covariate another name.", name.at)
         seen.add(name.name.lower())
     later = set(map(str.lower, derived))
     for target, formula in derived.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.data_settings import EVENT_COLUMNS, DataSettings
 from covaria.compiler.errors import Position, closest
 from covaria.compiler.model import Model
 from covaria.compiler.syntax import Assign, Call, Expr, Name, Number
@@ -21,7 +21,6 @@ from covaria.runtime.data.sheet import LeftOut, Sheet
 from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.data.subjects import read_subjects
 from covaria.runtime.data.table import DOSE, EventTable
-from covaria.runtime.data.values import EVENT_COLUMNS
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from covaria.compiler.data_settings import DataSettings
+from covaria.compiler.data_settings import EVENT_COLUMNS, DataSettings
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.functions import RESERVED
 from covaria.compiler.parser import parse_expression
@@ -24,7 +24,7 @@ from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE
-from covaria.runtime.data.values import EVENT_COLUMNS, MISSING_CODES
+from covaria.runtime.data.values import MISSING_CODES
 
 _ANY_DOSING = """
 ini({ ka <- 1; cl <- 1; v <- 1; q <- 1; vp <- 1; sd <- 1 })

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.compiler.model import Model
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.sheet import listed, one_line
 from covaria.runtime.data.subjects import Subjects
 from covaria.runtime.data.table import DOSE, OBSERVATION, Covariate, Flags
-from covaria.runtime.data.values import EVENT_COLUMNS
 
 
 def summarise(dataset: Dataset, model: Model) -> list[tuple[str, str]]:

@@ -6,15 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.compiler.errors import nearest
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.sheet import NUMBER, Column, Sheet, listed
 from covaria.runtime.data.table import Flags, Floats, Integers
 
-EVENT_COLUMNS = (
-    *("id", "time", "dv", "amt", "evid", "mdv", "cmt", "dvid"),
-    *("rate", "dur", "ss", "ii", "addl", "cens", "limit"),
-)
 MISSING_LIKE = r"^(?i:n[./]?a\.?|nan|null|<na>|#[a-z/0]+[!?]?|\?+|-+)$"
 MISSING_CODES = (-99.0, -999.0)
 _TRUE, _FALSE = "^(?i:true)$", "^(?i:false)$"

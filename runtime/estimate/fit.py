@@ -37,7 +37,7 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
         best = Optimum(parameters.start, objective(parameters.start, EXPLORE).ofv, "evaluated")
     else:
         with np.errstate(over="ignore", invalid="ignore"):  # trial points may be absurd
-            best = _estimate(objective, job)
+            best = _not_above_start(objective, job, _estimate(objective, job))
     if best.ofv == math.inf:
         message = f"the OFV cannot be evaluated for {objective.failure}"
         best = best._replace(status="failed", message=message)
@@ -72,6 +72,19 @@ def _estimate(objective: Objective, job: FitJob) -> Optimum:
             values = _widened(objective.parameters, values)
             best = descend(objective, values, job)
     return best._replace(values=objective.parameters.start) if best.status == "failed" else best
+
+
+def _not_above_start(objective: Objective, job: FitJob, best: Optimum) -> Optimum:
+    """Where etas have rival modes, those that were followed from a guess may not be the start's
+    lowest. If the start is better than the end, the descent is made again from those."""
+    rough = objective.rivalled or objective.problem.inputs.timing.any()
+    if job.warm or not rough or objective.method == QUADRATURE:
+        return best
+    again = explored(objective.problem, job)
+    start = again.parameters.start
+    if not (again.warm and again(start).ofv < best.ofv):
+        return best
+    return min(best, descend(again, start, job), key=lambda optimum: optimum.ofv)
 
 
 def _widened(parameters: Parameters, values: Floats) -> Floats:

@@ -17,6 +17,10 @@ PROBE = 0.01
 """The step for differences of the exact gradient, in rough standard errors."""
 LEAST_EIGENVALUE = 1e-7
 """Of a matrix scaled to a unit diagonal. Below it, the differences' own error would decide."""
+MOST_SHRUNK = 20.0
+"""Where the OFV levels off, the scores vanish with it, and the sandwich gives a small error for an
+estimate that could be anything. The Hessian's error is then more than this many times as large."""
+_UNSOUND = "too flat an OFV, or too few subjects, for a standard error"
 
 
 class _Unavailable(Exception):
@@ -40,21 +44,31 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
     names = tuple(name for name in parameters.estimated if name not in limited)
     places = np.array([parameters.index[name] for name in names], dtype=np.int64)
     try:
-        covariance = _covariance(objective, places, method)
+        covariance, by_curvature = _covariance(objective, places, method)
     except _Unavailable as reason:
         return Uncertainty(message=str(reason), seconds=time.perf_counter() - started)
+    sound = by_curvature < MOST_SHRUNK**2 * covariance.diagonal()
+    flat = [name for name, kept in zip(names, sound, strict=True) if not kept]
+    notes = {"held on a limit, with no standard error": limited, _UNSOUND: flat}
+    message = "; ".join(f"{note}: {', '.join(listed)}" for note, listed in notes.items() if listed)
+    if not sound.any():
+        return Uncertainty(message=message, seconds=time.perf_counter() - started)
+    covariance = covariance[np.ix_(sound, sound)]
     eigenvalues = np.linalg.eigvalsh(_unit_diagonal(covariance))
     return Uncertainty(
-        names,
+        tuple(name for name in names if name not in flat),
         covariance,
         float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 1e-14 else None,
-        f"held on a limit, with no standard error: {', '.join(limited)}" if limited else "",
+        message,
         time.perf_counter() - started,
     )
 
 
-def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
-    """With R and S the Hessian and the score products of -log L: R⁻¹ S R⁻¹, R⁻¹ or S⁻¹."""
+def _covariance(objective: Objective, places: Integers, method: str) -> tuple[Floats, Floats]:
+    """With R and S the Hessian and the score products of -log L: R⁻¹ S R⁻¹, R⁻¹ or S⁻¹.
+
+    Then the diagonal of R⁻¹, if that was needed.
+    """
     parameters, subjects = objective.parameters, objective.problem.table.n_subjects
     if not len(places):
         raise _Unavailable("every estimate is on a limit")
@@ -68,9 +82,9 @@ def _covariance(objective: Objective, places: Integers, method: str) -> Floats:
     products: Floats = scores.T @ scores
     names = [parameters.names[k] for k in places]
     if method == "s":
-        return _inverse(products, names, "the matrix of score products")
+        return _inverse(products, names, "the matrix of score products"), np.zeros(len(names))
     inverse = _inverse(_hessian(objective, places, products.diagonal()), names, "the Hessian")
-    return inverse if method == "r" else inverse @ products @ inverse
+    return inverse if method == "r" else inverse @ products @ inverse, inverse.diagonal()
 
 
 def _scores(objective: Objective, values: Floats, places: Integers) -> Floats:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.runtime.data.table import Covariate
-from covaria.runtime.data.values import EVENT_COLUMNS
 from covaria.runtime.display import Table, figure
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.covariates import Summary, continuous, factor

@@ -8,6 +8,7 @@ import numpy as np
 
 from covaria.compiler.arrays import evaluate_arrays
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
+from covaria.compiler.functions import RESERVED
 from covaria.compiler.printer import expression_text
 from covaria.compiler.relation import Relation, level_text
 from covaria.compiler.search_entries import Start
@@ -105,6 +106,10 @@ class Terms:
         return Term(relation, values, start.fixed, effects, pieces, text)
 
     def _column(self, name: str, at: Position) -> Covariate:
+        if name.lower() == "time" or name in RESERVED:
+            cause = f"a relation cannot read {name}, which in a model is not a column"
+            remedy = "Copy the column under another name. Its value then holds from row to row."
+            raise Refusal(cause, remedy, at)
         if name.lower() not in self.table.covariates:
             hint = nearest(name, (column.name for column in self.table.covariates.values()))
             raise Refusal(f"the data have no column {name}", hint + "Check its name.", at)

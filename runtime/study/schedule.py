@@ -1,5 +1,6 @@
 """The doses and sampling times of a replicate, from `design` or from a data set."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -128,38 +129,42 @@ def _rows_of_arm(design: Design, arm: str) -> np.ndarray[Any, np.dtype[np.void]]
     """In order of time, and at one time in the order written. A row opens each new occasion."""
     changes = sorted({time for time in design.settings.occasions if time > 0})
     rows = [(NO_VISIT, 0, True, time, 0.0) for time in changes]
+    actions = enumerate(visit.action for visit in design.visits)
+    own = {number: action for number, action in actions if arm in action.arms or not action.arms}
+    steady = {k: a.times for k, a in own.items() if isinstance(a, Dose) and a.steady == 1}
+    resets = sorted([(np.inf, 0), *((t, k) for k, times in steady.items() for t in times)])
     earlier: list[float] = []
-    for number, action in enumerate(visit.action for visit in design.visits):
-        if action.arms and arm not in action.arms:
-            continue
+    for number, action in own.items():
         if isinstance(action, Sample):
             windows = np.broadcast_to(action.window, len(action.times))
             rows += [(number, 0, True, *at) for at in zip(action.times, windows, strict=True)]
         else:
-            rows += [(number, *train, 0.0) for train in _trains(action, changes, earlier)]
+            for start in action.times:
+                end = resets[bisect(resets, (start, number))][0]  # it cancels later repeats
+                train = _train(action, start, changes, earlier)
+                rows += [(number, n, first, t, 0.0) for n, first, t in train if first or t < end]
         earlier += action.times
     planned = np.array([(*row, -np.inf, np.inf) for row in rows], dtype=PLANNED)
     return planned[planned["time"].argsort(kind="stable")]
 
 
-def _trains(
-    dose: Dose, changes: Sequence[float], earlier: Sequence[float]
+def _train(
+    dose: Dose, start: float, changes: Sequence[float], earlier: Sequence[float]
 ) -> Iterator[tuple[int, bool, float]]:
     """The repeats, whether it is the first, and the time, of each row of a dose.
 
     A repeat has the parameters of its row and precedes any other row at its time. So it gets a row
     of its own in a new occasion, and at the time of an event that was written earlier.
     """
-    for start in dose.times:
-        times = {0: start}
-        for time in [*changes, *earlier] if dose.repeats else ():
-            steps = round((time - start) / dose.interval, 9)
-            if 0 < steps <= dose.repeats and steps.is_integer():
-                times[int(steps)] = time
-            elif 0 < steps <= dose.repeats and time in changes:
-                times.setdefault(ceil(steps), start + ceil(steps) * dose.interval)
-        for k, following in pairwise([*sorted(times), dose.repeats + 1]):
-            yield following - k - 1, k == 0, times[k]
+    times = {0: start}
+    for time in [*changes, *earlier] if dose.repeats else ():
+        steps = round((time - start) / dose.interval, 9)
+        if 0 < steps <= dose.repeats and steps.is_integer():
+            times[int(steps)] = time
+        elif 0 < steps <= dose.repeats and time in changes:
+            times.setdefault(ceil(steps), start + ceil(steps) * dose.interval)
+    for k, following in pairwise([*sorted(times), dose.repeats + 1]):
+        yield following - k - 1, k == 0, times[k]
 
 
 def _occasion(design: Design, times: Floats) -> Floats:

@@ -118,6 +118,7 @@ def export(
         raise Refusal(f"there is no folder {target.parent}", "Make it first.")
     check_writable(target)
     with read(registry) as reader:
+        reader.require_latest()
         if format == "duckdb":
             exporting.snapshot(reader.connection, target.resolve(), subject_data)
         else:

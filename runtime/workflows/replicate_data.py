@@ -91,7 +91,8 @@ def _columns(table: EventTable) -> Columns:
     if (limited := np.isfinite(events["limit"])).any():
         columns["LIMIT"] = _only(limited, events["limit"])
     for column in table.covariates.values():
-        values = _only(~np.isnan(column.values), column.values)
+        own = True if column.gaps is None else ~column.gaps
+        values = _only(own & ~np.isnan(column.values), column.values)
         texts = [x if x is None or not column.levels else column.levels[int(x)] for x in values]
         if column.name.upper() not in columns:
             columns[column.name] = texts

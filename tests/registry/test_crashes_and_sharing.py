@@ -2,11 +2,13 @@ import random
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 from registry_samples import END, RUN, fit, record, select
 
+import covaria
 from covaria.registry import ingest, writer
 from covaria.registry.errors import Rejected
 from covaria.registry.journal import Journal
@@ -120,6 +122,9 @@ def test_a_reader_that_holds_the_file_only_delays_recording(path, monkeypatch, c
     record(path, RUN, fit(1), END)
     assert "safe in its journal" in caplog.text
     assert select(path, "SELECT count(*) FROM runs") == [(1,)]
+    for ask in (covaria.show, partial(covaria.export, path.with_name("copy.duckdb"))):
+        with pytest.raises(covaria.RegistryError, match="latest runs cannot be added"):
+            ask(registry=path)
     holder.communicate("\n")
     assert select(path, "SELECT status FROM runs") == [("completed",)] * 2
     assert select(path, "SELECT count(*) FROM fits") == [(1,)]

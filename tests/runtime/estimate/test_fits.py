@@ -19,7 +19,9 @@ from pk_problems import (
     with_events,
 )
 from scipy import optimize
+from warfarin_search import TEXT, search
 
+from covaria.compiler.control import Control
 from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
 from covaria.compiler.printer import model_text
@@ -32,6 +34,7 @@ from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.saem import saem
+from covaria.runtime.search.models import model_of
 
 ONE_DOSE = [dose(), *samples()]
 PROPORTIONAL = ORAL_INI + "b <- 0.15", ORAL + "linCmt() ~ prop(b)"
@@ -77,6 +80,16 @@ def test_a_fit_frees_its_arrays_without_the_garbage_collector(warfarin):
         assert sum(type(item) is Design for item in gc.get_objects()) == before
     finally:
         gc.enable()
+
+
+def test_a_fit_with_rival_modes_never_ends_above_its_start():
+    text = TEXT.replace(
+        "  linCmt() ~", "lg <- exp(tl + eta.l); alag(depot) <- lg; linCmt() ~ add(a) +"
+    )
+    text = text.replace("  eta.ka ~", "a <- 0.3; tl <- log(0.8); eta.l ~ 0.2; eta.ka ~")
+    found = search('varsVec=c("cl", "v", "lg", "ka")', text=text)
+    problem = Problem(model_of(found.scope, found.final), found.scope.table, Control())
+    assert fit(problem, FitJob()).ofv < found.final.ofv + 0.01
 
 
 def test_a_start_with_slow_absorption_stays_so_and_tells_of_the_other_optimum(warfarin):

@@ -8,6 +8,7 @@ from scipy import stats
 from covaria.runtime.estimate.diagnostics import individuals, residuals
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.simulate import simulate
 from covaria.runtime.estimate.uncertainty import uncertainty
 
@@ -19,6 +20,16 @@ def intercepts(control="", subjects=40, ini=INI, model=MODEL, values=None):
     rows = population(samples(range(4)), subjects)
     problem = simulated(problem_of(ini, model, rows, control), values=values)
     return problem, fit(problem, JOB), problem.table.events["dv"].reshape(subjects, 4)
+
+
+def test_an_estimate_that_runs_off_to_a_plateau_gets_no_tight_interval():
+    ini, model = "b <- 1; e ~ 1; a <- 0.5", "y <- expit(b) + e; y ~ add(a)"
+    problem = intercepts()[0]  # whose mean of 3 is out of reach
+    problem = Problem(problem_of(ini, model, samples()).model, problem.table, problem.control)
+    result = fit(problem, JOB)
+    found = uncertainty(problem, JOB, result)
+    assert result.estimates["b"] > 8 and set(found.se) == {"a", "e"}
+    assert found.message.endswith("for a standard error: b")
 
 
 @pytest.mark.parametrize("method", ["r,s", "r", "s"])

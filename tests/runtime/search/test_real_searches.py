@@ -47,6 +47,11 @@ def test_the_base_model_is_fitted_with_the_care_of_a_single_fit(changes, tmp_pat
     assert (base.estimates, base.message) == (pytest.approx(alone.estimates), alone.message)
 
 
+def test_the_clock_is_no_covariate():
+    with pytest.raises(Refusal, match="cannot read Time"):
+        search('covarsVec="Time"', 'shapes="lin"')
+
+
 def test_workers_and_the_order_of_candidates_change_nothing(vignette, monkeypatch):
     monkeypatch.setattr("covaria.runtime.search.fitter.HEAVY_SECONDS", 0)
     result = search("workers=2", 'varsVec=c("v", "cl")', 'shapes=c("lin", "power")')

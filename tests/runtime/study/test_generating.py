@@ -113,6 +113,17 @@ def test_a_sample_written_before_a_repeated_dose_is_its_trough(lines, doses):
     assert drawn.simulation.ipred[drawn.table.events["scored"]] == pytest.approx(doses * 5)
 
 
+def test_a_sample_does_not_bring_back_repeats_that_steady_state_cancels():
+    doses = "dose(100, ii = 12, addl = 5); dose(50, 18, ii = 12, ss = 1); sample(40)"
+    drawn = [trial(design=f"subjects <- 2; {first}{doses}") for first in ("", "sample(36); ")]
+    assert drawn[0].simulation.pred[-1] == pytest.approx(drawn[1].simulation.pred[-1])
+
+
+def test_a_constant_infusion_holds_the_rate_over_the_clearance():
+    drawn = trial(design="subjects <- 2; dose(0, rate = 5, ss = 1); sample(0)", truth="")
+    assert drawn.simulation.pred[-1] == pytest.approx(2.5)
+
+
 def test_what_goes_wrong_touches_the_record_and_not_the_truth():
     drawn = trial(
         8000,

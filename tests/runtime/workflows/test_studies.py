@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 from recorded_runs import project  # noqa: F401
 from study_specs import BLOCKS, search_text, study_text
@@ -215,3 +216,15 @@ def test_a_refused_study_fits_nothing():
     assert covaria.sql("SELECT status FROM runs").status.tolist() == ["refused"]
     assert covaria.sql("SELECT * FROM fits").empty
     assert "16 searches in all, by usual, aic" in repr(covaria.check(TWO))
+
+
+def test_a_replicate_keeps_the_gaps_of_a_changing_covariate():
+    weights = [60, None, None, 90]
+    rows = [
+        {"ID": i, "TIME": t, "AMT": 100 * (t == 0), "DV": 1.0 if t else None, "WT": wt and wt + i}
+        for i in range(12)
+        for t, wt in zip((0, 1, 6, 16), weights, strict=True)
+    ]
+    text = study_text(population=None, design="", scm="cl ~ hockey(WT)", truth="")
+    study(text, "study.replicates=1", data=pd.DataFrame(rows))
+    assert covaria.replicate_data().WT.isna().tolist() == [False, True, True, False] * 12
