@@ -12,10 +12,10 @@ from covaria.compiler.native.machine import object_code
 
 
 def export() -> bytes:
-    from covaria.runtime.engine import chains, jit, marginal, predict
+    from covaria.runtime.engine import chains, chart, jit, marginal, predict, quadratic
 
     modules = [text for _, text in jit.MODULES.values()]
-    entries = marginal.evaluate, predict.predict, chains.sample
+    entries = marginal.evaluate, predict.predict, chains.sample, quadratic.step, chart.decode
     names = {jit.MODULES[entry][0]: entry.__name__ for entry in entries}
     return object_code(*modules, exported=names)
 

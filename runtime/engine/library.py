@@ -18,7 +18,8 @@ from covaria.compiler.native.machine import Library, host
 from covaria.runtime.data.table import EVENT
 
 Entry = Callable[[int, int, int], object]
-"""Called with a struct's address and a range of subjects. It releases the GIL."""
+"""Called with a struct's address and a range of subjects, which those without subjects ignore.
+It releases the GIL."""
 
 # numba's calling convention: pointers for the result and for an exception come first.
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)

@@ -224,3 +224,49 @@ class Chains(Struct):
     slopes: Matrix  # [subject, d] the chains' mean d(-2 log L of the data)/d(direction)
     information: Matrices  # [subject, d, d] half its expected second derivatives
     sensitivity: Matrix  # [subject, theta or coefficient] d(direction)/d(parameter)
+
+
+class Quadratic(Struct):
+    """The optimiser's picture of the OFV around `x`, and the step to its minimum in a box."""
+
+    x: Vector
+    gradient: Vector
+    curvature: Matrix
+    lower: Vector
+    upper: Vector
+    reach: Vector  # the longest step in each coordinate
+    penalty: Vector  # on the absolute value of each coordinate
+    learn: bool  # whether the move from the last step's x first corrects the curvature
+    # Results
+    singular: bool  # the curvature is not positive definite, and there is no step
+    change: Vector
+    floor: Vector  # the bounds, or 0 where a penalised coordinate may not change its sign
+    ceiling: Vector
+    slope: float  # along the whole of `change`
+    gain: float  # what the curvature predicts
+    # Scratch
+    moved: Vector  # the last step's x, and then the difference from it
+    turned: Vector  # likewise for the gradient
+    tilt: Vector  # the gradient, with the penalty's
+    down: Vector  # the limits of `change`
+    up: Vector
+    held: Indices  # 1 where `change` is kept on a limit
+    pull: Vector  # the gradient at x + change
+    factor: Matrix
+
+
+class Chart(Struct):
+    """From the optimiser's coordinates to the parameters. See `estimate.coordinates`."""
+
+    x: Vector
+    base: Vector
+    knee: Vector  # 0 for a coordinate that is not on a log scale
+    squared: Indices  # 1 where the plain form is the square of what is wanted
+    terms: IndexMatrix  # [term, 3] a parameter, and two coordinates whose product adds to it
+    upper: Vector  # [p]
+    # Results; the entries of fixed parameters are left alone
+    values: Vector  # [p]
+    jacobian: Matrix  # [p, coordinate]
+    # Scratch
+    plain: Vector  # [coordinate + 1] the last is 1, for a term with one factor
+    slope: Vector

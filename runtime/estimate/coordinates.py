@@ -5,13 +5,15 @@ it. So a variance can reach 0 exactly, and its gradient there does not vanish, a
 scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from covaria.compiler.model import Model
 from covaria.compiler.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.engine.library import engine
+from covaria.runtime.engine.state import Chart
 from covaria.runtime.estimate.parameters import Parameters
 
 KNEE = 0.03
@@ -32,8 +34,7 @@ class Coordinates:
         self.parameters, self.values = parameters, values
         self.places = places = np.flatnonzero(parameters.free)
         self.blocks = _covarying(parameters)
-        squared = parameters.residual[places]
-        self.squared = np.flatnonzero(squared)
+        self.squared = squared = parameters.residual[places]
         plain, ini, lower, upper = (
             np.where(squared, array[places] ** 2, array[places])
             for array in (self._factored(), parameters.ini, parameters.floors, parameters.upper)
@@ -80,19 +81,28 @@ class Coordinates:
         above = np.where(self.logged, plain - self.base, 0.0)
         return np.where(self.logged, np.log1p(above / self.knee), plain)
 
+    @cached_property
+    def _chart(self) -> Chart:
+        n = len(self.places)
+        return Chart(
+            x=np.zeros(n),
+            base=self.base,
+            knee=self.knee * self.logged,
+            squared=self.squared.astype(np.int64),
+            terms=np.array(_terms(self.places.tolist(), self.blocks), dtype=np.int64),
+            upper=self.parameters.upper,
+            values=self.values.copy(),
+            jacobian=np.zeros((len(self.values), n)),
+            plain=(n + 1,),
+            slope=(n,),
+        )
+
     def decode(self, x: Floats) -> tuple[Floats, Floats]:
-        """All parameters' values at x, and d(values)/dx."""
-        rise = self.knee * np.expm1(x * self.logged)
-        plain = np.where(self.logged, self.base + rise, x)
-        slope = np.where(self.logged, self.knee + rise, 1.0)
-        plain[self.squared] = sd = np.sqrt(plain[self.squared])
-        slope[self.squared] /= 2 * sd
-        values, jacobian = self.values.copy(), np.zeros((len(self.values), len(x)))
-        values[self.places] = plain
-        jacobian[self.places, np.arange(len(x))] = slope
-        for entries in self.blocks:
-            _multiply_out(entries.tolist(), values, jacobian)
-        return np.minimum(values, self.parameters.upper), jacobian
+        """All parameters' values at x, and d(values)/dx, which the next call overwrites."""
+        chart = self._chart
+        chart.x[:] = x
+        engine("decode")(chart.address, 0, 0)
+        return chart.values.copy(), chart.jacobian
 
 
 def on_limits(parameters: Parameters, values: Floats) -> list[str]:
@@ -138,15 +148,15 @@ def _cholesky(omega: Floats) -> Floats:
     return factor
 
 
-def _multiply_out(entries: list[list[int]], values: Floats, jacobian: Floats) -> None:
-    """Turns a block's factor into its covariances, in both arrays."""
-    factor, slopes = values.tolist(), jacobian.copy()
-    last = entries[-1][-1]
-    for i, row in enumerate(entries):
-        for j in range(i + 1):
-            pairs = [(row[k], entries[j][k]) for k in range(j + 1) if row[k] != last]
-            total, slope = (factor[last], slopes[last]) if row[j] == last else (0.0, 0.0)
-            for a, b in pairs:
-                total += factor[a] * factor[b]
-                slope = slope + factor[a] * slopes[b] + factor[b] * slopes[a]
-            values[row[j]], jacobian[row[j]] = total, slope
+def _terms(places: list[int], blocks: list[Integers]) -> list[tuple[int, int, int]]:
+    """Each free parameter as a sum of products of two plain forms: a block is its factor times the
+    transpose. The number after the last coordinate stands for 1."""
+    one, of = len(places), {place: k for k, place in enumerate(places)}
+    terms = {place: [(k, one)] for place, k in of.items()}
+    for entries in (block.tolist() for block in blocks):
+        for i, row in enumerate(entries):
+            for j in range(i + 1):
+                terms[row[j]] = [(of[row[k]], of[entries[j][k]]) for k in range(j + 1)]
+        last = entries[-1][-1]
+        terms[last][-1] = of[last], one  # its plain form is the square already
+    return [(place, *pair) for place, pairs in terms.items() for pair in pairs]

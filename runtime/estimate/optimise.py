@@ -8,11 +8,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covaria.runtime.data.table import Floats
+from covaria.runtime.engine.library import engine
+from covaria.runtime.engine.state import Quadratic
+from covaria.runtime.estimate.workspace import quadratic_of
 
 FAR = 5.0
 """After a step that was to gain this much, the expected curvature is worked out afresh."""
@@ -23,15 +26,6 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
     information: Floats | None
-
-
-class Step(NamedTuple):
-    change: Floats
-    slope: float
-    gain: float
-    """What the curvature predicts."""
-    lower: Floats
-    upper: Floats
 
 
 class Outcome(Enum):
@@ -57,6 +51,9 @@ class Optimiser:
     trust: float = 1.0
     """The share of the reach that the last steps have earned."""
 
+    def __post_init__(self) -> None:
+        self._quadratic = quadratic_of(self.lower, self.upper, self.penalty)
+
     @property
     def rough_tolerance(self) -> float:
         """The gain that may be left where the OFV is too rough for a line search to go on."""
@@ -64,15 +61,16 @@ class Optimiser:
 
     def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Outcome]:
         """The starting point comes with its information."""
-        curvature = expected = self._expected(point)
+        curvature, learn = self._quadratic.curvature, False
+        curvature[:] = expected = self._expected(point)
         restarted_at = self._height(point)
         while True:
-            step = self._step(point, curvature, self.trust)
+            step = self._step(point, self.trust, learn)
             stuck = restarted_at - self._height(point) < 10 * self.tolerance
             if step.gain < self.tolerance:
                 # BFGS may never have explored a flat ridge; the expected curvature knows of it.
-                curvature, restarted_at = expected, self._height(point)
-                step = self._step(point, curvature, 1.0)
+                curvature[:], restarted_at = expected, self._height(point)
+                step = self._step(point, 1.0)
                 if (stuck and step.gain < self.rough_tolerance) or step.gain < 10 * self.tolerance:
                     return point, Outcome.CONVERGED
                 stuck = True
@@ -89,9 +87,8 @@ class Optimiser:
             if found is None:
                 found, restarted_at = self.evaluate(point.x, True), self._height(point)
             if found.information is not None:
-                curvature = expected = self._expected(found)
-            if point.value - found.value < 4 * FAR or found.information is None:
-                curvature = _updated(curvature, found.x - point.x, found.gradient - point.gradient)
+                curvature[:] = expected = self._expected(found)
+            learn = point.value - found.value < 4 * FAR or found.information is None
             point = found
 
     def poll(self, point: Point) -> Point | None:
@@ -99,10 +96,10 @@ class Optimiser:
 
         Tries each coordinate alone, and then seeded halves of them. The point has its information.
         """
-        curvature, rng, p = self._expected(point), np.random.default_rng(0), len(point.x)
-        best = point
+        self._quadratic.curvature[:] = self._expected(point)
+        best, rng, p = point, np.random.default_rng(0), len(point.x)
         for held in (*~np.eye(p, dtype=bool), *(rng.random((2 * p, p)) < 0.5)):
-            step = self._step(best, curvature, 1.0, held)
+            step = self._step(best, 1.0 - held)
             for length in (1.0, 0.25):
                 if length * step.gain < self.rough_tolerance:
                     break
@@ -140,26 +137,19 @@ class Optimiser:
         # The weights of censored rows can be negative.
         return curvature if least > 0 else curvature + np.diag((1e-3 - 2 * least) * scale**2)
 
-    def _step(self, point: Point, curvature: Floats, trust: float, held: Any = False) -> Step:
-        """To the quadratic's minimum within the bounds and the reach."""
-        x, gradient, lower, upper = point.x, point.gradient, self.lower, self.upper
-        if self.penalty is not None:
-            # Within one orthant the penalty is linear. A coefficient at 0 picks the downhill side.
-            side = np.where(x == 0, np.where(gradient > 0, -1.0, 1.0), np.sign(x))
-            gradient = gradient + side * self.penalty
-            lower = np.where(side * self.penalty > 0, np.maximum(lower, 0.0), lower)
-            upper = np.where(side * self.penalty < 0, np.minimum(upper, 0.0), upper)
-        reach = np.where(held, 0.0, trust * self.reach)
-        down, up = np.maximum(lower - x, -reach), np.minimum(upper - x, reach)
-        try:
-            change = _boxed_minimum(curvature, gradient, down, up)
-        except np.linalg.LinAlgError:  # rounding, along a ridge that the data do not determine
-            curvature = np.diag(np.abs(curvature.diagonal()) + 1 / self.reach**2)
-            change = _boxed_minimum(curvature, gradient, down, up)
-        slope = float(gradient @ change)
-        return Step(change, slope, -slope - 0.5 * float(change @ curvature @ change), lower, upper)
+    def _step(self, point: Point, trust: Floats | float, learn: bool = False) -> Quadratic:
+        """To the quadratic's minimum within the bounds and that share of the reach."""
+        step = self._quadratic
+        step.x[:], step.gradient[:], step.reach[:] = point.x, point.gradient, trust * self.reach
+        step.learn = learn
+        engine("step")(step.address, 0, 0)
+        if step.singular:  # rounding, along a ridge that the data do not determine
+            step.curvature[:] = np.diag(np.abs(step.curvature.diagonal()) + 1 / self.reach**2)
+            step.learn = False
+            engine("step")(step.address, 0, 0)
+        return step
 
-    def _line_search(self, point: Point, step: Step) -> Point | None:
+    def _line_search(self, point: Point, step: Quadratic) -> Point | None:
         height, length, best = self._height(point), 1.0, None
         for _ in range(30):
             trial = self.evaluate(_moved(point.x, length * step.change, step), step.gain > FAR)
@@ -185,47 +175,7 @@ class Optimiser:
         return best
 
 
-def _moved(x: Floats, change: Floats, box: Step) -> Floats:
+def _moved(x: Floats, change: Floats, box: Quadratic) -> Floats:
     """A change that was worked out to end on a bound ends exactly there."""
-    inside = np.where(change >= box.upper - x, box.upper, x + change)
-    return np.where(change <= box.lower - x, box.lower, inside)
-
-
-def _boxed_minimum(curvature: Floats, gradient: Floats, lower: Floats, upper: Floats) -> Floats:
-    """The minimum of g's + s'Bs/2 for lower <= s <= upper, by an active set from s = 0."""
-    newton = np.asarray(np.linalg.solve(curvature, -gradient))
-    if ((lower < newton) & (newton < upper)).all():
-        return newton
-    held = ((lower == 0) & (gradient > 0)) | ((upper == 0) & (gradient < 0))
-    step = np.zeros(len(gradient))
-    for _ in range(3 * len(gradient) + 1):
-        change, pull = np.zeros(len(step)), gradient + curvature @ step
-        change[~held] = np.linalg.solve(curvature[~held][:, ~held], -pull[~held])
-        target = step + change
-        outside = (target < lower) | (target > upper)
-        if outside.any():
-            wall = np.where(change < 0, lower, upper)
-            shares = (wall - step)[outside] / change[outside]
-            first = np.flatnonzero(outside)[shares.argmin()]
-            step = (step + shares.min() * change).clip(lower, upper)
-            step[first], held[first] = wall[first], True
-            continue
-        step = target
-        pull = gradient + curvature @ step
-        freed = held & (lower < upper) & np.where(step <= lower, pull < 0, pull > 0)
-        if not freed.any():
-            break
-        held &= ~freed
-    return step
-
-
-def _updated(curvature: Floats, step: Floats, change: Floats) -> Floats:
-    """BFGS with Powell's damping, which keeps the curvature positive."""
-    expected = curvature @ step
-    assumed, seen = float(step @ expected), float(step @ change)
-    if not assumed > 0:
-        return curvature
-    if seen < 0.2 * assumed:
-        share = 0.8 * assumed / (assumed - seen)
-        change, seen = share * change + (1 - share) * expected, 0.2 * assumed
-    return curvature + change[:, None] * (change / seen) - expected[:, None] * (expected / assumed)
+    inside = np.where(change >= box.ceiling - x, box.ceiling, x + change)
+    return np.where(change <= box.floor - x, box.floor, inside)

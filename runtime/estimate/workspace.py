@@ -6,7 +6,7 @@ import numpy as np
 
 from covaria.compiler.native.layout import DOSE_WIDTH, LANES
 from covaria.runtime.data.table import Floats, Integers
-from covaria.runtime.engine.state import FO, FOCE, Design, Marginal, Solver, Walk
+from covaria.runtime.engine.state import FO, FOCE, Design, Marginal, Quadratic, Solver, Walk
 from covaria.runtime.engine.tableaux import MOST_STAGES
 from covaria.runtime.estimate.parameters import Parameters
 
@@ -148,4 +148,18 @@ def marginal_of(problem: "Problem", design: Design, method: int, **shared: objec
         **dict.fromkeys(("u", "step", "best", "normal"), (q,)),
         **dict.fromkeys(("root", "information", "omega_gradient", "factor", "best_factor"), (q, q)),
         **shared,
+    )
+
+
+def quadratic_of(lower: Floats, upper: Floats, penalty: Floats | None) -> Quadratic:
+    p = len(lower)
+    seen = ("x", "gradient", "reach", "change", "floor", "ceiling")
+    return Quadratic(
+        lower=lower,
+        upper=upper,
+        penalty=(p,) if penalty is None else penalty,
+        curvature=np.zeros((p, p)),
+        factor=(p, p),
+        **{name: np.zeros(p) for name in seen},
+        **dict.fromkeys(("moved", "turned", "tilt", "down", "up", "held", "pull"), (p,)),
     )
