@@ -10,12 +10,13 @@ from benchmarks.measure import Measured, best, job
 from benchmarks.peer import Answer, same_optimum
 from benchmarks.tables import Row, Rows, at_least, figure, verdict
 from covaria.compiler.edit import with_start
+from covaria.compiler.model import Model
 from covaria.compiler.spec import load_spec
 from covaria.registry.records import Fit
 from covaria.runtime.runs.fitted import Fitted
 
-NEW_COEFFICIENT = 0.1
-"""nlmixr2 scales a parameter by its start, so a coefficient does not start at 0."""
+NEW_EFFECT = 0.1
+"""Over a covariate's range. nlmixr2 scales a coefficient by its start, so that cannot be 0."""
 
 
 def warfarin(bench: Bench) -> Rows:
@@ -38,13 +39,16 @@ def _same_models(bench: Bench) -> tuple[Answer, list[float]]:
     search = covaria.scm(w.WARFARIN, restart=True)
     fits = [fit for fit in search.stored.rows(Fit) if fit.purpose == "model" and not fit.cause]
     fits = list({fit.relations: fit for fit in fits}.values())[: 2 if bench.quick else None]
-    ended = [Fitted.of(search.final.fitted.inputs, fit).model for fit in fits]
-    begun = [
-        with_start(model, {name: fit.start.get(name) or NEW_COEFFICIENT for name in model.start})
-        for model, fit in zip(ended, fits, strict=True)
-    ]
+    restored = [Fitted.of(search.final.fitted.inputs, fit) for fit in fits]
+    begun, ended = [*map(_at_start, restored)], [fitted.model for fitted in restored]
     answer = bench.peer.ask(load_spec(w.WARFARIN), begun, ended, as_ode=bench.warfarin_fit.as_ode)
     return answer, [fit.ofv or 0.0 for fit in fits]
+
+
+def _at_start(fitted: Fitted) -> Model:
+    begun = fitted.attempt.job
+    new = {e.name: NEW_EFFECT / e.span for e in begun.effects if not begun.start.get(e.name)}
+    return with_start(fitted.model, {**fitted.inputs.spec.model.start, **begun.start, **new})
 
 
 def wide(bench: Bench) -> Rows:

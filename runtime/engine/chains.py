@@ -66,5 +66,5 @@ def sample(c: Chains, first: int, last: int) -> None:
                 break
             for k in range(len(slopes)):
                 slopes[k] += slope(m.total, 0, k, 0) / n_chains
-            if chain == 0:
+            if chain == 0 and c.informed:
                 expected_information(m, c.information[subject])

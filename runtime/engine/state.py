@@ -221,6 +221,7 @@ class Chains(Struct):
     thresholds: Matrices  # [subject, chain, move] -2 log(uniform)
     widths: Matrix  # [subject, q + 1] of the random walks
     adaptation: float
+    informed: bool  # whether to fill `information`
     slopes: Matrix  # [subject, d] the chains' mean d(-2 log L of the data)/d(direction)
     information: Matrices  # [subject, d, d] half its expected second derivatives
     sensitivity: Matrix  # [subject, theta or coefficient] d(direction)/d(parameter)

@@ -51,9 +51,9 @@ def saem(objective: Objective) -> Floats:
 
 def _iterate(sampler: "_Sampler", control: Control) -> None:
     for iteration in range(-SETTLING, control.n_burn + control.n_em):
-        burning = iteration < control.n_burn
-        sampler.simulate(adaptation=0.4 if burning else 0.0)
-        if iteration % REFRESH == 0:
+        burning, informed = iteration < control.n_burn, iteration % REFRESH == 0
+        sampler.simulate(adaptation=0.4 if burning else 0.0, informed=informed)
+        if informed:
             sampler.refresh(weight=0.5 if burning else 0.1)
         if iteration >= 0:
             gain = 1.0 if burning else (iteration - control.n_burn + 2) ** -0.85
@@ -100,11 +100,11 @@ class _Sampler:
         self.chains = self.crew.members[0]
         self.information: Floats | None = None
 
-    def simulate(self, adaptation: float) -> None:
+    def simulate(self, adaptation: float, informed: bool) -> None:
         self.rng.standard_normal(out=self.chains.normals)
         self.rng.standard_exponential(out=self.chains.thresholds)
         self.chains.thresholds *= 2
-        self.crew.run(adaptation=adaptation)
+        self.crew.run(adaptation=adaptation, informed=informed)
 
     def refresh(self, weight: float) -> None:
         """How the etas follow a change of the parameters, and the information that is then left."""
@@ -115,28 +115,33 @@ class _Sampler:
             else self.information + weight * (latest - self.information)
         )
         direction, omega = self.design.direction[self.free], omega_of(self.design)
-        self.rates = rates = self.chains.sensitivity[:, self.free]
+        rates = self.chains.sensitivity[:, self.free]
         cross = information[:, :q, direction] * rates[:, None]  # [n, q, k]
         own = information[:, direction][:, :, direction] * rates[:, None] * rates[:, :, None]
         # (omega⁻¹ + J)⁻¹ J_eta,theta = omega pull, with no inverse of omega
-        self.pull = np.linalg.solve(np.eye(q) + information[:, :q, :q] @ omega, cross)
-        self.follow = omega @ self.pull
+        pull = np.linalg.solve(np.eye(q) + information[:, :q, :q] @ omega, cross)
+        self.follow = omega @ pull
+        # The score is linear in each subject's slopes and in the sum of its chains' etas.
+        n, chains, d = *self.chains.etas.shape[:2], information.shape[1]
+        direct = (np.arange(d)[:, None] == direction) * rates[:, None]
+        direct[:, :q] -= self.follow
+        self.scoring = np.hstack((direct, -pull / chains)).reshape(n * (d + q), len(self.free))
         left = (own - cross.transpose(0, 2, 1) @ self.follow).sum(axis=0)
         scale = np.sqrt(np.abs(left.diagonal())).clip(min=1e-150)
         scales = np.outer(scale, scale)
         self.covariance = np.linalg.pinv(np.nan_to_num(left / scales), 1e-6, True) / scales
 
     def maximise(self, gain: float, cooling: float) -> None:
-        chains, values, q = self.chains, self.values, len(self.entry)
+        chains, values = self.chains, self.values
         usable = (self.fault == 0)[:, None]
-        slopes, mean = 0.5 * chains.slopes * usable, chains.etas.mean(axis=1) * usable
-        score = (slopes[:, self.design.direction[self.free]] * self.rates).sum(axis=0)
-        score -= np.tensordot(slopes[:, :q], self.follow, 2) + np.tensordot(mean, self.pull, 2)
+        slopes = 0.5 * chains.slopes * usable
+        state = np.hstack((slopes, chains.etas.sum(axis=1) * usable))
+        score = state.ravel() @ self.scoring
         now, step = values[self.free], -gain * self.covariance @ score
         room = np.where(
             self.positive, 0.4 * np.maximum(now - self.floor, 1e-3 * np.abs(now)), 0.3 * self.reach
         )
-        step = np.nan_to_num(step).clip(-room, room)
+        step = np.where(np.isnan(step), 0.0, step).clip(-room, room)
         least = np.maximum(self.floor, np.where(self.residual, math.sqrt(cooling) * now, -np.inf))
         values[self.free] = (now + step).clip(least, self.parameters.upper[self.free])
         chains.etas -= (self.follow @ (values[self.free] - now))[:, None]
