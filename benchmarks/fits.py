@@ -8,11 +8,10 @@ from typing import NamedTuple
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
 from benchmarks.measure import best, job
-from benchmarks.peer import same_optimum
+from benchmarks.peer import likelihood_at, same_optimum
 from benchmarks.tables import Row, Rows, at_least, at_most, figure
 from covaria.compiler.edit import with_start
 from covaria.compiler.spec import load_spec
-from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem
 
@@ -74,8 +73,7 @@ def _compared(bench: Bench, path: Path, method: str, target: int) -> Row:
     answer = bench.peer.quicker(spec, at_ours)
     if answer.fits and not comparable:  # Our OFV then judges its estimates.
         problem = Problem(spec.model, table, spec.control)
-        there = fit(problem, FitJob(start=answer.fits[0]["estimates"], evaluate_only=True))
-        answer = replace(answer, fits=[answer.fits[0] | {"ofv": there.ofv}])
+        answer = replace(answer, fits=[likelihood_at(answer.fits[0], problem, FitJob())])
     return (
         {"status": found["status"], "Covaria s": figure(seconds), "MB": figure(ours.megabytes)}
         | answer.cells

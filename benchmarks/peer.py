@@ -18,6 +18,9 @@ from covaria.compiler.spec import Spec
 from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
 from covaria.compiler.walk import mapped, rewritten
 from covaria.runtime.data.table import EventTable
+from covaria.runtime.estimate.fit import fit as estimate
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.runs.columns import data_columns
 
 SCRIPT = Path(__file__).with_name("peer.R")
@@ -121,6 +124,12 @@ def _with_odes(model: Model) -> Model:
         statements=(*model.statements, Assign(Name("conc"), endpoint.prediction)),
         endpoints=(replace(endpoint, name="conc", prediction=Name("conc")),),
     )
+
+
+def likelihood_at(theirs: dict[str, Any], problem: Problem, job: FitJob) -> dict[str, Any]:
+    """One of nlmixr2's fits, with Covaria's OFV at its estimates in place of its own."""
+    there = estimate(problem, replace(job, start=theirs["estimates"], evaluate_only=True))
+    return theirs | {"ofv": inf if there.ofv is None else there.ofv}
 
 
 def same_optimum(ours: Sequence[float], answer: Answer) -> Row:

@@ -1,30 +1,31 @@
 """Covariate searches, beside nlmixr2 fitting the same models."""
 
+from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 
 import covaria
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
 from benchmarks.measure import Measured, best, job
-from benchmarks.peer import Answer, same_optimum
+from benchmarks.peer import Answer, likelihood_at, same_optimum
 from benchmarks.tables import Row, Rows, at_least, figure, verdict
 from covaria.compiler.edit import with_start
-from covaria.compiler.model import Model
 from covaria.compiler.spec import load_spec
 from covaria.registry.records import Fit
 from covaria.runtime.runs.fitted import Fitted
 
-NEW_EFFECT = 0.1
-"""Over a covariate's range. nlmixr2 scales a coefficient by its start, so that cannot be 0."""
+NEW_COEFFICIENT = 0.1
+"""nlmixr2 scales a parameter by its start, so a coefficient does not start at 0."""
 
 
 def warfarin(bench: Bench) -> Rows:
-    answer, ofvs = _same_models(bench)
+    answer, ours = _same_models(bench)
     warm = best(partial(job, "run", w.WARFARIN))
-    work = f"estimation of {len(ofvs)} models"
+    work = f"estimation of {len(ours)} models"
     row = timed(work, warm, answer, 1000, seconds=warm.json["seconds"]["estimate"])
-    yield row | same_optimum(ofvs, answer)
+    yield row | _agreement(ours, answer)
     yield timed("whole command, warm", warm, answer, 100, megabytes=400)
 
     empty = {"COVARIA_CACHE": str(Path("empty-cache").resolve())}
@@ -34,21 +35,31 @@ def warfarin(bench: Bench) -> Rows:
     yield timed("whole command, nothing cached", cold, answer, 4)
 
 
-def _same_models(bench: Bench) -> tuple[Answer, list[float]]:
+def _same_models(bench: Bench) -> tuple[Answer, list[Fitted]]:
     """nlmixr2 fits each model of our search from our start, and evaluates it at our estimates."""
     search = covaria.scm(w.WARFARIN, restart=True)
     fits = [fit for fit in search.stored.rows(Fit) if fit.purpose == "model" and not fit.cause]
     fits = list({fit.relations: fit for fit in fits}.values())[: 2 if bench.quick else None]
-    restored = [Fitted.of(search.final.fitted.inputs, fit) for fit in fits]
-    begun, ended = [*map(_at_start, restored)], [fitted.model for fitted in restored]
+    ours = [Fitted.of(search.final.fitted.inputs, fit) for fit in fits]
+    ended = [fitted.model for fitted in ours]
+    begun = [
+        with_start(model, {name: fit.start.get(name) or NEW_COEFFICIENT for name in model.start})
+        for model, fit in zip(ended, fits, strict=True)
+    ]
     answer = bench.peer.ask(load_spec(w.WARFARIN), begun, ended, as_ode=bench.warfarin_fit.as_ode)
-    return answer, [fit.ofv or 0.0 for fit in fits]
+    return answer, ours
 
 
-def _at_start(fitted: Fitted) -> Model:
-    begun = fitted.attempt.job
-    new = {e.name: NEW_EFFECT / e.span for e in begun.effects if not begun.start.get(e.name)}
-    return with_start(fitted.model, {**fitted.inputs.spec.model.start, **begun.start, **new})
+def _agreement(ours: list[Fitted], answer: Answer) -> Row:
+    """An OFV below ours counts unless the likelihood is not finite at nlmixr2's estimates."""
+    ofvs = [fitted.attempt.result.ofv or 0.0 for fitted in ours]
+    fits = list(answer.fits)
+    for k, (theirs, fitted) in enumerate(zip(answer.fits, ours, strict=False)):
+        there = likelihood_at(theirs, fitted.inputs.problem, fitted.attempt.job)
+        fits[k] = there if theirs["ofv"] < ofvs[k] and there["ofv"] == inf else theirs
+    spurious = sum(fit["ofv"] == inf for fit in fits)
+    row = same_optimum(ofvs, replace(answer, fits=fits))
+    return row and row | {"spurious OFVs": str(spurious)}
 
 
 def wide(bench: Bench) -> Rows:
