@@ -52,14 +52,15 @@ def _same_models(bench: Bench) -> tuple[Answer, list[Fitted]]:
 
 def _agreement(ours: list[Fitted], answer: Answer) -> Row:
     """An OFV below ours counts unless the likelihood is not finite at nlmixr2's estimates."""
-    ofvs = [fitted.attempt.result.ofv or 0.0 for fitted in ours]
-    fits = list(answer.fits)
-    for k, (theirs, fitted) in enumerate(zip(answer.fits, ours, strict=False)):
-        there = likelihood_at(theirs, fitted.inputs.problem, fitted.attempt.job)
-        fits[k] = there if theirs["ofv"] < ofvs[k] and there["ofv"] == inf else theirs
+    if not answer.fits:
+        return {}
+    ofvs, fits = [fitted.attempt.result.ofv or 0.0 for fitted in ours], []
+    for fitted, ofv, theirs in zip(ours, ofvs, answer.fits, strict=True):
+        problem, begun = fitted.inputs.problem, fitted.attempt.job
+        there = likelihood_at(theirs, problem, begun) if theirs["ofv"] < ofv else theirs
+        fits.append(there if there["ofv"] == inf else theirs)
     spurious = sum(fit["ofv"] == inf for fit in fits)
-    row = same_optimum(ofvs, replace(answer, fits=fits))
-    return row and row | {"spurious OFVs": str(spurious)}
+    return same_optimum(ofvs, replace(answer, fits=fits)) | {"spurious OFVs": str(spurious)}
 
 
 def wide(bench: Bench) -> Rows:
