@@ -16,8 +16,8 @@ import covaria
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
 from benchmarks.tables import Rows, figure, verdict
-from covaria.compiler.edit import with_start
-from covaria.compiler.model import Model, Theta
+from covaria.compiler.model.definition import Model, Theta
+from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import Spec, load_spec
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.fit import fit

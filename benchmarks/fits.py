@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.measure import best, job
 from benchmarks.peer import likelihood_at, same_optimum
 from benchmarks.tables import Row, Rows, at_least, at_most, figure
-from covaria.compiler.edit import with_start
+from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import load_spec
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem

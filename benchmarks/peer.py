@@ -11,12 +11,12 @@ from typing import Any
 from benchmarks.measure import measure
 from benchmarks.tables import Row, figure, verdict
 from benchmarks.workloads import dataset
-from covaria.compiler.lincmt import expanded, structure
-from covaria.compiler.model import Model
-from covaria.compiler.printer import model_text
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.lincmt import expanded, structure
+from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import Spec
-from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
-from covaria.compiler.walk import mapped, rewritten
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import mapped, rewritten
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.fit import fit as estimate
 from covaria.runtime.estimate.job import FitJob

@@ -11,7 +11,7 @@ from benchmarks.bench import Bench
 from benchmarks.measure import Measured, best, job
 from benchmarks.peer import Answer, likelihood_at, same_optimum
 from benchmarks.tables import Row, Rows, at_least, figure, verdict
-from covaria.compiler.edit import with_start
+from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import load_spec
 from covaria.registry.records import Fit
 from covaria.runtime.runs.fitted import Fitted

@@ -8,9 +8,9 @@ import pandas as pd
 
 import covaria
 from benchmarks.tables import ROOT
-from covaria.compiler.edit import with_start
-from covaria.compiler.model import Model
-from covaria.compiler.printer import model_text
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.edit import with_start
+from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import Spec, load_spec
 from covaria.runtime.data.load import Dataset, load_data
 

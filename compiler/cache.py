@@ -19,12 +19,6 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
-def source_digest(*folders: Path) -> str:
-    """A hash of the Python files in these folders, so that an edit outdates what they built."""
-    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
-    return digest(*(file.read_text(encoding="utf-8") for file in files))
-
-
 def cached(name: str, build: Callable[[], bytes]) -> bytes:
     """The entry of that name, built first if it is absent or damaged.
 

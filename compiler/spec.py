@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING
 from charset_normalizer import from_bytes
 
 from covaria.compiler import limits
-from covaria.compiler.check import check_model
-from covaria.compiler.control import Control
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.model import Model
-from covaria.compiler.overrides import overridden
-from covaria.compiler.parser import parse, too_long
-from covaria.compiler.printer import block_text, model_text
-from covaria.compiler.search_plan import SearchPlan, read_search
-from covaria.compiler.settings import read_settings, written
-from covaria.compiler.syntax import Block
+from covaria.compiler.model.check import check_model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.writing import model_text
+from covaria.compiler.search.plan import SearchPlan, read_search
+from covaria.compiler.settings.control import Control
+from covaria.compiler.settings.data import DataSettings
+from covaria.compiler.settings.table import read_settings, written
+from covaria.compiler.text.overrides import overridden
+from covaria.compiler.text.parser import parse, too_long
+from covaria.compiler.text.printer import block_text
+from covaria.compiler.text.syntax import Block
 
 if TYPE_CHECKING:
     from covaria.compiler.study.plan import StudyPlan

@@ -2,10 +2,10 @@
 
 import math
 
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS
-from covaria.compiler.printer import expression_text
 from covaria.compiler.spec import read_spec
-from covaria.compiler.syntax import Call, If, Name, Number
+from covaria.compiler.text.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, If, Name, Number
 
 
 def spec_of(ini, model, more=""):

@@ -2,14 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from covaria.compiler.cache import cached, digest, source_digest
-from covaria.compiler.model import Model
+from covaria.compiler.cache import cached, digest
+from covaria.compiler.model.definition import Model
 from covaria.compiler.native.layout import Layout
 from covaria.compiler.native.machine import Library, host, object_code
+from covaria.compiler.sources import source_digest
 
 if TYPE_CHECKING:
     from covaria.compiler.native.program import Program
@@ -21,12 +21,6 @@ class CompiledModel:
     library: Library
     code_hash: str
     """Of the generated LLVM text, which is the same on every machine."""
-
-
-@cache
-def generator_version() -> str:
-    here = Path(__file__).parent
-    return source_digest(here, here.parent)
 
 
 def program(model: Model, targets: tuple[str, ...], censoring: bool) -> "Program":
@@ -51,7 +45,7 @@ def compile_model(model: Model, targets: tuple[str, ...], censoring: bool) -> Co
 
     names = [(theta.name, theta.fixed) for theta in model.thetas], model.etas, model.states
     content = repr((names, model.statements, model.endpoints, targets, censoring))
-    entry = cached(f"model-{digest(content, generator_version(), *host())}", build)
+    entry = cached(f"model-{digest(content, source_digest(__name__), *host())}", build)
     header, code = entry.split(b"\n", 1)
     fields, code_hash = json.loads(header)
     layout = Layout(**{name: _frozen(value) for name, value in fields.items()})

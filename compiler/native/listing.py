@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
 from covaria.compiler.native.build import program
 from covaria.compiler.native.derive import FORMULAS, SYMBOLS, rule
 from covaria.compiler.native.graph import Node, ancestors

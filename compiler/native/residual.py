@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from covaria.compiler.model import Transform
+from covaria.compiler.model.definition import Transform
 from covaria.compiler.native import layout
 from covaria.compiler.native.derive import derivative
 from covaria.compiler.native.graph import Node, substitute

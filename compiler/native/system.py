@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from covaria.compiler.edit import with_term
 from covaria.compiler.errors import Position
-from covaria.compiler.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
-from covaria.compiler.lincmt import expanded
-from covaria.compiler.model import Endpoint, Model
+from covaria.compiler.model.definition import Endpoint, Model
+from covaria.compiler.model.edit import with_term
+from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.native import layout
 from covaria.compiler.native.derive import FORMULAS
 from covaria.compiler.native.graph import Graph, Node, ancestors
 from covaria.compiler.native.residual import ErrorModel
 from covaria.compiler.native.special import FUNCTIONS
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+from covaria.compiler.text.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
 
 Scope = dict[Expr, Node]
 

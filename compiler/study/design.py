@@ -6,14 +6,14 @@ from itertools import cycle
 from math import inf, isfinite
 from typing import Any, Literal
 
-from covaria.compiler.constants import arguments, evaluate, number, numbers
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.model import Model
-from covaria.compiler.settings import REQUIRED, declared, read_settings, setting
+from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.table import REQUIRED, declared, read_settings, setting
 from covaria.compiler.study.distributions import check_levels
 from covaria.compiler.study.formulas import checked_formula, covariates_read
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Tilde
-from covaria.compiler.walk import assignments
+from covaria.compiler.text.constants import arguments, evaluate, number, numbers
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Tilde
+from covaria.compiler.text.walk import assignments
 
 ARM = "ARM"
 MOST_ROWS = 2_000_000

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from covaria.compiler.model import Model
-from covaria.compiler.printer import endpoint_line, statement_text
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.writing import endpoint_line
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import same_curve
+from covaria.compiler.text.printer import statement_text
 
 _ASPECTS = ("Compartments", "Structure", "Variability", "Residual error")
 

@@ -8,9 +8,9 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from covaria.compiler.constants import arguments, number
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.syntax import Call, Expr
+from covaria.compiler.text.constants import arguments, number
+from covaria.compiler.text.syntax import Call, Expr
 
 Floats = NDArray[np.float64]
 

@@ -1,9 +1,9 @@
 """Formulas of covariates: derived covariates, doses by weight, and chances of being missing."""
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, PLAIN
-from covaria.compiler.syntax import Call, Expr, Name, Text
-from covaria.compiler.walk import nodes
+from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.syntax import Call, Expr, Name, Text
+from covaria.compiler.text.walk import nodes
 
 
 def covariates_read(formula: Expr) -> list[Name]:

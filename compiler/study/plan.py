@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-from covaria.compiler.check import check_model
-from covaria.compiler.control import Control
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model import Model
-from covaria.compiler.printer import block_text
-from covaria.compiler.search_plan import SearchPlan
-from covaria.compiler.settings import REQUIRED, read_settings, setting
+from covaria.compiler.model.check import check_model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.settings.control import Control
+from covaria.compiler.settings.data import DataSettings
+from covaria.compiler.settings.table import REQUIRED, read_settings, setting
 from covaria.compiler.spec import BLOCKS, STUDY_BLOCKS, build_spec
 from covaria.compiler.study.design import ARM, Design, read_design
 from covaria.compiler.study.formulas import covariates_read
@@ -23,7 +22,8 @@ from covaria.compiler.study.population import (
 )
 from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
 from covaria.compiler.study.truth import Truth, check_centers, read_truth
-from covaria.compiler.syntax import Assign, Block, Call, Name, Statement
+from covaria.compiler.text.printer import block_text
+from covaria.compiler.text.syntax import Assign, Block, Call, Name, Statement
 
 MOST_REPLICATES = 1_000_000
 Failures = Literal["count", "separate"]

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from covaria.compiler.constants import number
-from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.functions import RESERVED
+from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.compiler.study.copula import Correlation, score_factor
 from covaria.compiler.study.distributions import Distribution, Floats, read_distribution
 from covaria.compiler.study.formulas import checked_formula, covariates_read
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Text, Tilde
+from covaria.compiler.text.constants import number
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Text, Tilde
 
 MOST_COVARIATES = 200
 

@@ -5,12 +5,12 @@ from itertools import product
 from math import isfinite, prod
 from typing import NamedTuple
 
-from covaria.compiler.constants import Value, evaluate, items, literal
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.overrides import substitute
-from covaria.compiler.printer import expression_text
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Tilde
-from covaria.compiler.walk import assigned, expressions, flattened, names
+from covaria.compiler.text.constants import Value, evaluate, items, literal
+from covaria.compiler.text.overrides import substitute
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Tilde
+from covaria.compiler.text.walk import assigned, expressions, flattened, names
 
 MOST_SCENARIOS = 10_000
 _DEFINING = ("ini", "model", "truthIni", "truthModel", "population")

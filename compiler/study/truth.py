@@ -6,15 +6,15 @@ from math import isfinite
 
 import numpy as np
 
-from covaria.compiler.constants import number, numbers
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.model import Model
-from covaria.compiler.relation import Relation, read_relation
-from covaria.compiler.shapes import CENTER, Shape
+from covaria.compiler.model.definition import Model
+from covaria.compiler.search.relation import Relation, read_relation
+from covaria.compiler.search.shapes import CENTER, Shape
 from covaria.compiler.study.distributions import Categorical
 from covaria.compiler.study.population import Population
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Tilde
-from covaria.compiler.walk import assigned, names
+from covaria.compiler.text.constants import number, numbers
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Tilde
+from covaria.compiler.text.walk import assigned, names
 
 _CENTRED = {"log": "power", "identity": "lin"}
 

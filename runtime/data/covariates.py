@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covaria.compiler.endpoints import endpoint_expressions
 from covaria.compiler.errors import NOWHERE, Position, nearest
-from covaria.compiler.model import Model
-from covaria.compiler.syntax import Call, Expr, Name, Text
-from covaria.compiler.walk import expressions
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.endpoints import endpoint_expressions
+from covaria.compiler.text.syntax import Call, Expr, Name, Text
+from covaria.compiler.text.walk import expressions
 from covaria.runtime.data import values
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.rows import Rows

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covaria.compiler.syntax import Call, Name
-from covaria.compiler.walk import assignments
+from covaria.compiler.text.syntax import Call, Name
+from covaria.compiler.text.walk import assignments
 from covaria.runtime.data import limits
 from covaria.runtime.data.rows import Rows
 from covaria.runtime.data.sheet import Column, listed

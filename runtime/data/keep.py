@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from covaria.compiler.arrays import evaluate_arrays
-from covaria.compiler.constants import evaluate, items, number, numbers
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, PLAIN
-from covaria.compiler.printer import expression_text
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text
-from covaria.compiler.walk import names
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.compiler.text.constants import evaluate, items, number, numbers
+from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import names
 from covaria.runtime.data import values
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.sheet import Sheet, listed

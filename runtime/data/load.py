@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from covaria.compiler.data_settings import EVENT_COLUMNS, DataSettings
 from covaria.compiler.errors import Position, closest
-from covaria.compiler.model import Model
-from covaria.compiler.syntax import Assign, Call, Expr, Name, Number
-from covaria.compiler.walk import assignments
+from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number
+from covaria.compiler.text.walk import assignments
 from covaria.runtime.data.clock import read_time
 from covaria.runtime.data.covariates import check_present, read_covariate, uses
 from covaria.runtime.data.events import read_events

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covaria.compiler.syntax import Name
+from covaria.compiler.text.syntax import Name
 from covaria.runtime.data.doses import Fields, numbered, numbering
 from covaria.runtime.data.rows import Rows
 from covaria.runtime.data.sheet import listed

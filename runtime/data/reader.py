@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.settings.data import DataSettings
 from covaria.runtime.data.decoding import utf8
 from covaria.runtime.data.delimited import read_delimited
 from covaria.runtime.data.faults import Faults

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.subjects import Subjects

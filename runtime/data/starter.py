@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from covaria.compiler.data_settings import EVENT_COLUMNS, DataSettings
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.functions import RESERVED
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.printer import block_text, expression_text
-from covaria.compiler.settings import written
+from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
+from covaria.compiler.settings.table import written
 from covaria.compiler.spec import read_spec
-from covaria.compiler.syntax import Block, Call, Expr, Name, Number, Text
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.printer import block_text, expression_text
+from covaria.compiler.text.syntax import Block, Call, Expr, Name, Number, Text
 from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.covariates import Use, read_column
 from covaria.runtime.data.faults import Faults

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from covaria.compiler.data_settings import EVENT_COLUMNS
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.sheet import listed, one_line
 from covaria.runtime.data.subjects import Subjects

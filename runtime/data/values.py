@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covaria.compiler.data_settings import EVENT_COLUMNS
 from covaria.compiler.errors import nearest
+from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.sheet import NUMBER, Column, Sheet, listed
 from covaria.runtime.data.table import Flags, Floats, Integers

@@ -11,11 +11,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from covaria.compiler.cache import cached, digest, source_digest
-from covaria.compiler.native import layout, machine
+from covaria.compiler.cache import cached, digest
 from covaria.compiler.native.machine import Library, host
-from covaria.runtime.data.table import EVENT
+from covaria.compiler.sources import source_digest
+
+if TYPE_CHECKING:  # It runs in a process of its own, but is among this module's sources.
+    from covaria.runtime.engine import export as export
 
 Entry = Callable[[int, int, int], object]
 """Called with a struct's address and a range of subjects, which those without subjects ignore.
@@ -41,9 +44,7 @@ def _build() -> bytes:
 
 @cache
 def _library() -> Library:
-    shared = [Path(str(module.__file__)).read_text("utf-8") for module in (layout, machine)]
-    own = source_digest(Path(__file__).parent)
-    key = digest(own, *shared, str(EVENT), version("numba"), *host())
+    key = digest(source_digest(__name__), version("numba"), *host())
     return Library(cached(f"engine-{key}", _build))
 
 

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from covaria.compiler.model import Model
-from covaria.compiler.parameters import back_transform
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Chart

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Generic, TypeVar
 
-from covaria.compiler.control import cores
+from covaria.compiler.settings.control import cores
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import BATCH
 from covaria.runtime.engine.struct import Struct

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
 from covaria.compiler.native.layout import Layout
 from covaria.runtime.data.table import DOSE, EventTable, Floats, Integers
 

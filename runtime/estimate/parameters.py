@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from covaria.compiler.model import Model, OmegaBlock, Theta
+from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.job import Effect, FitJob
 

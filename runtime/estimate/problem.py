@@ -7,11 +7,11 @@ from hashlib import sha256
 
 import numpy as np
 
-from covaria.compiler.control import Control
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.writing import model_text
 from covaria.compiler.native.build import CompiledModel, compile_model
-from covaria.compiler.printer import model_text
+from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import EventTable, Floats
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Code

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from covaria.compiler.control import Control
 from covaria.compiler.native.layout import LANES
+from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
 from covaria.runtime.estimate.coordinates import Coordinates

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model import Endpoint, Model
+from covaria.compiler.model.definition import Endpoint, Model
 from covaria.compiler.native.layout import PREDICTION
-from covaria.compiler.syntax import Name, Number
+from covaria.compiler.text.syntax import Name, Number
 from covaria.runtime.data.table import EventTable, Integers
 from covaria.runtime.estimate.predictions import Predictor
 

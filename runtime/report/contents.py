@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from covaria import __version__
-from covaria.compiler.describe import describe
+from covaria.compiler.model.describe import describe
 from covaria.registry.records import Failure
 from covaria.runtime.display import Table, Verbatim, fields, figure
 from covaria.runtime.engine.version import ENGINE

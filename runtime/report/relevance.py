@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.relation import Relation, relation_named
+from covaria.compiler.search.relation import Relation, relation_named
 from covaria.registry.records import Candidate, Covariance, Fit
 from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.job import Z_95, Uncertainty

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from covaria.compiler.data_settings import EVENT_COLUMNS
+from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.runtime.data.table import Covariate
 from covaria.runtime.display import Table, figure
 from covaria.runtime.runs.inputs import Inputs

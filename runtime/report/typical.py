@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from covaria.compiler.arrays import evaluate_arrays
-from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.errors import Refusal
-from covaria.compiler.functions import DOSE_FUNCTIONS
-from covaria.compiler.model import Model
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
-from covaria.compiler.walk import rewritten
+from covaria.compiler.model.definition import Model
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.compiler.text.constants import evaluate, items, literal
+from covaria.compiler.text.functions import DOSE_FUNCTIONS
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+from covaria.compiler.text.walk import rewritten
 from covaria.runtime.data.table import EventTable, Floats
 
 Values = Mapping[str, Floats | float]

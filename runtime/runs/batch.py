@@ -3,15 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from time import perf_counter
 
 from covaria import __version__
-from covaria.compiler.cache import digest, source_digest
 from covaria.compiler.errors import Refusal
+from covaria.compiler.sources import source_digest
 from covaria.registry import records
 from covaria.registry.records import Record
-from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.search_records import (
     candidate_record,
     covariance_record,
@@ -22,9 +20,8 @@ from covaria.runtime.search.results import SearchResult
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.replicate import Experiment, Log, Seeds, replicate
 
-_ROOT = Path(__file__).parents[2]
-_SOURCE = ("compiler/study", "runtime/data", "runtime/search", "runtime/study")
-VERSIONS = f"Covaria {__version__} ({digest(ENGINE, source_digest(*map(_ROOT.joinpath, _SOURCE)))})"
+_EXPERIMENTS = ("covaria.runtime.study.simulated", "covaria.runtime.study.resampled")
+VERSIONS = f"Covaria {__version__} ({source_digest(__name__, *_EXPERIMENTS)})"
 """Of all the code that a replicate depends on."""
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from covaria.compiler.edit import with_start
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import spec_text
 from covaria.registry import records
 from covaria.runtime.estimate.diagnostics import Individuals, individuals, residuals

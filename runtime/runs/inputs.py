@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from covaria.compiler.control import Control
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.printer import model_text
-from covaria.compiler.search_plan import SearchPlan
-from covaria.compiler.settings import resolved
+from covaria.compiler.model.writing import model_text
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.settings.control import Control
+from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.records import Record, Setup
 from covaria.runtime.data.load import Dataset, load_data

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from math import exp, expm1, isfinite, sqrt
 
-from covaria.compiler.model import Model
-from covaria.compiler.parameters import back_transform
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.parameters import back_transform
 from covaria.registry.records import Parameter
 from covaria.runtime.estimate.job import Z_95, FitResult
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
-from covaria.compiler.control import Control
 from covaria.compiler.errors import Refusal
+from covaria.compiler.settings.control import Control
 from covaria.compiler.spec import Spec, read_spec, spec_source
 from covaria.registry.reader import Reader
 from covaria.runtime.data.source import Source, source_of

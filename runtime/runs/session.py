@@ -20,7 +20,7 @@ from typing import TypeVar
 
 from covaria import __version__
 from covaria.compiler.errors import Refusal
-from covaria.compiler.settings import resolved
+from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
 from covaria.registry.reader import Reader, exists, reading

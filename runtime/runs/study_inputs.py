@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.population import Resampled
 from covaria.runtime.data.covariates import Use, read_column

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covaria.compiler.relation import level_text
+from covaria.compiler.search.relation import level_text
 from covaria.runtime.data.table import Covariate, Floats, Integers
 
 

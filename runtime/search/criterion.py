@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import erfc, exp, lgamma, log, pi, sqrt
 
-from covaria.compiler.search_settings import PValues
+from covaria.compiler.search.settings import PValues
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.search.results import Candidate
 

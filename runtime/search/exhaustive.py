@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.search.results import Ranked
 from covaria.runtime.search.selection import select, winner
 from covaria.runtime.search.state import Search

@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.relation import relations_text
-from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.search.relation import relations_text
 from covaria.compiler.spec import Spec, spec_text
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.search.listing import scope_lines

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob, FitResult

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Integers
 from covaria.runtime.search.criterion import penalty_of
 from covaria.runtime.search.fitter import Request, Subset, Task

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.search.fitter import Request, Subset, Task
 from covaria.runtime.search.results import Attempt, Candidate, Purpose

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.relation import Relation, level_text
+from covaria.compiler.search.relation import Relation, level_text
 from covaria.runtime.data.table import Floats
 from covaria.runtime.search.covariates import Summary, changes_in_time
 from covaria.runtime.search.scope import Scope

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from covaria.compiler.edit import with_start, with_term, with_thetas
-from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint
-from covaria.compiler.model import Model, Theta
-from covaria.compiler.syntax import Call, Expr, Number
-from covaria.compiler.walk import expressions, mapped, names, rewritten, substituted
+from covaria.compiler.model.definition import Model, Theta
+from covaria.compiler.model.edit import with_start, with_term, with_thetas
+from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint
+from covaria.compiler.text.syntax import Call, Expr, Number
+from covaria.compiler.text.walk import expressions, mapped, names, rewritten, substituted
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.scope import Scope
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import hypot
 
-from covaria.compiler.relation import relations_text
+from covaria.compiler.search.relation import relations_text
 from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.state import Search
 

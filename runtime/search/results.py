@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import exp, inf
 from typing import Literal, Protocol
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.search.scope import Scope
 

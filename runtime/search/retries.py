@@ -9,9 +9,9 @@ from zlib import crc32
 
 import numpy as np
 
-from covaria.compiler.control import Control
-from covaria.compiler.relation import Relation, relations_text
-from covaria.compiler.search_settings import SearchSettings
+from covaria.compiler.search.relation import Relation, relations_text
+from covaria.compiler.search.settings import SearchSettings
+from covaria.compiler.settings.control import Control
 from covaria.runtime.search.fitter import Fitter, Limits, Request, Task
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.starts import near_zero, perturbed

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from covaria.compiler.control import Control, cores
 from covaria.compiler.errors import Refusal
-from covaria.compiler.search_plan import SearchPlan
-from covaria.compiler.search_settings import SearchSettings
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.search.settings import SearchSettings
+from covaria.compiler.settings.control import Control, cores
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.criterion import Criterion, penalty_of
 from covaria.runtime.search.exhaustive import exhaustive

@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.relation import Relation
-from covaria.compiler.search_plan import MOST_RELATIONS, SearchPlan
-from covaria.compiler.walk import assigned
+from covaria.compiler.search.plan import MOST_RELATIONS, SearchPlan
+from covaria.compiler.search.relation import Relation
+from covaria.compiler.text.walk import assigned
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.terms import Term, Terms

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from covaria.compiler.relation import relations_text
+from covaria.compiler.search.relation import relations_text
 from covaria.runtime.search.criterion import TIE
 from covaria.runtime.search.results import Candidate, Ranked
 from covaria.runtime.search.state import Search

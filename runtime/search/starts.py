@@ -5,7 +5,7 @@ from math import exp, inf, sqrt
 
 import numpy as np
 
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
 from covaria.runtime.search.terms import Term
 
 Bounds = tuple[float, float]

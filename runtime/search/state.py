@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from covaria.compiler.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.search.criterion import Criterion, chi_square_log_p
 from covaria.runtime.search.fitter import Task
 from covaria.runtime.search.results import Action, Attempt, Candidate, Decision, Phase, Verdict

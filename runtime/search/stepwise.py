@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import log
 from typing import Literal, Protocol
 
-from covaria.compiler.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.search.results import Candidate
 from covaria.runtime.search.state import Search
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from covaria.compiler.parameters import eta_of
+from covaria.compiler.model.parameters import eta_of
 from covaria.runtime.search.results import Candidate, SearchResult
 from covaria.runtime.search.scope import Scope
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.arrays import evaluate_arrays
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.functions import RESERVED
-from covaria.compiler.printer import expression_text
-from covaria.compiler.relation import Relation, level_text
-from covaria.compiler.search_entries import Start
-from covaria.compiler.search_settings import SearchSettings
-from covaria.compiler.shapes import CENTER, COV, LEVEL, SHAPES, Shape
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text
-from covaria.compiler.walk import substituted
+from covaria.compiler.search.entries import Start
+from covaria.compiler.search.relation import Relation, level_text
+from covaria.compiler.search.settings import SearchSettings
+from covaria.compiler.search.shapes import CENTER, COV, LEVEL, SHAPES, Shape
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import substituted
 from covaria.runtime.data.table import Covariate, EventTable, Floats
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.search.covariates import Summary, continuous, factor

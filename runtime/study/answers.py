@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from covaria.compiler.relation import Relation
-from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.search.relation import Relation
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import TrueEffect, Truth
 

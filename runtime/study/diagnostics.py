@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.arrays import evaluate_arrays
-from covaria.compiler.model import Endpoint
-from covaria.compiler.relation import level_text
+from covaria.compiler.model.definition import Endpoint
+from covaria.compiler.search.relation import level_text
 from covaria.compiler.study.distributions import Categorical, moments
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.population import Population
 from covaria.compiler.study.truth import Truth
-from covaria.compiler.syntax import Number
-from covaria.compiler.walk import names
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.compiler.text.syntax import Number
+from covaria.compiler.text.walk import names
 from covaria.runtime.data.table import Covariate, Floats
 from covaria.runtime.study.observe import chance_of_missing
 from covaria.runtime.study.population import Columns, level_codes

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from math import hypot
 
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.compiler.study.plan import Failures, Scenario
 from covaria.compiler.study.truth import same_curve
 from covaria.registry.records import Metric

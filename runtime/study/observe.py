@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.study.design import Design, Mismeasured
-from covaria.compiler.syntax import Expr
+from covaria.compiler.text.syntax import Expr
 from covaria.runtime.data.table import Covariate, EventTable, Floats
 from covaria.runtime.study.population import evaluate
 from covaria.runtime.study.schedule import Schedule

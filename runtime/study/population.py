@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from covaria.compiler.arrays import evaluate_arrays
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.printer import expression_text
 from covaria.compiler.study.distributions import Categorical, Distribution
 from covaria.compiler.study.formulas import covariates_read
 from covaria.compiler.study.population import Population
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text
-from covaria.compiler.walk import rewritten
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import rewritten
 from covaria.runtime.data.table import Covariate, EventTable, Floats
 
 Columns = Sequence[Covariate]

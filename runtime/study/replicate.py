@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from numpy.random import Generator, SeedSequence, default_rng
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.search.plan import SearchPlan
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.uncertainty import uncertainty

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.model import Model
-from covaria.compiler.relation import Relation
+from covaria.compiler.model.definition import Model
+from covaria.compiler.search.relation import Relation
 from covaria.compiler.spec import Spec
 from covaria.compiler.study.design import read_design
 from covaria.compiler.study.plan import Scenario, StudySettings
 from covaria.compiler.study.population import read_population
 from covaria.compiler.study.truth import TrueEffect, Truth
-from covaria.compiler.syntax import Block
+from covaria.compiler.text.syntax import Block
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.results import Attempt, Memory

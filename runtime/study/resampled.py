@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from covaria.compiler.control import Control
 from covaria.compiler.errors import Refusal
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
+from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import EventTable, Integers
 from covaria.runtime.estimate.job import Effect, Uncertainty
 from covaria.runtime.estimate.problem import Problem

@@ -7,7 +7,7 @@ from math import exp
 from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.search_plan import SearchPlan
+from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.study.truth import TrueEffect, same_curve
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.criterion import chi_square_log_p

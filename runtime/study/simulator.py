@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from covaria.compiler.control import Control
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.model import Model
+from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.control import Control
 from covaria.compiler.study.design import Dose
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import TrueEffect, Truth

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation, relations_text
 from covaria.registry.records import Metric
 from covaria.runtime.study.answers import pair_text
 from covaria.runtime.study.findings import Findings

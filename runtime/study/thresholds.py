@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import ceil, exp, floor, sqrt
 
-from covaria.compiler.search_settings import PValues, SearchSettings
+from covaria.compiler.search.settings import PValues, SearchSettings
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.estimate.problem import Problem

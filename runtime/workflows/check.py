@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from covaria.compiler.describe import describe
+from covaria.compiler.model.describe import describe
 from covaria.compiler.native.listing import listing
 from covaria.runtime.data.summary import summarise
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Refusal
-from covaria.compiler.overrides import overridden
-from covaria.compiler.settings import read_settings
-from covaria.compiler.syntax import Block
+from covaria.compiler.settings.data import DataSettings
+from covaria.compiler.settings.table import read_settings
+from covaria.compiler.text.overrides import overridden
+from covaria.compiler.text.syntax import Block
 from covaria.runtime.data.starter import starter_spec
 from covaria.runtime.runs.location import File, output_path, writing
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from covaria.compiler.printer import model_text
-from covaria.compiler.settings import resolved
+from covaria.compiler.model.writing import model_text
+from covaria.compiler.settings.table import resolved
 from covaria.compiler.study.differences import differences
 from covaria.registry.records import Metric, Setup
 from covaria.runtime.results.study import StudyRun

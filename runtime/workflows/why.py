@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.relation import Relation, read_relation
-from covaria.compiler.syntax import Call, Name
+from covaria.compiler.search.relation import Relation, read_relation
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.syntax import Call, Name
 from covaria.registry.query import Rows
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Fit, Model, Replicate

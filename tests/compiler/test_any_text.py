@@ -7,13 +7,13 @@ import pytest
 from model_texts import model_of, spec_of
 
 from covaria.compiler import limits
-from covaria.compiler.describe import describe
 from covaria.compiler.errors import Refusal
-from covaria.compiler.lincmt import expanded
-from covaria.compiler.parser import parse, parse_expression
-from covaria.compiler.printer import block_text, expression_text
+from covaria.compiler.model.describe import describe
+from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.spec import read_spec, spec_text
-from covaria.compiler.syntax import Call, Name, Number, Text
+from covaria.compiler.text.parser import parse, parse_expression
+from covaria.compiler.text.printer import block_text, expression_text
+from covaria.compiler.text.syntax import Call, Name, Number, Text
 
 RICH = """data({ file <- "a.csv"; keep <- dvid != "x"; rename <- c(DV = "y") })
 ini({

@@ -4,14 +4,15 @@ import pytest
 from model_texts import model_of, run
 from scipy.special import expit, logit
 
-from covaria.compiler.edit import with_start, with_term, with_thetas
 from covaria.compiler.errors import Refusal
-from covaria.compiler.lincmt import expanded
-from covaria.compiler.model import Theta
-from covaria.compiler.parameters import back_transform, eta_of
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.printer import model_text, statement_text
+from covaria.compiler.model.definition import Theta
+from covaria.compiler.model.edit import with_start, with_term, with_thetas
+from covaria.compiler.model.lincmt import expanded
+from covaria.compiler.model.parameters import back_transform, eta_of
+from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import read_spec
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.printer import statement_text
 
 TERM = 0.3 * log(90 / 70)
 

@@ -5,9 +5,9 @@ import pytest
 from model_texts import model_of
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.ini import read_ini
-from covaria.compiler.model import Theta
-from covaria.compiler.parser import parse
+from covaria.compiler.model.definition import Theta
+from covaria.compiler.model.ini import read_ini
+from covaria.compiler.text.parser import parse
 
 
 def ini(text):

@@ -2,7 +2,7 @@ import pytest
 from model_texts import model_of, run
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.lincmt import expanded, structure
+from covaria.compiler.model.lincmt import expanded, structure
 
 # One drug in every naming: CL 2, V 10, Q 3 to a volume of 30, and Q 4 to one of 80.
 ONE = ["cl=2; v=10", "CL=2; Vc=10", "k=.2; V1=10", "ke=.2; v=10", "kel=.2; v=10", "K10=.2; v2=10"]

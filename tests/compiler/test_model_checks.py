@@ -1,11 +1,11 @@
 import pytest
 from model_texts import model_of
 
-from covaria.compiler.describe import describe
 from covaria.compiler.errors import Refusal
-from covaria.compiler.model import Endpoint
-from covaria.compiler.printer import statement_text
-from covaria.compiler.syntax import Name, Number
+from covaria.compiler.model.definition import Endpoint
+from covaria.compiler.model.describe import describe
+from covaria.compiler.text.printer import statement_text
+from covaria.compiler.text.syntax import Name, Number
 
 A, Y, ONE = Name("a"), Name("y"), Number(1)
 

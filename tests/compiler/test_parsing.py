@@ -1,9 +1,9 @@
 import pytest
 
-from covaria.compiler.constants import evaluate, literal
 from covaria.compiler.errors import Refusal
-from covaria.compiler.parser import parse, parse_expression
-from covaria.compiler.syntax import Assign, Call, If, Name, Number, Tilde
+from covaria.compiler.text.constants import evaluate, literal
+from covaria.compiler.text.parser import parse, parse_expression
+from covaria.compiler.text.syntax import Assign, Call, If, Name, Number, Tilde
 
 
 def statements(text):

@@ -9,7 +9,7 @@ from pk_problems import dose, predicted, problem_of, samples
 from scipy.stats import gamma
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.printer import model_text
+from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import read_spec
 
 ODES = "d/dt(gut) <- -gut; d/dt(blood) <- gut; y <- blood"

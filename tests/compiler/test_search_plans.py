@@ -4,10 +4,10 @@ import pytest
 from made_up_search import spec_of, texts
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.relation import Relation, read_relation
-from covaria.compiler.search_entries import Start
-from covaria.compiler.settings import resolved
+from covaria.compiler.search.entries import Start
+from covaria.compiler.search.relation import Relation, read_relation
+from covaria.compiler.settings.table import resolved
+from covaria.compiler.text.parser import parse_expression
 
 
 def plan(scm, **parts):

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 from model_texts import spec_of
 
-from covaria.compiler.control import Control
-from covaria.compiler.data_settings import DataSettings
-from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
-from covaria.compiler.functions import FUNCTIONS
-from covaria.compiler.model import Theta
-from covaria.compiler.settings import reference, resolved
+from covaria.compiler.model.definition import Theta
+from covaria.compiler.model.edit import with_start
+from covaria.compiler.settings.control import Control
+from covaria.compiler.settings.data import DataSettings
+from covaria.compiler.settings.table import reference, resolved
 from covaria.compiler.spec import load_spec, read_spec, spec_source, spec_text
+from covaria.compiler.text.functions import FUNCTIONS
 
 MANUAL = Path(__file__).parents[2] / "docs" / "language.md"
 BASE = spec_of("cl <- c(0, 2); tv <- 1; e ~ 0.1 | occ", "v <- exp(tv + e); linCmt() ~ add(1)")

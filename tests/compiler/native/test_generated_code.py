@@ -6,8 +6,8 @@ from pk_problems import ORAL, ORAL_INI, dose, predicted, problem_of, samples
 from scipy import special
 
 from covaria.compiler.cache import cached
-from covaria.compiler.functions import FUNCTIONS
 from covaria.compiler.native.listing import listing
+from covaria.compiler.text.functions import FUNCTIONS
 from covaria.runtime.estimate.predictions import Predictor
 
 OF_ONE = [name for name, f in FUNCTIONS.items() if 1 in f.arities and f.value]

@@ -6,7 +6,7 @@ from scipy import stats
 from study_specs import BLOCKS, scenarios
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.settings import reference
+from covaria.compiler.settings.table import reference
 from covaria.compiler.study.design import DesignSettings, Dose, Sample
 from covaria.compiler.study.differences import differences
 from covaria.compiler.study.distributions import moments

@@ -12,8 +12,8 @@ from data_samples import WARFARIN, assert_same, events, load, refusal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covaria.compiler.data_settings import DataSettings
 from covaria.compiler.errors import Refusal
+from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.spec import load_spec
 from covaria.runtime.data import delimited, limits
 from covaria.runtime.data.reader import read_sheet

@@ -21,10 +21,10 @@ from pk_problems import (
 from scipy import optimize
 from warfarin_search import TEXT, search
 
-from covaria.compiler.control import Control
-from covaria.compiler.edit import with_start
 from covaria.compiler.errors import Refusal
-from covaria.compiler.printer import model_text
+from covaria.compiler.model.edit import with_start
+from covaria.compiler.model.writing import model_text
+from covaria.compiler.settings.control import Control
 from covaria.compiler.spec import read_spec
 from covaria.runtime.engine.state import EXPLORE, FOCEI, Design
 from covaria.runtime.estimate import crew

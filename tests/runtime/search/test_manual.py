@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from made_up_search import scope_of
 
-from covaria.compiler.search_settings import SearchSettings
-from covaria.compiler.settings import reference
+from covaria.compiler.search.settings import SearchSettings
+from covaria.compiler.settings.table import reference
 
 DOCS = Path(__file__).parents[3] / "docs"
 PAGES = {

@@ -7,7 +7,7 @@ from warfarin_search import SPECS, TEXT, frame, problem_of, search, shuffled, sp
 
 import covaria
 from covaria.compiler.errors import Refusal
-from covaria.compiler.relation import Relation
+from covaria.compiler.search.relation import Relation
 from covaria.compiler.spec import load_spec, spec_text
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob

@@ -6,8 +6,8 @@ from numpy.random import default_rng
 from scipy import stats
 from study_specs import scenarios, simulator
 
-from covaria.compiler.relation import Relation
-from covaria.compiler.search_settings import SearchSettings
+from covaria.compiler.search.relation import Relation
+from covaria.compiler.search.settings import SearchSettings
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Effect, Uncertainty
 from covaria.runtime.study.contrasts import re_expressed

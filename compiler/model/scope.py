@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from covaria.compiler import limits
-from covaria.compiler.constants import evaluate, items, literal
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.functions import (
+from covaria.compiler.model.lincmt import Structure
+from covaria.compiler.text.constants import evaluate, items, literal
+from covaria.compiler.text.functions import (
     CALLS,
     CONSTANTS,
     DOSE_FUNCTIONS,
@@ -14,9 +15,8 @@ from covaria.compiler.functions import (
     RESERVED,
     TIME_NAMES,
 )
-from covaria.compiler.lincmt import Structure
-from covaria.compiler.printer import expression_text
-from covaria.compiler.syntax import Call, Expr, Name, Text
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Text
 
 _INSTEAD = {
     "transit": "Write it in the d/dt line of the state that takes the doses.",

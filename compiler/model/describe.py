@@ -1,10 +1,11 @@
 """What was understood of a model, in words."""
 
-from covaria.compiler.lincmt import Structure, structure
-from covaria.compiler.model import Model, OmegaBlock
-from covaria.compiler.printer import endpoint_line, statement_text
-from covaria.compiler.syntax import Call
-from covaria.compiler.walk import assignments
+from covaria.compiler.model.definition import Model, OmegaBlock
+from covaria.compiler.model.lincmt import Structure, structure
+from covaria.compiler.model.writing import endpoint_line
+from covaria.compiler.text.printer import statement_text
+from covaria.compiler.text.syntax import Call
+from covaria.compiler.text.walk import assignments
 
 
 def describe(model: Model) -> dict[str, str]:

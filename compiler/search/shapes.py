@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, PLAIN
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text
-from covaria.compiler.walk import names, nodes
+from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import names, nodes
 
 COV, CENTER, LEVEL = Name("cov"), Name("center"), Name("level")
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from covaria.compiler.dependence import affected, dependents, reads
-from covaria.compiler.endpoints import endpoint_expressions
 from covaria.compiler.errors import NOWHERE, Position, Refusal
-from covaria.compiler.functions import RESERVED
-from covaria.compiler.lincmt import expanded
-from covaria.compiler.model import Model, OmegaBlock, Theta
-from covaria.compiler.parameters import as_expit, check_parameter
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement
-from covaria.compiler.walk import assigned, expressions, factors, flattened, names, substituted
+from covaria.compiler.model.definition import Model, OmegaBlock, Theta
+from covaria.compiler.model.dependence import affected, dependents, reads
+from covaria.compiler.model.endpoints import endpoint_expressions
+from covaria.compiler.model.lincmt import expanded
+from covaria.compiler.model.parameters import as_expit, check_parameter
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
+from covaria.compiler.text.walk import assigned, expressions, factors, flattened, names, substituted
 
 Statements = tuple[Assign | If, ...]
 

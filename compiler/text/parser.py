@@ -15,8 +15,8 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from covaria.compiler import limits
 from covaria.compiler.cache import cached, digest
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.layout import CLOSING, OPENING, LineBreaks
-from covaria.compiler.syntax import (
+from covaria.compiler.text.line_breaks import CLOSING, OPENING, LineBreaks
+from covaria.compiler.text.syntax import (
     Assign,
     Block,
     Call,

@@ -1,11 +1,9 @@
-"""Syntax trees and models as spec text that parses back to the same thing."""
+"""Syntax trees as spec text that parses back to the same thing."""
 
 import re
 from collections.abc import Iterable, Iterator
-from math import inf
 
-from covaria.compiler.model import Endpoint, Model, OmegaBlock, Theta
-from covaria.compiler.syntax import (
+from covaria.compiler.text.syntax import (
     Assign,
     Block,
     Call,
@@ -17,7 +15,6 @@ from covaria.compiler.syntax import (
     Text,
     Tilde,
 )
-from covaria.compiler.walk import compartments
 
 _LEVELS = ("~", "||", "&&", "!", "< <= > >= == !=", "+ -", "* /", "%% %in% %/%", ":", "", "^", "$")
 _BINDING = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
@@ -36,71 +33,6 @@ def statement_text(statement: Statement) -> str:
 
 def block_text(block: Block) -> str:
     return "\n".join([_name(block.name) + "({", *_lines(block.statements, "  "), "})", ""])
-
-
-def model_text(model: Model) -> str:
-    """The `ini` and `model` blocks."""
-    return "".join(map(block_text, model_blocks(model)))
-
-
-def model_blocks(model: Model) -> tuple[Block, Block]:
-    thetas = [statement for theta in model.thetas for statement in _theta(theta)]
-    written = list(compartments(model.statements))
-    states = [state for state in model.states if state in written]
-    order = [Call("cmt", (Name(state),)) for state in states if states != written]
-    return (
-        Block("ini", (*thetas, *map(_omega, model.omegas))),
-        Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),
-    )
-
-
-def endpoint_line(endpoint: Endpoint) -> Tilde:
-    """An endpoint as the `~` line that declares it."""
-    terms: list[Expr] = []
-    transform = endpoint.transform
-    if endpoint.add and transform in ("lnorm", "logitNorm"):
-        terms.append(Call(transform, (endpoint.add, *endpoint.transform_args)))
-    elif endpoint.add:
-        terms.append(Call("add", (endpoint.add,)))
-    if endpoint.prop and endpoint.power:
-        terms.append(Call("pow", (endpoint.prop, endpoint.power)))
-    elif endpoint.prop:
-        terms.append(Call("prop", (endpoint.prop,)))
-    if transform in ("boxCox", "yeoJohnson"):
-        terms.append(Call(transform, endpoint.transform_args))
-    if endpoint.combined1:
-        terms.append(Call("combined1"))
-    named = None if endpoint.name == default_name(endpoint.prediction) else Name(endpoint.name)
-    return Tilde(endpoint.prediction, _sum(terms), named)
-
-
-def default_name(prediction: Expr) -> str:
-    """The name of an endpoint whose line gives none after `|`."""
-    return prediction.name if isinstance(prediction, Name) else expression_text(prediction)
-
-
-def _theta(theta: Theta) -> list[Statement]:
-    values = [theta.lower, theta.start, theta.upper]
-    if theta.upper == inf:
-        values = values[:2] if theta.lower != (0 if theta.residual else -inf) else values[1:2]
-    value: Expr = Number(theta.start)
-    if theta.fixed or len(values) > 1:
-        value = Call("fix" if theta.fixed else "c", tuple(map(Number, values)))
-    label = [Call("label", (Text(theta.label),))] if theta.label else []
-    return [Assign(Name(theta.name), value), *label]
-
-
-def _omega(block: OmegaBlock) -> Tilde:
-    triangle = tuple(Number(block.start[row][column]) for row, column in block.entries.values())
-    value: Expr = triangle[0]
-    if block.fixed or len(triangle) > 1:
-        value = Call("fix" if block.fixed else "c", triangle)
-    occasion = Name(block.occasion) if block.occasion else None
-    return Tilde(_sum([Name(eta) for eta in block.etas]), value, occasion)
-
-
-def _sum(terms: list[Expr]) -> Expr:
-    return Call("+", (_sum(terms[:-1]), terms[-1])) if terms[1:] else terms[0]
 
 
 def _lines(statements: Iterable[Statement], indent: str) -> Iterator[str]:

@@ -7,9 +7,9 @@ from typing import TypeAlias, TypeVar
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.functions import CONSTANTS, FUNCTIONS, OPERATORS, PLAIN
-from covaria.compiler.printer import expression_text
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.functions import CONSTANTS, FUNCTIONS, OPERATORS, PLAIN
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 
 T = TypeVar("T")
 Value: TypeAlias = "float | str | bool | tuple[Value, ...] | dict[str, Value] | None"

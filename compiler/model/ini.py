@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from math import inf, isfinite, sqrt
 
 from covaria.compiler import limits
-from covaria.compiler.constants import numbers
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.functions import RESERVED
-from covaria.compiler.model import OmegaBlock, Theta
-from covaria.compiler.printer import expression_text, statement_text
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
-from covaria.compiler.walk import operands, rewritten
+from covaria.compiler.model.definition import OmegaBlock, Theta
+from covaria.compiler.text.constants import numbers
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.printer import expression_text, statement_text
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
+from covaria.compiler.text.walk import operands, rewritten
 
 _FIX = ("fix", "fixed", "FIX", "FIXED")
 _SCALES = ("sd", "var", "cor", "cov")

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.model import Model
-from covaria.compiler.printer import expression_text
-from covaria.compiler.shapes import Shape
-from covaria.compiler.syntax import Call, Expr, Name, Number, Text, Tilde
-from covaria.compiler.walk import assigned, expressions, nodes
+from covaria.compiler.model.definition import Model
+from covaria.compiler.search.shapes import Shape
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text, Tilde
+from covaria.compiler.text.walk import assigned, expressions, nodes
 
 
 class Relation(NamedTuple):

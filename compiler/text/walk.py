@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from covaria.compiler.errors import Position
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Statement, Tilde
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Statement, Tilde
 
 S = TypeVar("S", bound=Statement)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covaria.compiler.constants import number, numbers
-from covaria.compiler.functions import PLAIN
-from covaria.compiler.syntax import Call, Expr, Name
+from covaria.compiler.text.constants import number, numbers
+from covaria.compiler.text.functions import PLAIN
+from covaria.compiler.text.syntax import Call, Expr, Name
 
 _VECTORISED: dict[tuple[str, int], Callable[..., Any]] = {
     ("+", 2): np.add,

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from covaria.compiler.settings import setting
+from covaria.compiler.settings.table import setting
 
 _MANY = 1_000_000
 

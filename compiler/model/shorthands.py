@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
-from covaria.compiler.walk import (
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+from covaria.compiler.text.walk import (
     assigned,
     assignments,
     expressions,

@@ -11,10 +11,10 @@ from math import inf, isinf
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from covaria.compiler.constants import Value, evaluate, items, literal
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.printer import expression_text, statement_text
-from covaria.compiler.syntax import Assign, Call, Expr, Name, Statement
+from covaria.compiler.text.constants import Value, evaluate, items, literal
+from covaria.compiler.text.printer import expression_text, statement_text
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Statement
 
 S = TypeVar("S")
 REQUIRED: Any = MISSING

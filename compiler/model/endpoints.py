@@ -5,12 +5,13 @@ from dataclasses import replace
 from math import inf
 from typing import Any
 
-from covaria.compiler.constants import number
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.model import Endpoint
-from covaria.compiler.printer import default_name, expression_text
-from covaria.compiler.syntax import Call, Expr, Name, Number, Tilde
-from covaria.compiler.walk import operands
+from covaria.compiler.model.definition import Endpoint
+from covaria.compiler.model.writing import default_name
+from covaria.compiler.text.constants import number
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Tilde
+from covaria.compiler.text.walk import operands
 
 
 def _logit_normal(sd: Expr, low: Expr | None = None, high: Expr | None = None) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from covaria.compiler.settings import setting
-from covaria.compiler.syntax import Expr
+from covaria.compiler.settings.table import setting
+from covaria.compiler.text.syntax import Expr
 
 EVENT_COLUMNS = (
     *("id", "time", "dv", "amt", "evid", "mdv", "cmt", "dvid"),

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint
 from covaria.compiler.errors import NOWHERE, Position, Refusal
-from covaria.compiler.model import Model
-from covaria.compiler.syntax import Assign, Call, Expr, Name, Statement
-from covaria.compiler.walk import assigned, expressions, mapped, names, nodes, rewritten
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Statement
+from covaria.compiler.text.walk import assigned, expressions, mapped, names, nodes, rewritten
 
 LINCMT = Call("linCmt")
 

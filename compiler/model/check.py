@@ -4,18 +4,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from covaria.compiler import limits
-from covaria.compiler.dependence import LINCMT_AMOUNTS, affected
-from covaria.compiler.endpoints import endpoint_expressions, mapped_endpoint, read_endpoint
 from covaria.compiler.errors import Refusal, closest, nearest
-from covaria.compiler.functions import RESERVED
-from covaria.compiler.ini import Ini, check_bounds, read_ini
-from covaria.compiler.lincmt import LINCMT, Structure, infer
-from covaria.compiler.model import Endpoint, Model, Theta
-from covaria.compiler.printer import expression_text, statement_text
-from covaria.compiler.scope import Scope, check_state
-from covaria.compiler.shorthands import plain
-from covaria.compiler.syntax import Assign, Block, Call, Expr, If, Name, Number, Statement, Tilde
-from covaria.compiler.walk import (
+from covaria.compiler.model.definition import Endpoint, Model, Theta
+from covaria.compiler.model.dependence import LINCMT_AMOUNTS, affected
+from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint, read_endpoint
+from covaria.compiler.model.ini import Ini, check_bounds, read_ini
+from covaria.compiler.model.lincmt import LINCMT, Structure, infer
+from covaria.compiler.model.scope import Scope, check_state
+from covaria.compiler.model.shorthands import plain
+from covaria.compiler.text.functions import RESERVED
+from covaria.compiler.text.printer import expression_text, statement_text
+from covaria.compiler.text.syntax import (
+    Assign,
+    Block,
+    Call,
+    Expr,
+    If,
+    Name,
+    Number,
+    Statement,
+    Tilde,
+)
+from covaria.compiler.text.walk import (
     assigned,
     assignments,
     compartments,

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import inf
 from typing import Literal
 
-from covaria.compiler.syntax import Assign, Expr, If
+from covaria.compiler.text.syntax import Assign, Expr, If
 
 Transform = Literal["none", "lnorm", "boxCox", "yeoJohnson", "logitNorm"]
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite
 
-from covaria.compiler.constants import arguments, evaluate, items, literal, number
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.printer import expression_text
-from covaria.compiler.relation import level_text, read_relation
-from covaria.compiler.settings import read_settings, setting
-from covaria.compiler.syntax import Assign, Call, Expr, Name, Number, Text
+from covaria.compiler.search.relation import level_text, read_relation
+from covaria.compiler.settings.table import read_settings, setting
+from covaria.compiler.text.constants import arguments, evaluate, items, literal, number
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.printer import expression_text
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Statement, Tilde
-from covaria.compiler.walk import mapped, substituted
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Statement, Tilde
+from covaria.compiler.text.walk import mapped, substituted
 
 _SETTINGS_BLOCKS = ("data", "control", "scm", "study")
 """No setting has a dot in its name, so there `pVal.fwd` can stand for `pVal$fwd`."""

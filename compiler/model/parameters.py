@@ -5,14 +5,14 @@ from math import exp, inf, log
 from sys import float_info
 from typing import Literal, NamedTuple
 
-from covaria.compiler.dependence import dependents, reads
-from covaria.compiler.endpoints import endpoint_expressions
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.functions import expit
-from covaria.compiler.lincmt import expanded
-from covaria.compiler.model import Model
-from covaria.compiler.syntax import Call, Expr, If, Name, Number
-from covaria.compiler.walk import assigned, assignments, flattened, names
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.dependence import dependents, reads
+from covaria.compiler.model.endpoints import endpoint_expressions
+from covaria.compiler.model.lincmt import expanded
+from covaria.compiler.text.functions import expit
+from covaria.compiler.text.syntax import Call, Expr, If, Name, Number
+from covaria.compiler.text.walk import assigned, assignments, flattened, names
 
 
 class BackTransform(NamedTuple):

@@ -4,16 +4,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from covaria.compiler.edit import with_term
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.model import Model, Theta
-from covaria.compiler.parser import parse_expression
-from covaria.compiler.relation import Relation, relation_named
-from covaria.compiler.search_entries import Entry, Start, read_entries
-from covaria.compiler.search_settings import SearchSettings
-from covaria.compiler.settings import read_settings
-from covaria.compiler.shapes import SHAPES, Shape, custom_shape
-from covaria.compiler.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Text, Tilde
+from covaria.compiler.model.definition import Model, Theta
+from covaria.compiler.model.edit import with_term
+from covaria.compiler.search.entries import Entry, Start, read_entries
+from covaria.compiler.search.relation import Relation, relation_named
+from covaria.compiler.search.settings import SearchSettings
+from covaria.compiler.search.shapes import SHAPES, Shape, custom_shape
+from covaria.compiler.settings.table import read_settings
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.syntax import (
+    Assign,
+    Block,
+    Call,
+    Expr,
+    Name,
+    Number,
+    Statement,
+    Text,
+    Tilde,
+)
 
 MOST_RELATIONS = 10_000
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Set
 
-from covaria.compiler.functions import DOSE_FUNCTIONS
-from covaria.compiler.syntax import Assign, Call, Expr, If, Name, Statement
+from covaria.compiler.text.functions import DOSE_FUNCTIONS
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Statement
 
 LINCMT_AMOUNTS = "linCmt()"
 """Stands among the names for what linCmt() reads."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from covaria.compiler.constants import evaluate, number
-from covaria.compiler.control import cores
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.search_entries import Entry, Start, read_entries, read_overrides, read_starts
-from covaria.compiler.settings import setting
-from covaria.compiler.syntax import Expr, Name, Text
+from covaria.compiler.search.entries import Entry, Start, read_entries, read_overrides, read_starts
+from covaria.compiler.settings.control import cores
+from covaria.compiler.settings.table import setting
+from covaria.compiler.text.constants import evaluate, number
+from covaria.compiler.text.syntax import Expr, Name, Text
 
 CRITERIA = ("lrt", "aic", "bic", "bicSubjects")
 _MOST_THREADS = 1024

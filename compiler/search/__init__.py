@@ -1,0 +1,1 @@
+"""The `scm` block: relations, their shapes, and the plan of a search."""

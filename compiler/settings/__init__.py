@@ -1,0 +1,1 @@
+"""Settings blocks, each declared as one table."""

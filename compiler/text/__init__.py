@@ -1,0 +1,1 @@
+"""Spec text to a syntax tree and back, and the values of its expressions."""
