@@ -50,6 +50,23 @@ def eta_of(model: Model, parameter: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def is_logarithm(model: Model, expr: Expr, seen: frozenset[Name] = frozenset()) -> bool:
+    """Whether a value is a log or a logit, give or take added terms and constant factors."""
+    match expr:
+        case Call("log" | "log2" | "log10" | "log1p" | "logit"):
+            return True
+        case Call("+" | "-" | "min" | "max", parts) | Call("ifelse", (_, *parts)):
+            return any(is_logarithm(model, part, seen) for part in parts)
+        case Call("*" | "/", (part, Number() | Call("log", (Number(),)))):
+            return is_logarithm(model, part, seen)
+        case Call("*", (Number(), part)):
+            return is_logarithm(model, part, seen)
+        case Name() if expr not in seen:
+            values = (s.value for s in assignments(model.statements) if s.target == expr)
+            return any(is_logarithm(model, value, seen | {expr}) for value in values)
+    return False
+
+
 def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     """Refuses a name that cannot take a relation."""
     plain = expanded(model)

@@ -15,6 +15,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from covaria.runtime.analysis.trends import local_regression
 from covaria.runtime.data.table import Floats
 from covaria.runtime.display import printable
 
@@ -139,16 +140,5 @@ def points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
 
 
 def trend(axes: Axes, x: Floats, y: Floats) -> None:
-    """Cleveland's local linear regression, with tricube weights over three quarters of the data."""
-    if np.unique(x).size < 4 or x.size < 10:
-        return
-    along, smooth = np.unique(np.quantile(x, np.linspace(0, 1, 30), method="nearest")), []
-    for centre in along:
-        distance = np.abs(x - centre)
-        reach = np.quantile(distance, 0.75) * 1.001 or distance.max()
-        weights = (1 - (distance / reach).clip(max=1) ** 3) ** 3
-        mean_x, mean_y = np.average(x, weights=weights), np.average(y, weights=weights)
-        spread = weights @ (x - mean_x) ** 2
-        slope = weights @ ((x - mean_x) * y) / spread if spread > 1e-9 * reach**2 else 0
-        smooth.append(mean_y + slope * (centre - mean_x))
-    axes.plot(along, smooth, color=ORANGE, scaley=False)
+    if smooth := local_regression(x, y):
+        axes.plot(*smooth, color=ORANGE, scaley=False)

@@ -8,13 +8,13 @@ from typing import Any
 from covaria import __version__
 from covaria.compiler.model.describe import describe
 from covaria.registry.records import Failure
+from covaria.runtime.analysis.relevance import Relevance
 from covaria.runtime.display import Table, Verbatim, fields, figure
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.report import fit_sections, search_sections, trust_sections
 from covaria.runtime.report.forest import relevance_items
 from covaria.runtime.report.methods import fit_methods, search_methods
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
-from covaria.runtime.report.relevance import Relevance
 from covaria.runtime.report.study_sections import StudyPage
 from covaria.runtime.results.bootstrap import BootstrapRun
 from covaria.runtime.results.calibrate import CalibrationRun

@@ -9,6 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from covaria.runtime.analysis.curves import curves
+from covaria.runtime.analysis.subjects import MOST_LEVELS
+from covaria.runtime.analysis.vpc import Check
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -24,9 +27,6 @@ from covaria.runtime.report.canvas import (
     points,
     trend,
 )
-from covaria.runtime.report.curves import curves
-from covaria.runtime.report.subjects import MOST_LEVELS
-from covaria.runtime.report.vpc import Check
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.search.covariates import Summary
 

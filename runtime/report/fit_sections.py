@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covaria.runtime.analysis import vpc
+from covaria.runtime.analysis.subjects import by_misfit, subject_covariates
+from covaria.runtime.analysis.trends import explained
 from covaria.runtime.data.summary import summarise
-from covaria.runtime.data.table import EventTable, Flags, Floats
+from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.display import Table, counted, figure
 from covaria.runtime.estimate.diagnostics import residuals
 from covaria.runtime.estimate.predictions import PredictionError
-from covaria.runtime.report import fit_charts, vpc
+from covaria.runtime.report import fit_charts
 from covaria.runtime.report.canvas import batches
 from covaria.runtime.report.page import Caution, Chart, Heading, Item, numbered
-from covaria.runtime.report.subjects import covariate_table, subject_covariates
 from covaria.runtime.results.fit import FittedModel
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
@@ -40,7 +42,22 @@ def data_items(inputs: Inputs) -> Iterator[Item]:
     lines = summarise(inputs.dataset, inputs.spec.model)
     lines += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
     yield Table("", (), "<<", [line for line in lines if line[0] != "covariate"])
-    yield covariate_table(subject_covariates(inputs))
+    yield _covariate_table(subject_covariates(inputs))
+
+
+def _covariate_table(summaries: list[Summary]) -> Table:
+    rows = [(summary.name, _spread(summary), f"{summary.missing:,}") for summary in summaries]
+    title = "Covariates over subjects: the median and range, or the subjects at each level"
+    return Table(title, ("covariate", "values", "subjects without a value"), "<<>", rows)
+
+
+def _spread(summary: Summary) -> str:
+    if summary.factor:
+        total = summary.by_subject.size
+        counts = summary.counts.items()
+        return "; ".join(f"{level}: {n:,} ({100 * n / total:.0f}%)" for level, n in counts)
+    low, middle, high = (figure(x, 3) for x in np.nanpercentile(summary.by_subject, (0, 50, 100)))
+    return f"{middle} ({low} to {high})"
 
 
 def estimate_items(model: FittedModel) -> Iterator[Item]:
@@ -100,17 +117,20 @@ def _checks(fitted: Fitted, options: CheckOptions) -> Iterator[Item]:
     scored = table.events["scored"]
     events = table.events[scored]
     x = vpc.time_after_dose(table)[scored] if options.after_dose else events["time"]
-    usable = np.isfinite(x) & (trials.pred > 0 if options.corrected else True)
     if trials.failed:
         yield Caution(f"{counted(trials.failed, 'simulated trial')} failed, and took no part.")
     for number, name, rows in _endpoints(fitted):
+        correction = None
+        if options.corrected:
+            correction = vpc.correction_of(fitted.model, number, trials.pred[rows[scored]])
+        usable = np.isfinite(x) & (trials.pred > 0 if correction == "ratio" else True)
         if lost := int((rows[scored] & ~usable).sum()):
             why = ["before any dose"] * options.after_dose
-            why += ["without a positive prediction to correct by"] * options.corrected
+            why += ["without a positive prediction to correct by"] * (correction == "ratio")
             yield f"Left out: {counted(lost, 'observation')} of {name} {' or '.join(why)}."
         if not (shown := rows[scored] & usable).any():
             continue
-        check = vpc.check(x, events["dv"], events["censored"], trials, shown, options.corrected)
+        check = vpc.check(x, events["dv"], events["censored"], trials, shown, correction)
         kind = "Prediction-corrected visual" if options.corrected else "Visual"
         caption = (
             f"{kind} predictive check of {name}. Lines join the observed 5th, 50th and 95th "
@@ -141,7 +161,7 @@ def _etas(fitted: Fitted, covariates: Sequence[Summary], name: str, whose: str) 
             f"Of {len(covariates):,} covariates, the {MOST_COVARIATES} that explain most of an eta "
             f"of {whose} are shown."
         )
-        covariates = sorted(covariates, key=lambda s: -max(_explained(s, y) for y in etas.values()))
+        covariates = sorted(covariates, key=lambda s: -max(explained(s, y) for y in etas.values()))
         covariates = covariates[:MOST_COVARIATES]
     pages = [(e, c) for e in batches([*etas], ETAS_IN_FIGURE) for c in batches(covariates, 4)]
     for number, (some, columns) in enumerate(pages):
@@ -155,20 +175,17 @@ def _etas(fitted: Fitted, covariates: Sequence[Summary], name: str, whose: str) 
         yield Chart(numbered(name, number), caption, draw)
 
 
-def _explained(summary: Summary, eta: Floats) -> float:
-    """The share of the eta's variance that a line, or the levels' means, account for."""
-    known = ~np.isnan(summary.by_subject)
-    x, y = summary.by_subject[known], eta[known] - eta[known].mean()
-    if summary.factor:
-        index = np.unique(x, return_inverse=True)[1]
-        x = (np.bincount(index, y) / np.bincount(index))[index]
-    return float(np.corrcoef(x, y)[0, 1] ** 2) if np.ptp(x) and np.ptp(y) else 0.0
+def _spanning(ranked: Integers) -> list[int]:
+    if ranked.size <= MOST_SUBJECTS:
+        return sorted(ranked.tolist())
+    return [*ranked[np.linspace(0, ranked.size - 1, SUBJECTS_IN_FIGURE).astype(int)].tolist()]
 
 
 def _individuals(fitted: Fitted, iwres: Floats) -> Iterator[Item]:
     count = 0
     for endpoint, name, rows in _endpoints(fitted):
-        subjects, total = _spanning(fitted.inputs.problem.table, rows, iwres)
+        ranked = by_misfit(fitted.inputs.problem.table, rows, iwres)
+        subjects, total = _spanning(ranked), ranked.size
         caption = f"Individual fits of {name}."
         if len(subjects) < total:
             caption += (
@@ -179,16 +196,3 @@ def _individuals(fitted: Fitted, iwres: Floats) -> Iterator[Item]:
             draw = partial(fit_charts.individual_fits, fitted, some, endpoint, name)
             yield Chart(numbered("individual-fits", count), caption, draw)
             count += 1
-
-
-def _spanning(table: EventTable, rows: Flags, iwres: Floats) -> tuple[list[int], int]:
-    """The subjects to show, and how many have any of these rows."""
-    counts = np.add.reduceat(rows, table.starts[:-1], dtype=np.int64)
-    subjects = np.flatnonzero(counts)
-    if subjects.size <= MOST_SUBJECTS:
-        return subjects.tolist(), subjects.size
-    squares = np.add.reduceat(np.where(rows, np.nan_to_num(iwres), 0) ** 2, table.starts[:-1])
-    ranked = subjects[np.argsort(squares[subjects] / counts[subjects], kind="stable")]
-    return ranked[
-        np.linspace(0, subjects.size - 1, SUBJECTS_IN_FIGURE).astype(int)
-    ].tolist(), subjects.size

@@ -8,11 +8,11 @@ from math import inf
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from covaria.runtime.analysis.relevance import Ratio, Relevance
 from covaria.runtime.display import Table, figure
 from covaria.runtime.report.canvas import BLUE, GREY, INK, Canvas, batches, grid, label, plain_ticks
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Chart, Item, numbered
-from covaria.runtime.report.relevance import Ratio, Relevance
 
 MOST_REJECTED, MOST_FIGURES, ROWS_IN_FIGURE = 40, 6, 34
 WIDEST = 10

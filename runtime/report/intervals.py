@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle, product
-from math import nan, sqrt
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches, grid, label
 from covaria.runtime.report.page import Chart, numbered
 from covaria.runtime.study.metrics import HEADLINE
+from covaria.runtime.study.tally import wilson
 
 MOST_PANELS, MOST_FIGURES = 4, 6
 TALLEST = 7.5
@@ -45,12 +46,10 @@ PERCENT = Scale("Replicates (%)", limits=(-4, 104))
 
 
 def rate_mark(row: Metric) -> Mark:
-    """In percent, with Wilson's 95% interval, which keeps a width at a rate of 0 or 1."""
+    """In percent, with its 95% interval."""
     if row.value is None or not row.n:
         return Mark()
-    p, k = row.value, Z_95**2 / row.n
-    centre, half = (p + k / 2) / (1 + k), sqrt(k * p * (1 - p) + k * k / 4) / (1 + k)
-    return Mark(100 * p, 100 * max(centre - half, 0), 100 * min(centre + half, 1))
+    return Mark(*(100 * x for x in (row.value, *wilson(row.value, row.n))))
 
 
 def mean_mark(row: Metric, scale: float = 1) -> Mark:

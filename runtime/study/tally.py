@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from math import sqrt
 from typing import NamedTuple
 
+from covaria.runtime.estimate.job import Z_95
+
 
 class Estimate(NamedTuple):
     """A Monte Carlo estimate from `n` replicates. None stands where they are too few."""
@@ -50,3 +52,10 @@ class Tally:
             return mean
         root = sqrt(mean.value)
         return Estimate(root, mean.se and mean.se / (2 * root), self.n)
+
+
+def wilson(rate: float, n: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which keeps a width at a rate of 0 or 1."""
+    k = Z_95**2 / n
+    centre, half = (rate + k / 2) / (1 + k), sqrt(k * rate * (1 - rate) + k * k / 4) / (1 + k)
+    return max(centre - half, 0), min(centre + half, 1)

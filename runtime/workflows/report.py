@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader
+from covaria.runtime.analysis.relevance import BAND, Ratio, Relevance, checked_band
 from covaria.runtime.display import frame
 from covaria.runtime.report.canvas import Canvas, drawn
 from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.fit_sections import CheckOptions
 from covaria.runtime.report.page import Chart, Section, as_page
-from covaria.runtime.report.relevance import BAND, Ratio, Relevance, checked_band
 from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.results.search import SearchRun

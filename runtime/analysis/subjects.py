@@ -1,12 +1,11 @@
-"""What the data say of each subject: the covariates that describe them."""
+"""What the data say of each subject: its covariates, and how well it is fitted."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from covaria.compiler.settings.data import EVENT_COLUMNS
-from covaria.runtime.data.table import Covariate
-from covaria.runtime.display import Table, figure
+from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats, Integers
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.covariates import Summary, continuous, factor
 
@@ -31,19 +30,12 @@ def subject_covariates(inputs: Inputs) -> list[Summary]:
     return [s for s in found.values() if np.unique(s.by_subject[~np.isnan(s.by_subject)]).size > 1]
 
 
-def covariate_table(summaries: list[Summary]) -> Table:
-    rows = [(summary.name, _spread(summary), f"{summary.missing:,}") for summary in summaries]
-    title = "Covariates over subjects: the median and range, or the subjects at each level"
-    return Table(title, ("covariate", "values", "subjects without a value"), "<<>", rows)
-
-
-def _spread(summary: Summary) -> str:
-    if summary.factor:
-        total = summary.by_subject.size
-        counts = summary.counts.items()
-        return "; ".join(f"{level}: {n:,} ({100 * n / total:.0f}%)" for level, n in counts)
-    low, middle, high = (figure(x, 3) for x in np.nanpercentile(summary.by_subject, (0, 50, 100)))
-    return f"{middle} ({low} to {high})"
+def by_misfit(table: EventTable, rows: Flags, iwres: Floats) -> Integers:
+    """The subjects that have any of these rows, by their mean squared IWRES from the lowest."""
+    counts = np.add.reduceat(rows, table.starts[:-1], dtype=np.int64)
+    squares = np.add.reduceat(np.where(rows, np.nan_to_num(iwres), 0) ** 2, table.starts[:-1])
+    subjects = np.flatnonzero(counts)
+    return subjects[np.argsort(squares[subjects] / counts[subjects], kind="stable")]
 
 
 def _other_columns(inputs: Inputs) -> Iterator[Covariate]:

@@ -11,9 +11,9 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.relation import Relation, relation_named
 from covaria.registry.records import Candidate, Covariance, Fit
+from covaria.runtime.analysis.typical import Values, typical
 from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.job import Z_95, Uncertainty
-from covaria.runtime.report.typical import Values, typical
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.covariates import Summary, continuous, factor

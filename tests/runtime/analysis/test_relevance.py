@@ -7,7 +7,7 @@ from scipy.stats import norm
 from study_specs import BLOCKS, search_text
 
 import covaria
-from covaria.runtime.report.relevance import verdict
+from covaria.runtime.analysis.relevance import verdict
 
 DATA = trial()
 WEIGHTS = DATA.groupby("ID")["WT"].first()

@@ -1,10 +1,12 @@
 """The visual predictive check: percentiles of the data beside those of simulated trials."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.parameters import is_logarithm
 from covaria.runtime.data.table import DOSE, EventTable, Flags, Floats, Integers
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.simulate import Simulator
@@ -14,6 +16,10 @@ PERCENTILES = (5, 50, 95)
 SIMULATIONS, FEWEST_SIMULATIONS = 500, 100
 MOST_VALUES = 20_000_000
 MOST_BINS, FEWEST_IN_BIN = 12, 20
+ROUNDING = 1e-6
+"""A solver may leave a prediction below 0 by this share of the largest."""
+
+Correction = Literal["ratio", "shift"]
 
 
 class Trials(NamedTuple):
@@ -86,13 +92,25 @@ def bins(x: Floats) -> list[Integers]:
     return np.split(order, cuts[1:])
 
 
+def correction_of(model: Model, endpoint: int, pred: Floats) -> Correction:
+    """A ratio means nothing for logarithms, or for values that can have either sign."""
+    signed = pred.min() < -ROUNDING * np.abs(pred).max()
+    logged = is_logarithm(model, model.endpoints[endpoint].prediction)
+    return "shift" if signed or logged else "ratio"
+
+
 def check(
-    x: Floats, dv: Floats, censored: Integers, trials: Trials, rows: Flags, corrected: bool
+    x: Floats,
+    dv: Floats,
+    censored: Integers,
+    trials: Trials,
+    rows: Flags,
+    correction: Correction | None,
 ) -> Check:
     """`rows` chooses among the scored rows, which the arrays hold.
 
     Data and trials alike are cut off at the limits of censoring, so that they stay comparable.
-    The correction is that of Bergstrand, Hooker, Wallin and Karlsson (2011), with a floor of 0.
+    The correction is that of Bergstrand, Hooker, Wallin and Karlsson (2011).
     """
     x, dv, censored, pred = x[rows], dv[rows], censored[rows], trials.pred[rows]
     low, high = dv[censored > 0].max(initial=-np.inf), dv[censored < 0].min(initial=np.inf)
@@ -102,8 +120,10 @@ def check(
     values.clip(low, high, out=values)
     groups, statistics = bins(x), []
     for members in groups:
-        if corrected:
+        if correction == "ratio":
             values[:, members] *= np.median(pred[members]) / pred[members]
+        elif correction == "shift":
+            values[:, members] += np.median(pred[members]) - pred[members]
         inside = values[:, members]
         percentile = np.nanpercentile if np.isnan(inside).any() else np.percentile
         statistics.append([*percentile(inside, PERCENTILES, axis=1), beyond[:, members].mean(1)])

@@ -8,9 +8,10 @@ from report_pages import trial
 from study_specs import search_text
 
 import covaria
-from covaria.runtime.report import vpc
+from covaria.compiler.spec import read_spec
+from covaria.runtime.analysis import vpc
+from covaria.runtime.analysis.curves import curves
 from covaria.runtime.report.canvas import batches, grid, trend
-from covaria.runtime.report.curves import curves
 
 FIT = search_text(scm=None)
 RNG = np.random.default_rng(3)
@@ -60,19 +61,43 @@ def test_bins_hold_each_observation_once_and_split_no_tie(size):
     assert all(x[a].max() < x[b].min() for a, b in pairwise(groups))
 
 
-def compared(dv, simulated, pred, censored=0, corrected=False):
+def compared(dv, simulated, pred, censored=0, correction=None):
     x, every = np.zeros(len(dv)), np.ones(len(dv), bool)
     trials = vpc.Trials(simulated, pred, 0)
-    return vpc.check(x, dv, censored * every, trials, every, corrected)
+    return vpc.check(x, dv, censored * every, trials, every, correction)
 
 
 def test_correction_removes_what_the_doses_explain():
     pred, spread = np.repeat([1.0, 10, 100], 50), RNG.lognormal(0, 0.2, (201, 150))
-    check = compared(pred * spread[0], pred * spread[1:], pred, corrected=True)
+    check = compared(pred * spread[0], pred * spread[1:], pred, correction="ratio")
     percentiles = np.percentile(10 * spread, [5, 50, 95], axis=1)
     assert check.observed[:3, 0] == pytest.approx(percentiles[:, 0])
     expected = np.percentile(percentiles[:, 1:], [2.5, 50, 97.5], axis=1)
     assert check.simulated[:, :3, 0] == pytest.approx(expected)
+
+
+def test_logged_values_are_shifted_and_none_is_lost():
+    pred, spread = np.repeat([-3.0, 0, 2], 50), RNG.normal(0, 0.2, (201, 150))
+    check = compared(pred + spread[0], pred + spread[1:], pred, correction="shift")
+    assert check.y == pytest.approx(spread[0])
+
+
+@pytest.mark.parametrize(
+    ("lines", "lowest", "correction"),
+    [
+        ("y <- linCmt()", 0, "ratio"),
+        ("y <- linCmt()", -1e-12, "ratio"),
+        ("y <- exp(log(linCmt()))", 1, "ratio"),
+        ("y <- log(linCmt())", 1, "shift"),
+        ("y <- log(linCmt() + 0.01) / log(10) + 3", 1, "shift"),
+        ("c <- linCmt(); y <- 0; if (c > 0) y <- log10(c); y <- 2 * y", 1, "shift"),
+        ("y <- linCmt() - 2", -1, "shift"),
+    ],
+)
+def test_the_correction_suits_the_scale_of_the_endpoint(lines, lowest, correction):
+    text = "ini({ cl <- 1; v <- 1; sd <- 1 })\nmodel({ %s; y ~ add(sd) })"
+    model = read_spec(text % lines).model
+    assert vpc.correction_of(model, 0, np.array([lowest, 5.0])) == correction
 
 
 def test_trials_are_censored_as_the_data_are():
@@ -90,7 +115,7 @@ def test_the_check_tells_a_wrong_model_from_the_right_one():
         events = fitted.inputs.problem.table.events
         events = events[events["scored"]]
         arrays = events["time"], events["dv"], events["censored"]
-        check = vpc.check(*arrays, vpc.simulated_trials(fitted), events["scored"], False)
+        check = vpc.check(*arrays, vpc.simulated_trials(fitted), events["scored"], None)
         low, _, high = check.simulated[:, :3]
         return ((low <= check.observed[:3]) & (check.observed[:3] <= high)).mean()
 

@@ -1,0 +1,1 @@
+"""Statistics of a fitted model, as numbers: what tables and figures show."""
