@@ -11,6 +11,8 @@ from covaria.registry.export import flat
 from covaria.registry.query import Rows
 from covaria.runtime.display import Table, counted, figure, plain
 
+MOST_DRAWN = 1000
+
 
 def print_rows(rows: Rows, format: str) -> None:
     values = [tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in rows.values]
@@ -21,9 +23,12 @@ def print_rows(rows: Rows, format: str) -> None:
     else:
         numeric = {i for row in values for i, v in enumerate(row) if isinstance(v, int | float)}
         align = "".join(">" if i in numeric else "<" for i in range(len(rows.columns)))
-        cells = [[*map(plain, flat(row))] for row in values]
+        cells = [[*map(plain, flat(row))] for row in values[:MOST_DRAWN]]
         table = Table("", rows.columns, align, cells)
-        print_parts([table, f"({counted(len(values), 'row')})"], width=sys.maxsize)
+        count = counted(len(values), "row")
+        if len(values) > MOST_DRAWN:
+            count = f"the first {MOST_DRAWN:,} of {count}; --format csv prints all"
+        print_parts([table, f"({count})"], width=sys.maxsize)
 
 
 def print_runs(rows: Rows) -> None:

@@ -1,20 +1,20 @@
 """Results as parts, which are laid out as plain text or as HTML."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
-from itertools import zip_longest
 from math import floor, isfinite, log10
-from textwrap import wrap
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
-from unicodedata import combining, east_asian_width
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 WIDTH = 80
 _NARROWEST = 16
-_LONG_RELATION = 40
+_RULED = "    \n    \n -- \n    \n    \n    \n    \n    \n"
+"""A box of rich's with no line but that under the header."""
+_BARE: dict[str, Any] = {"show_edge": False, "pad_edge": False, "padding": (0, 1, 0, 0)}
 _INSIDE_RELATION = re.compile(r' (?=~)|(?<=~) |(?<=,) (?=")')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -101,10 +101,10 @@ def printable(text: str) -> str:
 def as_text(parts: Iterable[Part], width: int = WIDTH) -> str:
     def text(part: Part) -> str:
         if isinstance(part, Table):
-            return "\n".join(_table_lines(part, width))
+            return _table_text(part, width) if part.rows else ""
         if isinstance(part, Verbatim):
             return part.text.rstrip()
-        return "\n".join(_lines(part, width, break_words=False))
+        return _paragraph(part, width)
 
     return printable("\n\n".join(filter(None, map(text, parts))))
 
@@ -128,52 +128,32 @@ def as_html(parts: Iterable[Part]) -> str:
     return "\n".join(map(html, parts))
 
 
-def _table_lines(table: Table, width: int) -> Iterator[str]:
-    if not table.rows:
-        return
-    rows = [table.header, *table.rows] if table.header else table.rows
-    widths = _widths(rows, table.align, width)
-    if table.title:
-        yield table.title
-    for number, row in enumerate(rows):
-        for cells in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
-            yield "  ".join(map(_padded, cells, widths, table.align)).rstrip()
-        if table.header and not number:
-            yield "  ".join("-" * size for size in widths)
+def _table_text(table: Table, width: int) -> str:
+    """A table that cannot fit runs past the width: rich would cut its numbers short."""
+    from rich.box import Box
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    rows = [[Text(printable(cell)) for cell in row] for row in (table.header, *table.rows) if row]
+    sizes = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    least = [n if s == ">" else min(n, _NARROWEST) for n, s in zip(sizes, table.align, strict=True)]
+    grid = Grid(box=Box(_RULED, ascii=True), show_header=bool(table.header), **_BARE)
+    for name, side in zip(rows[0], table.align, strict=True):
+        numbers = side == ">"
+        grid.add_column(
+            name, justify="right" if numbers else "left", no_wrap=numbers, overflow="fold"
+        )
+    for row in rows[bool(table.header) :]:
+        grid.add_row(*row)
+    gaps = 2 * (len(sizes) - 1)
+    room = min(width, sum(sizes) + gaps) if sum(least) + gaps <= width else sum(sizes) + gaps
+    console = Console(width=room, height=1, legacy_windows=False, force_jupyter=False)
+    lines = ("".join(part.text for part in line) for line in console.render_lines(grid, pad=False))
+    return "\n".join([*filter(None, [table.title]), *map(str.rstrip, lines)])
 
 
-def _widths(rows: Sequence[Sequence[str]], align: str, width: int) -> list[int]:
-    """Narrows the widest columns of text, if that can make the table fit."""
-    widths = [
-        max(_cells(line) for cell in column for line in cell.split("\n"))
-        for column in zip(*rows, strict=True)
-    ]
-    for most in range(min(max(widths), width), _NARROWEST - 1, -1):
-        narrow = [min(w, most) if side == "<" else w for w, side in zip(widths, align, strict=True)]
-        if sum(narrow) + 2 * (len(narrow) - 1) <= width:
-            return narrow
-    return widths
-
-
-def _wrapped(cell: str, width: int) -> list[str]:
-    lines = cell.split("\n")
-    return [x for line in lines for x in (_lines(line, width) if len(line) > width else [line])]
-
-
-def _lines(text: str, width: int, break_words: bool = True) -> list[str]:
-    """A relation stays on one line, if a line can hold it."""
-    joined = _INSIDE_RELATION.sub("\xa0", text) if width >= _LONG_RELATION else text
-    lines = wrap(joined, width, break_long_words=break_words, break_on_hyphens=False)
-    return [line.replace("\xa0", " ") for line in lines]
-
-
-def _padded(cell: str, width: int, side: str) -> str:
-    padding = " " * (width - _cells(cell))
-    return cell + padding if side == "<" else padding + cell
-
-
-def _cells(text: str) -> int:
-    """How many columns of a terminal the text fills."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
+def _paragraph(text: str, width: int) -> str:
+    """A relation stays on one line."""
+    joined = _INSIDE_RELATION.sub("\xa0", text)
+    return fill(joined, width, break_long_words=False, break_on_hyphens=False).replace("\xa0", " ")

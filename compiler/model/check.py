@@ -10,7 +10,7 @@ from covaria.compiler.model.dependence import LINCMT_AMOUNTS, affected
 from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint, read_endpoint
 from covaria.compiler.model.ini import Ini, check_bounds, read_ini
 from covaria.compiler.model.lincmt import LINCMT, Structure, infer
-from covaria.compiler.model.scope import Scope, check_state
+from covaria.compiler.model.namespace import Namespace, check_state
 from covaria.compiler.model.shorthands import plain
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.printer import expression_text, statement_text
@@ -44,19 +44,19 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
     structure = infer([theta.name for theta in ini.thetas], written)
     states = _states(written, structure, ini)
     written = plain(written, {*ini.places, *states, *RESERVED})
-    scope = Scope(ini.places, assigned(written), states, structure)
-    reader = _Reader(scope, {eta for block in ini.omegas for eta in block.etas})
+    namespace = Namespace(ini.places, assigned(written), states, structure)
+    reader = _Reader(namespace, {eta for block in ini.omegas for eta in block.etas})
     statements = reader.statements(written, top=True)
     if not reader.endpoints:
         remedy = "End it with a line such as `cp ~ add(add.sd)`."
         raise Refusal("the model has no endpoint", remedy, model_block.at)
     if structure:
-        _check_lincmt(written, structure, scope)
+        _check_lincmt(written, structure, namespace)
     _check_numbering(written, structure, [*states, *(e.name for e in reader.endpoints)])
     _check_dosing(statements, states)
-    _check_all_used(ini, scope)
+    _check_all_used(ini, namespace)
     thetas = _with_residuals(ini, reader.endpoints)
-    covariates = tuple(sorted(scope.columns.values()))
+    covariates = tuple(sorted(namespace.columns.values()))
     return Model(thetas, ini.omegas, statements, tuple(reader.endpoints), states, covariates)
 
 
@@ -98,8 +98,8 @@ def _check_numbering(
 class _Reader:
     """Checks the statements in order, and sets the endpoints apart."""
 
-    def __init__(self, scope: Scope, etas: set[str]) -> None:
-        self.scope, self.etas = scope, etas
+    def __init__(self, namespace: Namespace, etas: set[str]) -> None:
+        self.namespace, self.etas = namespace, etas
         self.endpoints: list[Endpoint] = []
         self.settled: dict[str, int] = {}
         """For each name that an endpoint has read, the line of that endpoint."""
@@ -111,7 +111,7 @@ class _Reader:
         for statement in written:
             match statement:
                 case Assign(target, value):
-                    value = self.scope.checked(value)
+                    value = self.namespace.checked(value)
                     checked.append(Assign(self.target(target), value, at=statement.at))
                 case If():
                     checked.append(self.branches(statement))
@@ -131,12 +131,12 @@ class _Reader:
         return tuple(checked)
 
     def branches(self, branch: If) -> If:
-        scope = self.scope
-        condition, before = scope.checked(branch.condition), set(scope.ready)
+        namespace = self.namespace
+        condition, before = namespace.checked(branch.condition), set(namespace.ready)
         then = self.statements(branch.then)
-        after, scope.ready = scope.ready, before
+        after, namespace.ready = namespace.ready, before
         otherwise = self.statements(branch.otherwise)
-        scope.ready &= after
+        namespace.ready &= after
         return If(condition, then, otherwise, at=branch.at)
 
     def target(self, target: Expr) -> Expr:
@@ -150,14 +150,14 @@ class _Reader:
             case _:
                 remedy = "Assign to a name, or to d/dt(x), x(0), f(x), alag(x), rate(x) or dur(x)."
                 raise Refusal(f"{expression_text(target)} cannot be assigned", remedy, target.at)
-        check_state(argument, self.scope.states)
+        check_state(argument, self.namespace.states)
         if kind == "d/dt":
-            self.scope.rates.add(target)
+            self.namespace.rates.add(target)
         return Call(kind, (argument,), at=target.at)
 
     def variable(self, target: Name) -> Name:
         name = target.name
-        if name in self.scope.states:
+        if name in self.namespace.states:
             remedy = f"Write d/dt({name}) or {name}(0), or choose another name."
             raise Refusal(f"{name} is a state and cannot be assigned", remedy, target.at)
         if name in RESERVED or name in self.etas:
@@ -165,31 +165,33 @@ class _Reader:
                 f"{name} is {'an eta' if name in self.etas else 'reserved'} and cannot be assigned"
             )
             raise Refusal(cause, "Choose another name.", target.at)
-        if name in self.scope.parameters and name not in self.scope.used:
+        if name in self.namespace.parameters and name not in self.namespace.used:
             cause = f"{name} is a theta, and this replaces it before it is read"
             raise Refusal(cause, "Give the theta and the variable different names.", target.at)
         if name in self.settled:
             cause = f"{name} changes after the endpoint on line {self.settled[name]} has read it"
             raise Refusal(cause, "Use a new name for the new value.", target.at)
-        self.scope.ready.add(name)
-        self.scope.touched.add(name)
+        self.namespace.ready.add(name)
+        self.namespace.touched.add(name)
         return target
 
     def endpoint(self, line: Tilde) -> None:
         endpoint = read_endpoint(line)
-        if isinstance(line.left, Name) and line.left.name not in self.scope.defined:
-            near = nearest(line.left.name, [*sorted(self.scope.variables), *self.scope.states])
+        if isinstance(line.left, Name) and line.left.name not in self.namespace.defined:
+            near = nearest(
+                line.left.name, [*sorted(self.namespace.variables), *self.namespace.states]
+            )
             cause = f"the prediction {line.left.name} is not defined"
             raise Refusal(cause, near + "Assign it above this line.", line.at)
         if any(other.name.lower() == endpoint.name.lower() for other in self.endpoints):
             remedy = "Give each endpoint a variable of its own, or a name after |."
             raise Refusal(f"there are two endpoints named {endpoint.name}", remedy, line.at)
-        self.endpoints.append(mapped_endpoint(endpoint, self.scope.checked))
+        self.endpoints.append(mapped_endpoint(endpoint, self.namespace.checked))
         for expr in endpoint_expressions(endpoint):
             self.settled |= dict.fromkeys(names(expr), line.at.line)
 
 
-def _check_lincmt(written: Sequence[Statement], structure: Structure, scope: Scope) -> None:
+def _check_lincmt(written: Sequence[Statement], structure: Structure, namespace: Namespace) -> None:
     """Its parameters have a value on every path, and the volume is final when it is first read."""
     first = None
     for statement in flattened(written):
@@ -201,7 +203,7 @@ def _check_lincmt(written: Sequence[Statement], structure: Structure, scope: Sco
             raise Refusal(cause, f"Move this above line {first.at.line}.", statement.at)
     assert first
     for name in structure.parameters:
-        scope.require(name, first.at)
+        namespace.require(name, first.at)
 
 
 def _check_dosing(statements: Sequence[Statement], states: Sequence[str]) -> None:
@@ -212,11 +214,11 @@ def _check_dosing(statements: Sequence[Statement], states: Sequence[str]) -> Non
             raise Refusal(cause, "Compute it from parameters and covariates.", statement.at)
 
 
-def _check_all_used(ini: Ini, scope: Scope) -> None:
+def _check_all_used(ini: Ini, namespace: Namespace) -> None:
     for name, at in ini.places.items():
-        if name not in scope.used:
+        if name not in namespace.used:
             remedy = "Use it, or remove it from ini."
-            if near := closest(name, scope.columns.values()):
+            if near := closest(name, namespace.columns.values()):
                 remedy = f"The model reads {near}, which it does not define: is that a misspelling?"
             raise Refusal(f"{name} is declared in ini, but the model never uses it", remedy, at)
 

@@ -14,7 +14,7 @@ from covaria.compiler.native.special import FUNCTIONS
 from covaria.compiler.text.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
 
-Scope = dict[Expr, Node]
+Bindings = dict[Expr, Node]
 
 DEFAULTS = {"d/dt": 0.0, "initial": 0.0, "f": 1.0, "alag": 0.0, "rate": 0.0, "dur": 0.0}
 STEPS = ("<", "<=", ">", ">=", "%%", "floor", "ceil", "ceiling", "round", "trunc", "sign")
@@ -43,22 +43,22 @@ class System:
         for state in (*model.states, "any"):
             self.registers += [graph.leaf(f"{field}({state})") for field in COMPARTMENT_FIELDS]
         self.columns: dict[tuple[str, str | None], Node] = {}
-        self._scope: Scope = {Name(graph.names[n]): n for n in self.inputs + self.states} | {
+        self._bound: Bindings = {Name(graph.names[n]): n for n in self.inputs + self.states} | {
             Call(kind, (Name(state),)): graph.node(default)
             for kind, default in DEFAULTS.items()
             for state in model.states
         }
-        given = dict(self._scope)
+        given = dict(self._bound)
         self._run(model.statements)
         self.endpoints = [self._endpoint(endpoint) for endpoint in model.endpoints]
         self.parameters = {
             target.name: node
-            for target, node in self._scope.items()
+            for target, node in self._bound.items()
             if isinstance(target, Name) and node.static and node is not given.get(target)
         }
 
     def of_states(self, kind: str) -> list[Node]:
-        return [self._scope[Call(kind, (Name(state),))] for state in self.model.states]
+        return [self._bound[Call(kind, (Name(state),))] for state in self.model.states]
 
     def compartment(self, index: int, field: int) -> Node:
         return self.registers[layout.FIRST_COMPARTMENT + index * layout.PER_COMPARTMENT + field]
@@ -69,15 +69,15 @@ class System:
                 case Assign(target, value):
                     self._assign(target, self._value(value))
                 case If(condition, then, otherwise):
-                    test, before = self._value(condition), dict(self._scope)
+                    test, before = self._value(condition), dict(self._bound)
                     self._run(then)
-                    yes, self._scope = self._scope, before
+                    yes, self._bound = self._bound, before
                     self._run(otherwise)
                     for target, node in yes.items():
-                        self._assign(target, test.choose(node, self._scope.get(target, node)))
+                        self._assign(target, test.choose(node, self._bound.get(target, node)))
 
     def _assign(self, target: Expr, node: Node) -> None:
-        self._scope[target] = node
+        self._bound[target] = node
         if isinstance(target, Name) and node.args:
             self.graph.names.setdefault(node, target.name)
 
@@ -85,8 +85,8 @@ class System:
         match expr:
             case Number(value):
                 return self.graph.node(value)
-            case Name() | Call("d/dt") if expr in self._scope:
-                return self._scope[expr]
+            case Name() | Call("d/dt") if expr in self._bound:
+                return self._bound[expr]
             case Name(name) if name in TIME_NAMES:
                 return self.registers[layout.TIME]
             case Name(name):

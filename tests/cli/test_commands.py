@@ -161,9 +161,11 @@ def test_the_manuals_examples_run(command):
     ("line", "unwanted"),
     [
         ("--help", "duckdb numpy rich lark"),
-        ("sql 'FROM candidates'", "numpy pandas rich lark"),
+        ("sql 'FROM candidates'", "numpy pandas lark"),
+        ("sql 'FROM candidates' --format csv", "rich"),
         ("show last", "numpy pandas lark"),
-        ("run warfarin.model", "pandas scipy sympy matplotlib rich"),
+        ("run warfarin.model", "pandas scipy sympy matplotlib"),
+        ("run warfarin.model --json", "rich"),
     ],
 )
 def test_a_command_imports_only_what_it_needs(line, unwanted):

@@ -27,7 +27,7 @@ _INSTEAD = {
 _IN_ORDER = "Give them in order, without names."
 
 
-class Scope:
+class Namespace:
     def __init__(
         self,
         parameters: Iterable[str],
