@@ -84,6 +84,8 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[object, Node] = {}
         self.names: dict[Node, str] = {}
+        self.meanings: dict[Node, tuple[str, tuple[Node, ...]]] = {}
+        """The function and arguments that a node stands for. Only people read these."""
         self.zero, self.one = self.node(0.0), self.node(1.0)
 
     def node(self, term: Term) -> Node:
@@ -97,6 +99,12 @@ class Graph:
     def leaf(self, name: str, *, static: bool = False, estimated: bool = False) -> Node:
         node = Node(self, len(self._nodes), "leaf", (), None, static, estimated)
         self._nodes[node], self.names[node] = node, name
+        return node
+
+    def meaning(self, node: Node, function: str, *terms: Term) -> Node:
+        args = tuple(map(self.node, terms))
+        if node.args and all(arg.index < node.index for arg in args):
+            self.meanings.setdefault(node, (function, args))
         return node
 
     def total(self, terms: Iterable[Node]) -> Node:
@@ -166,6 +174,8 @@ def substitute(roots: Sequence[Node], changes: Mapping[Node, Node]) -> list[Node
             )
             if node in node.graph.names and new[node].args:
                 node.graph.names.setdefault(new[node], node.graph.names[node])
+            if (meant := node.graph.meanings.get(node)) and all(a in new for a in meant[1]):
+                node.graph.meaning(new[node], meant[0], *(new[a] for a in meant[1]))
     return [new[root] for root in roots]
 
 

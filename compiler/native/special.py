@@ -3,9 +3,19 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
 
 from covaria.compiler.native.graph import TRIGONOMETRY, Node, Term
+
+
+def named(function: Callable[..., Node]) -> Callable[..., Node]:
+    """To a reader it is one function, whatever the steps that compute it."""
+
+    @wraps(function)
+    def call(x: Node, *more: Term) -> Node:
+        return x.graph.meaning(function(x, *more), function.__name__, x, *more)
+
+    return call
 
 
 def exp(x: Node) -> Node:
@@ -16,10 +26,12 @@ def log(x: Node) -> Node:
     return x.call("log")
 
 
+@named
 def absolute(x: Node) -> Node:
     return (x < 0).choose(-x, x)
 
 
+@named
 def larger(a: Node, b: Term) -> Node:
     return (a < b).choose(b, a)
 
@@ -28,15 +40,18 @@ def logit(x: Node, low: Term = 0.0, high: Term = 1.0) -> Node:
     return log((x - low) / (high - x))
 
 
+@named
 def expit(x: Node, low: Term = 0.0, high: Term = 1.0) -> Node:
     small = exp(-absolute(x))  # exp(-x) itself would overflow
     return low + (high - low) * ((x < 0).choose(small, 1) / (1 + small))
 
 
+@named
 def phi(x: Node) -> Node:
     return 0.5 * (x * -math.sqrt(0.5)).call("erfc")
 
 
+@named
 def log_phi(x: Node) -> Node:
     """Far in the lower tail, by the asymptotic series of Mills' ratio."""
     r = 1 / (x * x)
@@ -45,6 +60,7 @@ def log_phi(x: Node) -> Node:
     return (x < -18).choose(tail, (x < 0).choose(log(phi(x)), (-phi(-x)).call("log1p")))
 
 
+@named
 def log_gamma(x: Node) -> Node:
     """Stirling's series at x + 10, which differentiates with no polygamma function."""
     z = x + 10
