@@ -66,7 +66,7 @@ class _Function:
         if self.kernel.order:
             self._loop("block", "%blocks", self._block)
         banks = ", ".join(f"ptr %bank{bank}" for bank in range(3))
-        head = f"define void @{self.kernel.name}({banks}, i64 %blocks, i64 %rows) nounwind {{"
+        head = f"define void @{self.kernel.name}({banks}, i64 %blocks, i64 %etas) nounwind {{"
         return "\n".join([head, *self.lines, "ret void", "}"])
 
     def _put(self, instruction: str) -> str:
@@ -98,7 +98,7 @@ class _Function:
         ]
 
     def _first_slab(self, block: str) -> str:
-        before = self._put(f"mul i64 {block}, {self._put('add i64 %rows, 1')}")
+        before = self._put(f"mul i64 {block}, {self._put('add i64 %etas, 1')}")
         return self._put(f"add i64 {before}, 1")
 
     def _address(self, base: str, slot: Slot) -> str:
@@ -174,12 +174,12 @@ class _Function:
             tangents[node] = self._chain(VECTOR, node, tangents, slabs)
         self._store_jets(tangents, slabs)
         if self.kernel.order == 2:
-            self._loop("row", "%rows", lambda row: self._row(row, first, tangents))
+            self._loop("eta", "%etas", lambda eta: self._eta(eta, first, tangents))
 
-    def _row(self, row: str, first: str, tangents: dict[Node, str]) -> None:
-        block, lane = (self._put(f"{op} i64 {row}, {LANES}") for op in ("udiv", "urem"))
+    def _eta(self, eta: str, first: str, tangents: dict[Node, str]) -> None:
+        block, lane = (self._put(f"{op} i64 {eta}, {LANES}") for op in ("udiv", "urem"))
         along_eta = self._slabs(self._first_slab(block), lane)
-        slabs = self._slabs(self._put(f"add i64 {self._put(f'add i64 {first}, 1')}, {row}"))
+        slabs = self._slabs(self._put(f"add i64 {self._put(f'add i64 {first}, 1')}, {eta}"))
         slopes: dict[Node, str] = {}
         mixed: dict[Node, str] = {}
         for node in self.jets:

@@ -6,10 +6,10 @@ run time, so one compiled model serves any number of occasions and relations.
 
 A *bank* holds the jets of several variables as an array [slab, variable, lane]. Slab 0 has the
 values, in lane 0. Each block of LANES directions then has one slab of first derivatives, followed
-by one slab of second derivatives per eta ("row").
+by one slab of second derivatives per eta.
 
-Every kernel is `kernel(registers, source, target, blocks, rows)` on three banks. No blocks gives
-values alone; no rows gives first derivatives alone.
+Every kernel is `kernel(registers, source, target, blocks, n_etas)` on three banks. No blocks gives
+values alone; no etas gives first derivatives alone.
 """
 
 from dataclasses import dataclass

@@ -24,10 +24,10 @@ LARGEST_NORM = 1e30
 
 
 @compiled
-def set_order(w: Walk, blocks: int, rows: int) -> None:
+def set_order(w: Walk, blocks: int, n_etas: int) -> None:
     """Which derivatives are carried along from here on."""
-    w.blocks, w.rows, w.state_blocks = blocks, rows, min(blocks, w.design.state_blocks)
-    w.slabs, w.state_slabs = 1 + blocks * (1 + rows), 1 + w.state_blocks * (1 + rows)
+    w.blocks, w.n_etas, w.state_blocks = blocks, n_etas, min(blocks, w.wiring.state_blocks)
+    w.slabs, w.state_slabs = 1 + blocks * (1 + n_etas), 1 + w.state_blocks * (1 + n_etas)
     w.time_slabs = w.slabs if w.code.moving else 1
 
 
@@ -35,7 +35,9 @@ def set_order(w: Walk, blocks: int, rows: int) -> None:
 def _solve(w: Walk) -> bool:
     code = w.code
     if code.decay:
-        run(code.flow if w.infusing else code.decay, w.registers, w.x, w.y, w.state_blocks, w.rows)
+        run(
+            code.flow if w.infusing else code.decay, w.registers, w.x, w.y, w.state_blocks, w.n_etas
+        )
         if value(w.registers, TRUSTED):
             move_all(w.x, w.y, w.state_slabs)
             return True
@@ -54,9 +56,10 @@ def _cross(w: Walk, times: Bank, which: int) -> bool:
     for s in range(w.time_slabs):
         registers[s, SPAN] = times[s, which] - registers[s, TIME]
     moves = value(registers, SPAN) != 0
-    for s in range(1, 1 if moves else w.time_slabs):
-        span = registers[s, SPAN]
-        moves = moves or span[0] != 0 or span[1] != 0 or span[2] != 0 or span[3] != 0
+    if not moves:
+        for s in range(1, w.time_slabs):
+            span = registers[s, SPAN]
+            moves = moves or span[0] != 0 or span[1] != 0 or span[2] != 0 or span[3] != 0
     if moves and w.x.shape[1] and not _solve(w):
         return False
     move(registers, TIME, times, which, w.time_slabs)
@@ -69,7 +72,7 @@ def advance(w: Walk) -> bool:
     for _ in range(w.code.max_steps):
         if w.switches.shape[1] == 0:
             return _cross(w, w.goal, 0)
-        run(w.code.switches, w.registers, w.x, w.switches, w.blocks, w.rows)
+        run(w.code.switches, w.registers, w.x, w.switches, w.blocks, w.n_etas)
         first, earliest = -1, value(w.goal, 0)
         for i in range(w.switches.shape[1]):
             if value(w.registers, TIME) < value(w.switches, i) < earliest:
@@ -100,7 +103,7 @@ def aim(w: Walk, dose: Bank, shift: float, at_end: bool) -> None:
 @compiled
 def arrive(w: Walk, row: int, dose: Bank) -> None:
     """A dose reaches its compartment now."""
-    event, registers = w.design.events[row], w.registers
+    event, registers = w.wiring.events[row], w.registers
     if value(dose, DOSE_LENGTH) == 0:
         add(w.x, event.compartment, 1.0, dose, DOSE_AMOUNT, w.state_slabs)
     restart_steps(w)

@@ -135,12 +135,14 @@ def lu_solve(a: Matrix, pivots: Indices, x: Bank, slabs: int) -> None:
             x[s, i], x[s, pivots[i]] = x[s, pivots[i]], x[s, i]
     for i in range(n):
         for k in range(i):
-            for s in range(slabs if a[i, k] else 0):
-                x[s, i] -= a[i, k] * x[s, k]
+            if a[i, k]:
+                for s in range(slabs):
+                    x[s, i] -= a[i, k] * x[s, k]
     for i in range(n - 1, -1, -1):
         for k in range(i + 1, n):
-            for s in range(slabs if a[i, k] else 0):
-                x[s, i] -= a[i, k] * x[s, k]
+            if a[i, k]:
+                for s in range(slabs):
+                    x[s, i] -= a[i, k] * x[s, k]
         inverse = 1 / a[i, i]
         for s in range(slabs):
             x[s, i] = inverse * x[s, i]

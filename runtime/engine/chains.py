@@ -28,7 +28,7 @@ def _move(c: Chains, subject: int, chain: int) -> None:
     forward(m.root, m.u)
     copy(current, m.u)
     g, drawn = joint(m, subject, 0, 0), 0
-    for move in range(PRIOR_MOVES + JOINT_MOVES + q if q else 0):
+    for move in range(PRIOR_MOVES + JOINT_MOVES + q):
         axis, correction = move - PRIOR_MOVES - JOINT_MOVES, 0.0
         for i in range(q):
             m.u[i] = current[i]
@@ -59,9 +59,10 @@ def sample(c: Chains, first: int, last: int) -> None:
         for k in range(c.sensitivity.shape[1]):
             c.sensitivity[subject, k] = direction_rate(m, subject, k)
         for chain in range(n_chains):
-            _move(c, subject, chain)
+            if len(m.u):
+                _move(c, subject, chain)
             times(c.etas[subject, chain], m.root, m.u)
-            if joint(m, subject, m.walk.design.all_blocks, 0) == math.inf:
+            if joint(m, subject, m.walk.wiring.all_blocks, 0) == math.inf:
                 m.fault[subject], m.fault_time[subject] = m.walk.fault, m.walk.fault_time
                 break
             for k in range(len(slopes)):

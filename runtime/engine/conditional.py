@@ -13,32 +13,34 @@ from covaria.runtime.engine.walker import sensitivity, walk
 
 @compiled
 def set_root(m: Marginal) -> None:
-    design = m.walk.design
+    wiring = m.walk.wiring
     for i in range(len(m.root)):
         for j in range(i + 1):
-            entry = design.omega_entry[i, j]
-            m.root[i, j] = design.values[entry] if entry >= 0 else 0.0
+            entry = wiring.omega_entry[i, j]
+            m.root[i, j] = wiring.values[entry] if entry >= 0 else 0.0
     cholesky(m.root, True)
 
 
 @compiled
 def direction_rate(m: Marginal, subject: int, parameter: int) -> float:
     """d(direction)/d(parameter), for a theta or a coefficient."""
-    design = m.walk.design
-    if parameter >= design.n_thetas and design.varying[parameter - design.n_thetas]:
+    wiring = m.walk.wiring
+    if parameter >= wiring.n_thetas and wiring.varying[parameter - wiring.n_thetas]:
         return 1.0
-    return sensitivity(design, parameter, design.starts[subject])
+    return sensitivity(wiring, parameter, wiring.starts[subject])
 
 
 @compiled
-def _without_etas(record: Bank, field: int, blocks: int, q: int, rows_too: bool) -> None:
-    """Removes the eta directions from the second derivatives; with `rows_too`, all sign of etas."""
+def _without_etas(record: Bank, field: int, blocks: int, q: int, wholly: bool) -> None:
+    """Removes the eta directions from the second derivatives; with `wholly`, all sign of etas."""
     for block in range(blocks):
         first = slab_of(block * LANES, q)
-        for s in range(first if rows_too else first + 1, first + 1 + q):
+        for s in range(first, first + 1 + q):
+            if s == first and not wholly:
+                continue
             kept = everywhere(0.0)
-            for lane in range(LANES if s == first or not rows_too else 0):
-                if block * LANES + lane >= q:
+            for lane in range(LANES):
+                if block * LANES + lane >= q and (s == first or not wholly):
                     kept += lanes(record[s, field][lane], lane)
             record[s, field] = kept
 
@@ -49,7 +51,7 @@ def walk_population(m: Marginal, subject: int) -> bool:
     w, q = m.walk, len(m.u)
     for i in range(q):
         w.eta[i] = 0.0
-    if not walk(w, subject, w.design.all_blocks, q):
+    if not walk(w, subject, w.wiring.all_blocks, q):
         return False
     for j in range(w.n_records):
         record = m.population[j]
@@ -86,29 +88,29 @@ def _apply_method(m: Marginal, j: int) -> None:
 @compiled
 def _blame(m: Marginal, subject: int, observation: int) -> float:
     w = m.walk
-    for row in range(w.design.starts[subject], w.design.ends[subject]):
-        observation -= w.design.events[row].scored
-        w.fault, w.fault_time = NOT_FINITE, w.design.events[row].time
+    for row in range(w.wiring.starts[subject], w.wiring.ends[subject]):
+        observation -= w.wiring.events[row].scored
+        w.fault, w.fault_time = NOT_FINITE, w.wiring.events[row].time
         if observation < 0:
             break
     return math.inf
 
 
 @compiled
-def deviance(m: Marginal, subject: int, blocks: int, rows: int) -> float:
+def deviance(m: Marginal, subject: int, blocks: int, n_etas: int) -> float:
     """-2 log L of the data at the walk's etas, with its derivatives in `total`; or infinity."""
     w = m.walk
-    if m.method != FO and not walk(w, subject, blocks, rows):
+    if m.method != FO and not walk(w, subject, blocks, n_etas):
         return math.inf
     assign(m.total, 0, 0.0, w.slabs)
     for j in range(w.n_records):
         if m.method in (FO, FOCE):
             _apply_method(m, j)
-        run(w.code.score, w.registers, w.records[j], m.total, blocks, rows)
+        run(w.code.score, w.registers, w.records[j], m.total, blocks, n_etas)
         if not math.isfinite(value(m.total, 0)):
             return _blame(m, subject, j)
     check = everywhere(0.0)
-    for s in range(1, 1 + blocks * (1 + rows)):
+    for s in range(1, 1 + blocks * (1 + n_etas)):
         check += m.total[s, 0]
     if not math.isfinite(check[0] + check[1] + check[2] + check[3]):
         return _blame(m, subject, w.n_records)
@@ -116,10 +118,10 @@ def deviance(m: Marginal, subject: int, blocks: int, rows: int) -> float:
 
 
 @compiled
-def joint(m: Marginal, subject: int, blocks: int, rows: int) -> float:
+def joint(m: Marginal, subject: int, blocks: int, n_etas: int) -> float:
     """The deviance at `u`, plus u'u."""
     times(m.walk.eta, m.root, m.u)
-    return deviance(m, subject, blocks, rows) + dot(m.u, m.u)
+    return deviance(m, subject, blocks, n_etas) + dot(m.u, m.u)
 
 
 @compiled
@@ -144,13 +146,14 @@ def expected_information(m: Marginal, result: Matrix) -> None:
             result[a, b] = 0.0
     for j in range(w.n_records):
         record, weights = w.records[j], m.weights[j]
-        run(w.code.weigh, w.registers, record, weights, w.blocks, w.rows)
+        run(w.code.weigh, w.registers, record, weights, w.blocks, w.n_etas)
         for field in (RESIDUAL, VARIANCE):
             for a in range(n):
-                gradient[a] = slope(record, field, a, w.rows)
+                gradient[a] = slope(record, field, a, w.n_etas)
                 scaled = value(weights, field) * gradient[a]
-                for b in range(a + 1 if scaled else 0):
-                    result[a, b] += scaled * gradient[b]
+                if scaled:
+                    for b in range(a + 1):
+                        result[a, b] += scaled * gradient[b]
     for a in range(n):
         for b in range(a):
             result[b, a] = result[a, b]
@@ -159,12 +162,12 @@ def expected_information(m: Marginal, result: Matrix) -> None:
 @compiled
 def write_scores(m: Marginal, subject: int) -> None:
     """From the gradients by direction and by omega to the gradient by parameter."""
-    design, scores = m.walk.design, m.scores[subject]
+    wiring, scores = m.walk.wiring, m.scores[subject]
     for k in range(len(scores)):
         scores[k] = 0.0
-        if k < len(design.direction) and design.direction[k] >= 0:
-            scores[k] = m.gradient[design.direction[k]] * direction_rate(m, subject, k)
+        if k < len(wiring.direction) and wiring.direction[k] >= 0:
+            scores[k] = m.gradient[wiring.direction[k]] * direction_rate(m, subject, k)
     for a in range(len(m.u)):
         for b in range(len(m.u)):
-            if design.omega_entry[a, b] >= 0:
-                scores[design.omega_entry[a, b]] += m.omega_gradient[a, b]
+            if wiring.omega_entry[a, b] >= 0:
+                scores[wiring.omega_entry[a, b]] += m.omega_gradient[a, b]

@@ -41,7 +41,7 @@ def _set_infusions(w: Walk) -> None:
 @compiled
 def _settle(w: Walk, row: int, slot: int) -> bool:
     """Steady state: SS = 1 replaces the states, SS = 2 adds what the doses alone bring."""
-    event, dose = w.design.events[row], w.trains[slot]
+    event, dose = w.wiring.events[row], w.trains[slot]
     for compartment in (event.compartment, w.x.shape[1]):  # tafd() counts from this row
         amount = of_compartment(compartment, LAST_DOSE_AMOUNT)
         if value(w.registers, amount) == 0:
@@ -69,7 +69,7 @@ def _settle(w: Walk, row: int, slot: int) -> bool:
 @compiled
 def give(w: Walk, row: int) -> bool:
     """Starts the train of a dose row. The clock is at the row's time."""
-    event, registers = w.design.events[row], w.registers
+    event, registers = w.wiring.events[row], w.registers
     if event.steady == 1:
         w.n_trains = 0
     slot = w.order[w.n_trains]
@@ -77,7 +77,7 @@ def give(w: Walk, row: int) -> bool:
     assign(registers, AMOUNT, event.amount, 1)
     assign(registers, RATE, event.rate, 1)
     assign(registers, DURATION, event.duration, 1)
-    run(w.code.dose[event.compartment], registers, w.x, dose, w.blocks, w.rows)
+    run(w.code.dose[event.compartment], registers, w.x, dose, w.blocks, w.n_etas)
     lag, length = value(dose, DOSE_START) - event.time, value(dose, DOSE_LENGTH)
     total = lag + length + value(dose, DOSE_AMOUNT) + value(dose, DOSE_RATE)
     if not (min(lag, length, value(dose, DOSE_AMOUNT)) >= 0 and math.isfinite(total)):
@@ -101,7 +101,7 @@ def deliver(w: Walk, until: float) -> bool:
         first, earliest, ends = -1, until + TIE * abs(until), False
         for k in range(w.n_trains - 1, -1, -1):
             slot = w.order[k]
-            event, dose = w.design.events[w.train_row[slot]], w.trains[slot]
+            event, dose = w.wiring.events[w.train_row[slot]], w.trains[slot]
             start = value(dose, DOSE_START) + w.started[slot] * event.interval
             if w.started[slot] <= event.repeats and start <= earliest:
                 first, earliest, ends = k, start, False
@@ -112,7 +112,7 @@ def deliver(w: Walk, until: float) -> bool:
             break
         slot = w.order[first]
         row, dose = w.train_row[slot], w.trains[slot]
-        event = w.design.events[row]
+        event = w.wiring.events[row]
         aim(w, dose, (w.ended[slot] if ends else w.started[slot]) * event.interval, ends)
         assign(w.goal, 0, min(value(w.goal, 0), until), 1)
         if not advance(w):

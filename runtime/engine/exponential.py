@@ -8,7 +8,7 @@ import math
 
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.engine.jets import add, add_all, assign, move_all, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes, magnitude, run
+from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, magnitude, run
 from covaria.runtime.engine.state import Walk
 from covaria.runtime.engine.struct import Bank
 
@@ -21,10 +21,10 @@ def _add_product(w: Walk, target: Bank, to: int, a: Bank, i: int, b: Bank, j: in
     x, y = value(a, i), value(b, j)
     target[0, to] += lanes(x * y, 0)
     for block in range(w.state_blocks):
-        first = 1 + block * (1 + w.rows)
+        first = 1 + block * (1 + w.n_etas)
         target[first, to] += x * b[first, j] + y * a[first, i]
-        for eta in range(w.rows):
-            along, s = 1 + eta // LANES * (1 + w.rows), first + 1 + eta
+        for eta in range(w.n_etas):
+            along, s = 1 + eta // LANES * (1 + w.n_etas), first + 1 + eta
             target[s, to] += x * b[s, j] + y * a[s, i]
             target[s, to] += a[along, i][eta % LANES] * b[first, j]
             target[s, to] += b[along, j][eta % LANES] * a[first, i]
@@ -32,8 +32,10 @@ def _add_product(w: Walk, target: Bank, to: int, a: Bank, i: int, b: Bank, j: in
 
 @compiled
 def _is_zero(w: Walk, a: Bank, i: int) -> bool:
+    if value(a, i):
+        return False
     total = everywhere(0.0)
-    for s in range(1 if value(a, i) else w.state_slabs):
+    for s in range(w.state_slabs):
         total += magnitude(a[s, i])
     return bool(total[0] + total[1] + total[2] + total[3] == 0)
 
@@ -45,21 +47,23 @@ def _multiply(w: Walk, result: Bank, a: Bank, b: Bank) -> None:
         assign(result, i, 0.0, w.state_slabs)
     for i in range(n):
         for k in range(n):
-            for j in range(0 if _is_zero(w, a, i * (n + 1) + k) else n + 1):
+            if _is_zero(w, a, i * (n + 1) + k):
+                continue
+            for j in range(n + 1):
                 _add_product(w, result, i * (n + 1) + j, a, i * (n + 1) + k, b, k * (n + 1) + j)
 
 
 @compiled
 def _scale(w: Walk, target: Bank, factor: float, source: Bank) -> None:
     for i in range(w.state_slabs * target.shape[1]):
-        target[0, i] = factor * source[0, i]
+        flat(target)[i] = factor * flat(source)[i]
 
 
 @compiled
 def load_matrix(w: Walk) -> float:
     """Returns its norm."""
-    matrix, n, norm = w.matrices[0], w.x.shape[1], 0.0
-    run(w.code.matrix, w.registers, w.x, matrix, w.state_blocks, w.rows)
+    matrix, n, norm = w.system, w.x.shape[1], 0.0
+    run(w.code.matrix, w.registers, w.x, matrix, w.state_blocks, w.n_etas)
     for i in range(n):
         row = 0.0
         for j in range(n):
@@ -71,7 +75,7 @@ def load_matrix(w: Walk) -> float:
 @compiled
 def exponential(w: Walk, norm: float) -> None:
     """Carries the states across the span: a Taylor series of a fraction of it, squared back up."""
-    matrix, total, term, scratch = w.matrices[0], w.matrices[1], w.matrices[2], w.matrices[3]
+    matrix, total, term, scratch = w.system, w.series, w.series_term, w.product
     n, slabs, squarings = w.x.shape[1], w.state_slabs, int(math.log2(8 * norm + 1)) + 1
     _scale(w, matrix, 0.5**squarings, matrix)
     move_all(total, matrix, slabs)

@@ -6,16 +6,18 @@ otherwise optimise each function again inside every caller.
 
 import gc
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from covaria.compiler.native.machine import object_code
 
 
 def export() -> bytes:
-    from covaria.runtime.engine import chains, chart, jit, marginal, predict, quadratic
+    from covaria.runtime.engine import chains, decoder, jit, marginal, predict, quadratic, trial
 
     modules = [text for _, text in jit.MODULES.values()]
-    entries = marginal.evaluate, predict.predict, chains.sample, quadratic.step, chart.decode
+    entries: list[Callable[..., None]] = [marginal.evaluate, predict.predict, chains.sample]
+    entries += [quadratic.step, decoder.decode, trial.try_out]
     names = {jit.MODULES[entry][0]: entry.__name__ for entry in entries}
     return object_code(*modules, exported=names)
 

@@ -14,10 +14,12 @@ from covaria.runtime.engine.struct import Matrix
 
 @compiled
 def _add_omega(m: Marginal, total: Matrix) -> None:
-    left, entry, q = m.all_information, m.walk.design.omega_entry, len(m.u)
+    left, entry, q = m.all_information, m.walk.wiring.omega_entry, len(m.u)
     for a in range(q):
         for b in range(q):
-            for c in range(q if entry[a, b] >= 0 else 0):
+            if entry[a, b] < 0:
+                continue
+            for c in range(q):
                 for d in range(q):
                     if entry[c, d] >= 0:
                         total[entry[a, b], entry[c, d]] += left[b, c] * left[d, a]
@@ -27,9 +29,9 @@ def _add_omega(m: Marginal, total: Matrix) -> None:
 def add_information(m: Marginal, subject: int) -> None:
     """From the records of the last walk, to the sum of the subject's batch."""
     left, absorbed, total = m.all_information, m.absorbed, m.informations[subject // BATCH]
-    direction, factor = m.walk.design.direction, m.squares[0]
+    direction, factor = m.walk.wiring.direction, m.information_factor
     expected_information(m, left)
-    if not whitened_factor(factor, left, m.root, 1.0, m.vectors[0]):
+    if not whitened_factor(factor, left, m.root, 1.0, m.line):
         return
     for a in range(len(left)):
         transposed_times(absorbed[a], m.root, left[a])
@@ -39,8 +41,8 @@ def add_information(m: Marginal, subject: int) -> None:
             left[a, b] -= dot(absorbed[a], absorbed[b])
     for k in range(len(direction)):
         m.rates[k] = direction_rate(m, subject, k)
-        for j in range(k + 1 if direction[k] >= 0 else 0):
-            if direction[j] >= 0:
+        for j in range(k + 1):
+            if direction[k] >= 0 and direction[j] >= 0:
                 total[k, j] += 2 * m.rates[k] * m.rates[j] * left[direction[k], direction[j]]
                 total[j, k] = total[k, j]
     _add_omega(m, total)

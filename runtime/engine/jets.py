@@ -1,7 +1,7 @@
 """Reading, writing and adding the jets in banks."""
 
 from covaria.compiler.native.layout import FIRST_COMPARTMENT, LANES, PER_COMPARTMENT
-from covaria.runtime.engine.jit import compiled, everywhere, lanes
+from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes
 from covaria.runtime.engine.struct import Bank
 
 
@@ -12,14 +12,14 @@ def value(bank: Bank, variable: int) -> float:
 
 
 @compiled
-def slab_of(direction: int, rows: int) -> int:
+def slab_of(direction: int, n_etas: int) -> int:
     """The slab with a direction's first derivatives; those by eta i are 1 + i further on."""
-    return 1 + direction // LANES * (1 + rows)
+    return 1 + direction // LANES * (1 + n_etas)
 
 
 @compiled
-def slope(bank: Bank, variable: int, direction: int, rows: int) -> float:
-    number: float = bank[slab_of(direction, rows), variable][direction % LANES]
+def slope(bank: Bank, variable: int, direction: int, n_etas: int) -> float:
+    number: float = bank[slab_of(direction, n_etas), variable][direction % LANES]
     return number
 
 
@@ -46,13 +46,13 @@ def add(target: Bank, to: int, scale: float, source: Bank, variable: int, slabs:
 @compiled
 def move_all(target: Bank, source: Bank, slabs: int) -> None:
     for i in range(slabs * target.shape[1]):
-        target[0, i] = source[0, i]  # the slabs follow one another
+        flat(target)[i] = flat(source)[i]
 
 
 @compiled
 def add_all(target: Bank, scale: float, source: Bank, slabs: int) -> None:
     for i in range(slabs * target.shape[1]):
-        target[0, i] += scale * source[0, i]
+        flat(target)[i] += scale * flat(source)[i]
 
 
 @compiled

@@ -1,7 +1,8 @@
 """What numba must learn to compile the engine: structs, lanes, and calls into a model's kernels.
 
-Compiled functions allocate nothing and raise nothing, so their object code needs no interpreter and
-no numba to run. Their signatures come from their annotations.
+Compiled functions allocate nothing, so their object code needs no interpreter and no numba to run.
+Their signatures come from their annotations. An error, such as a failing `assert`, is handed up to
+`library`, which raises it.
 """
 
 import operator
@@ -16,14 +17,14 @@ from numba.core.typing.templates import AttributeTemplate, infer_global, make_co
 from numba.np.arrayobj import populate_array
 
 from covaria.compiler.native.layout import LANES
-from covaria.runtime.engine.struct import JET, Shape, Struct, kind_of
+from covaria.runtime.engine.struct import CHECKED, JET, ArrayKind, Struct, kind_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 WORD, REAL = ir.IntType(64), ir.DoubleType()
 VECTOR = ir.VectorType(REAL, LANES)
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": CHECKED}
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 
 MODULES: dict[object, tuple[str, str]] = {}
@@ -54,7 +55,7 @@ LANES_TYPE = LanesType("Lanes")
 
 
 def _numba_type(kind: Any) -> Any:
-    if isinstance(kind, Shape):
+    if isinstance(kind, ArrayKind):
         element = LANES_TYPE if kind.element == JET else numba.from_dtype(kind.element)
         return types.Array(element, kind.dimensions, "C")
     return SCALARS[kind] if kind in SCALARS else StructType(kind)
@@ -84,10 +85,20 @@ def compiled(function: F) -> F:
     MODULES[function] = description.mangled_name, dispatcher.inspect_llvm(signature.args)
 
     def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return context.call_internal_no_propagate(builder, description, signature, args)[1]
+        return context.call_internal(builder, description, signature, args)
 
     _declare(function, signature, call)
     return function
+
+
+def _check_index(context: Any, builder: Any, index: Any, length: Any, axis: Any = None) -> None:
+    """In place of numba's check, whose error does not say where it happened."""
+    where = f"{context.fndesc.modname}.{context.fndesc.qualname}"
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
+        context.call_conv.return_user_exc(builder, IndexError, (f"out of bounds in {where}",))
+
+
+cgutils.do_boundscheck = _check_index
 
 
 # Structs
@@ -109,7 +120,7 @@ def _get_field(context: Any, builder: Any, owner: StructType, struct: Any, name:
     field = _numba_type(kind)
     if isinstance(field, StructType):
         return _constant(builder, _word(builder, struct, offset, WORD.as_pointer()))
-    if not isinstance(kind, Shape):
+    if not isinstance(kind, ArrayKind):
         return context.unpack_value(
             builder, field, _word(builder, struct, offset, context.get_data_type(field))
         )
@@ -197,12 +208,33 @@ for _operator, _left, _instruction in (
 _define(operator.getitem, types.float64, (LANES_TYPE, types.int64), ir.IRBuilder.extract_element)
 
 
-def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, rows: Any) -> Any:
+def _flat(typing: Any, bank: Any) -> Any:
+    line = bank.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(bank)(context, builder, args[0])
+        view, size = context.make_array(line)(context, builder), WORD(JET.itemsize)
+        populate_array(view, source.data, [source.nitems], [size], size, None)
+        return view._getvalue()
+
+    return line(bank), emit
+
+
+flat: Callable[..., Any] = extending.intrinsic(_flat)
+"""`flat(bank)[i]`: the slabs follow one another."""
+
+
+def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, n_etas: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        banks = [
-            cgutils.create_struct_proxy(kind)(context, builder, value).data
+        arrays = [
+            context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[1:4], args[1:4], strict=True)
         ]
+        if CHECKED:
+            last_slab = builder.mul(args[4], builder.add(args[5], WORD(1)))
+            for array in arrays:
+                _check_index(context, builder, last_slab, builder.extract_value(array.shape, 0))
+        banks = [array.data for array in arrays]
         kernel = ir.FunctionType(ir.VoidType(), [*(bank.type for bank in banks), WORD, WORD])
         pointer = builder.inttoptr(args[0], kernel.as_pointer())
         builder.call(pointer, [*banks, *args[4:]], attrs=("nounwind",))
@@ -211,4 +243,4 @@ def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, rows: A
 
 
 run: Callable[..., None] = extending.intrinsic(_run)
-"""`run(kernel, registers, source, target, blocks, rows)` calls one of a model's kernels."""
+"""`run(kernel, registers, source, target, blocks, n_etas)` calls one of a model's kernels."""

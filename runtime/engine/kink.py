@@ -28,26 +28,24 @@ ASIDE = 1e-5
 
 @compiled
 def keep_piece(m: Marginal, side: int, deviance: float) -> None:
-    """A piece has the rows: curvature (q of them), slope, etas, deviance."""
-    piece, q = m.pieces[side], len(m.u)
-    for i in range(q):
-        copy(piece[i], m.curvature[i])
-        piece[q + 1, i] = m.walk.eta[i]
-    copy(piece[q], m.slope)
-    piece[q + 2, 0] = deviance
+    for i in range(len(m.u)):
+        copy(m.piece_curvature[side, i], m.curvature[i])
+    copy(m.piece_eta[side], m.walk.eta)
+    copy(m.piece_slope[side], m.slope)
+    m.piece_deviance[side] = deviance
 
 
 @compiled
 def _model(m: Marginal, side: int) -> float:
-    """A piece's deviance at the walk's etas; its slope there goes to the row after its own."""
-    piece, q = m.pieces[side], len(m.u)
-    slope, deviance = piece[q + 3], piece[q + 2, 0]
-    copy(slope, piece[q])
-    for i in range(q):
+    """A piece's deviance at the walk's etas; its slope there goes to `piece_slope_here`."""
+    eta, seen_at, slope = m.walk.eta, m.piece_eta[side], m.piece_slope_here[side]
+    deviance = m.piece_deviance[side]
+    copy(slope, m.piece_slope[side])
+    for i in range(len(eta)):
         for k in range(len(slope)):
-            slope[k] += (m.walk.eta[i] - piece[q + 1, i]) * piece[i, k]
-    for i in range(q):
-        deviance += 0.5 * (m.walk.eta[i] - piece[q + 1, i]) * (piece[q, i] + slope[i])
+            slope[k] += (eta[i] - seen_at[i]) * m.piece_curvature[side, i, k]
+    for i in range(len(eta)):
+        deviance += 0.5 * (eta[i] - seen_at[i]) * (m.piece_slope[side, i] + slope[i])
     return float(deviance)
 
 
@@ -58,19 +56,19 @@ def _side(m: Marginal) -> int:
     for side in range(2):
         _model(m, side)
         for i in range(q):
-            m.vectors[1, i] = m.slope[i] - m.pieces[side, q + 3, i]
-        transposed_times(m.vectors[2], m.root, m.vectors[1])
-        contrast = dot(m.vectors[2], m.vectors[2]) - contrast
+            m.gap[i] = m.slope[i] - m.piece_slope_here[side, i]
+        transposed_times(m.scaled_gap, m.root, m.gap)
+        contrast = dot(m.scaled_gap, m.scaled_gap) - contrast
     return int(contrast < 0)
 
 
 @compiled
 def _blend(m: Marginal, weight: float) -> None:
-    q = len(m.u)
+    slopes, curvatures = m.piece_slope_here, m.piece_curvature
     for k in range(len(m.slope)):
-        m.slope[k] = (1 - weight) * m.pieces[0, q + 3, k] + weight * m.pieces[1, q + 3, k]
-        for i in range(q):
-            m.curvature[i, k] = (1 - weight) * m.pieces[0, i, k] + weight * m.pieces[1, i, k]
+        m.slope[k] = (1 - weight) * slopes[0, k] + weight * slopes[1, k]
+        for i in range(len(m.u)):
+            m.curvature[i, k] = (1 - weight) * curvatures[0, i, k] + weight * curvatures[1, i, k]
 
 
 @compiled
@@ -80,9 +78,9 @@ def _plan(m: Marginal, weight: float) -> float:
     _blend(m, weight)
     if not whitened_factor(m.factor, m.curvature, m.root, 0.5, m.step):
         return math.nan
-    own, normal = m.vectors[1], m.normal
-    transposed_times(own, m.root, m.pieces[0, q + 3])
-    transposed_times(normal, m.root, m.pieces[1, q + 3])
+    own, normal = m.near_slope, m.normal
+    transposed_times(own, m.root, m.piece_slope_here[0])
+    transposed_times(normal, m.root, m.piece_slope_here[1])
     for i in range(q):
         normal[i], own[i] = 0.5 * (normal[i] - own[i]), 0.5 * own[i] + m.u[i]
     forward(m.factor, own)
@@ -100,7 +98,7 @@ def slide(m: Marginal, subject: int, g: float) -> float:
 
     Returns the value on the kink, with the last walk on side 0; or infinity if none is found.
     """
-    q, blocks, side, weight = len(m.u), m.walk.design.all_blocks, 1, 0.5
+    q, blocks, side, weight = len(m.u), m.walk.wiring.all_blocks, 1, 0.5
     alternations = 0
     unpack(m, blocks)
     for _ in range(20):

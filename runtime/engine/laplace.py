@@ -39,7 +39,7 @@ PROBE = 1e-3
 def _expected_trace(m: Marginal, spread: Matrix) -> None:
     """Adds up trace(C dA/dm), where A = sum weight a a' and C = spread spread'."""
     w, q = m.walk, len(m.u)
-    a, ca, covariance = m.vectors[0], m.vectors[1], m.squares[2]
+    a, ca, covariance = m.a, m.ca, m.covariance
     for i in range(q):
         times(covariance[i], spread, spread[i])
     for j in range(w.n_records):
@@ -64,7 +64,7 @@ def _expected_trace(m: Marginal, spread: Matrix) -> None:
 @compiled
 def _exact_trace(m: Marginal, subject: int, spread: Matrix) -> bool:
     """The same for A = D''/2, by differences of exact second derivatives along C's axes."""
-    w, q, mode, blocks = m.walk, len(m.u), m.vectors[0], m.walk.design.all_blocks
+    w, q, mode, blocks = m.walk, len(m.u), m.mode, m.walk.wiring.all_blocks
     copy(mode, w.eta)
     for axis in range(q):
         for shift in (PROBE, -PROBE):
@@ -82,14 +82,14 @@ def _exact_trace(m: Marginal, subject: int, spread: Matrix) -> bool:
 @compiled
 def _log_determinant(m: Marginal, subject: int, weight: float) -> float:
     """At the last walk's etas. Adds weight * L to `log_det_slope`, and likewise A - A C A."""
-    q, factor, spread, scaled = len(m.u), m.squares[0], m.squares[1], m.squares[2]
+    q, factor, spread, scaled = len(m.u), m.information_factor, m.spread, m.scaled_information
     if m.method == LAPLACE:
         for i in range(q):
             for j in range(q):
                 m.information[i, j] = 0.5 * m.total[slab_of(j, q) + 1 + i, 0][j % LANES]
     else:
         expected_information(m, m.information)
-    if not whitened_factor(factor, m.information, m.root, 1.0, m.vectors[0]):
+    if not whitened_factor(factor, m.information, m.root, 1.0, m.line):
         m.walk.fault, m.walk.fault_time = NO_MODE, math.nan
         return math.inf
     for i in range(q):
@@ -117,13 +117,14 @@ def _gradients(m: Marginal, jump: float) -> float:
     On a kink the mode cannot leave it; the sides' weights move instead, and with them the log
     determinant, by its `jump` from side 0 to side 1.
     """
-    q, trace, sides = len(m.u), m.log_det_slope, m.pieces[:, len(m.u) + 3]
-    shift, w, b, p = m.vectors[0], m.vectors[1], m.vectors[2], m.vectors[3]
+    q, trace, sides = len(m.u), m.log_det_slope, m.piece_slope_here
+    shift, w, b, p = m.shift, m.w, m.b, m.p
     transposed_times(p, m.root, trace)
     forward(m.factor, p)
     multiplier = (dot(m.normal, p) - jump) / (2 * dot(m.normal, m.normal)) if m.far_weight else 0.0
-    for i in range(q if multiplier else 0):
-        p[i] -= 2 * multiplier * m.normal[i]
+    if multiplier:
+        for i in range(q):
+            p[i] -= 2 * multiplier * m.normal[i]
     backward(m.factor, p)
     times(w, m.root, p)  # twice the w of the formula: `factor` is of half the Hessian
     times(shift, m.root, m.step)
@@ -158,7 +159,7 @@ def approximate(m: Marginal, subject: int, g: float) -> float:
             m.omega_gradient[i, j] = 0.0
     near = _log_determinant(m, subject, 1 - m.far_weight)
     if m.far_weight:
-        copy(m.walk.eta, m.pieces[1, q + 1])
-        deviance(m, subject, m.walk.design.all_blocks, q)
+        copy(m.walk.eta, m.piece_eta[1])
+        deviance(m, subject, m.walk.wiring.all_blocks, q)
         jump = _log_determinant(m, subject, m.far_weight) - near
     return g + near + m.far_weight * jump + _gradients(m, jump)

@@ -2,13 +2,15 @@
 
 import ctypes
 import logging
+import math
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,18 +18,26 @@ from typing import TYPE_CHECKING
 from covaria.compiler.cache import cached, digest
 from covaria.compiler.native.machine import Library, host
 from covaria.compiler.sources import source_digest
+from covaria.runtime.engine.state import Trial
+from covaria.runtime.engine.struct import CHECKED
 
 if TYPE_CHECKING:  # It runs in a process of its own, but is among this module's sources.
     from covaria.runtime.engine import export as export
 
-Entry = Callable[[int, int, int], object]
+Entry = Callable[[int, int, int], None]
 """Called with a struct's address and a range of subjects, which those without subjects ignore.
 It releases the GIL."""
 
 # numba's calling convention: pointers for the result and for an exception come first.
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)
-_UNUSED = (ctypes.c_void_p * 1)()
+_NO_RESULT = (ctypes.c_void_p * 1)()
 _LOADING = threading.Lock()
+
+
+class _Error(ctypes.Structure):
+    """The start of numba's `excinfo_t`: a pickle of the class, its arguments and the place."""
+
+    _fields_ = (("pickle", ctypes.c_void_p), ("size", ctypes.c_int32))
 
 
 def _build() -> bytes:
@@ -42,13 +52,35 @@ def _build() -> bytes:
         return Path(folder, "engine").read_bytes()
 
 
+def _entry(library: Library, name: str) -> Entry:
+    function, error = _SIGNATURE(library.address(name)), (ctypes.c_void_p * 1)()
+
+    def call(struct: int, first: int, last: int) -> None:
+        if function(_NO_RESULT, error, struct, first, last) > 0:
+            stored = _Error.from_address(error[0])
+            kind, args, place = pickle.loads(ctypes.string_at(stored.pickle, stored.size))
+            raise kind(*(args or ()), *(place or ()))
+
+    return call
+
+
+def _test(library: Library) -> None:
+    trial = Trial({})
+    trial.matrix[:], trial.bank[0, :, 0] = [[4, 2], [2, 3]], [1, 5]
+    _entry(library, "try_out")(trial.address, 2, 1)
+    if not math.isclose(trial.answer, 120, rel_tol=1e-13):
+        raise RuntimeError(f"the engine is wrong on this machine: it gave {trial.answer} for 120")
+
+
 @cache
 def _library() -> Library:
-    key = digest(source_digest(__name__), version("numba"), *host())
-    return Library(cached(f"engine-{key}", _build))
+    key = digest(source_digest(__name__), version("numba"), str(CHECKED), *host())
+    library = Library(cached(f"engine-{key}", _build))
+    _test(library)
+    return library
 
 
 @cache
 def engine(name: str) -> Entry:
     with _LOADING:
-        return partial(_SIGNATURE(_library().address(name)), _UNUSED, _UNUSED)
+        return _entry(_library(), name)

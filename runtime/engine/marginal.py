@@ -39,10 +39,10 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
     """Takes the mode that was just found as the subject's."""
     found, q = m.found[subject], len(m.u)
     copy(m.best, m.u)
-    times(m.vectors[0], m.root, m.u)
+    times(m.mode, m.root, m.u)
     for i in range(q):
         copy(m.best_factor[i], m.factor[i])
-        found[i, WHITE], found[i, ETA], found[i, GRADIENT] = m.u[i], m.vectors[0, i], m.slope[i]
+        found[i, WHITE], found[i, ETA], found[i, GRADIENT] = m.u[i], m.mode[i], m.slope[i]
         for k in range(len(m.slope)):
             found[i, CURVATURE + k] = m.curvature[i, k]
     if m.informed and first:
@@ -82,10 +82,11 @@ def _explore(m: Marginal, subject: int, best: float) -> None:
                 _start_at(m, axis, distance)
                 best = _challenge(m, subject, best, False)
         # An eta that moves events may have a mode between any two samples.
-        for k in range(TIME_STARTS if m.walk.design.timing[axis] and best < math.inf else 0):
-            copy(m.u, m.best)
-            m.u[axis] = (k - (TIME_STARTS - 1) / 2) * TIME_SPACING
-            best = _challenge(m, subject, best, False)
+        if m.walk.wiring.timing[axis] and best < math.inf:
+            for k in range(TIME_STARTS):
+                copy(m.u, m.best)
+                m.u[axis] = (k - (TIME_STARTS - 1) / 2) * TIME_SPACING
+                best = _challenge(m, subject, best, False)
     # Where there are two modes there may be more, close by.
     for axis in range(len(m.u)):
         for distance in NEAR_STARTS:

@@ -62,17 +62,17 @@ def _newton_step(m: Marginal) -> bool:
 @compiled
 def predict_mode(m: Marginal, subject: int) -> float:
     """Sets `u` from the deviance's quadratic at the last mode. Returns the squared move."""
-    design, known, q = m.walk.design, m.known[subject], len(m.u)
+    wiring, known, q = m.walk.wiring, m.known[subject], len(m.u)
     for i in range(q):
         m.u[i], m.slope[i] = 0.0, known[i, GRADIENT]
         for j in range(q):
             m.curvature[i, j] = known[i, CURVATURE + j]
             m.slope[i] -= m.curvature[i, j] * known[j, ETA]
-    for k in range(len(design.direction)):
-        if design.direction[k] >= 0:
-            change = (design.values[k] - m.known_values[k]) * direction_rate(m, subject, k)
+    for k in range(len(wiring.direction)):
+        if wiring.direction[k] >= 0:
+            change = (wiring.values[k] - m.known_values[k]) * direction_rate(m, subject, k)
             for i in range(q):
-                m.slope[i] += known[i, CURVATURE + design.direction[k]] * change
+                m.slope[i] += known[i, CURVATURE + wiring.direction[k]] * change
     convex = whitened_factor(m.factor, m.curvature, m.root, 0.5, m.step)
     if convex:
         _solve_step(m)
@@ -86,12 +86,12 @@ def predict_mode(m: Marginal, subject: int) -> float:
 @compiled
 def _bound_for_best(m: Marginal) -> bool:
     """Whether the step ends well inside the basin of the best mode so far."""
-    gap, scaled = m.vectors[1], m.vectors[2]
+    gap, scaled = m.gap, m.scaled_gap
     for i in range(len(m.u)):
         gap[i] = m.u[i] + m.step[i] - m.best[i]
     transposed_times(scaled, m.best_factor, gap)
     for i in range(len(m.u)):
-        if m.walk.design.timing[i] and abs(gap[i]) > 0.02:  # a kink may lie in between
+        if m.walk.wiring.timing[i] and abs(gap[i]) > 0.02:  # a kink may lie in between
             return False
     # The second term keeps the basin small along a direction in which the mode is flat.
     return dot(scaled, scaled) + 8 * dot(gap, gap) < BASIN
@@ -100,14 +100,14 @@ def _bound_for_best(m: Marginal) -> bool:
 @compiled
 def _try(m: Marginal, subject: int, length: float, blocks: int) -> float:
     for i in range(len(m.u)):
-        m.u[i] = m.vectors[0, i] + length * m.step[i]
+        m.u[i] = m.origin[i] + length * m.step[i]
     return joint(m, subject, blocks, len(m.u))
 
 
 @compiled
 def _line_search(m: Marginal, subject: int, g: float, blocks: int) -> float:
     """Moves `u` along the step, and returns the value there. `reached` is the share of the step."""
-    copy(m.vectors[0], m.u)
+    copy(m.origin, m.u)
     longest = LONGEST_STEP / math.sqrt(dot(m.step, m.step))
     m.reached = length = min(1.0, longest)
     trial = _try(m, subject, length, blocks)
@@ -134,8 +134,8 @@ def _line_search(m: Marginal, subject: int, g: float, blocks: int) -> float:
 @compiled
 def _onto_kink(m: Marginal, subject: int, g: float) -> float:
     """After a step that was cut short. If no kink lies ahead, all is as it was, with infinity."""
-    q, blocks, here = len(m.u), m.walk.design.all_blocks, m.vectors[3]
-    copy(here, m.u)
+    q, blocks = len(m.u), m.walk.wiring.all_blocks
+    copy(m.before_kink, m.u)
     if m.walk.blocks < blocks:
         joint(m, subject, blocks, q)
     unpack(m, blocks)
@@ -144,7 +144,7 @@ def _onto_kink(m: Marginal, subject: int, g: float) -> float:
     lowest = slide(m, subject, beyond) if beyond < math.inf else beyond
     if lowest < g + 1e-4:
         return lowest
-    copy(m.u, here)
+    copy(m.u, m.before_kink)
     joint(m, subject, blocks, q)
     return math.inf
 
@@ -179,7 +179,7 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
     Until the mode is `close`, only the etas' directions are carried. A `rival` start gives up as
     soon as it heads for the best mode so far.
     """
-    q, all_blocks, cut_short = len(m.u), m.walk.design.all_blocks, 0
+    q, all_blocks, cut_short = len(m.u), m.walk.wiring.all_blocks, 0
     blocks = all_blocks if close else (q + LANES - 1) // LANES
     g, m.reached, m.far_weight = joint(m, subject, blocks, q), 1.0, 0.0
     for _ in range(m.max_iterations + 1):
@@ -189,8 +189,9 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
         if not _newton_step(m) or (rival and _bound_for_best(m)):
             break
         if blocks == all_blocks and (m.decrement < TOLERANCE or m.reached == 0):
-            for i in range(0 if m.reached else q):
-                m.step[i] = m.decrement = 0.0  # no step helps: this is as low as it goes
+            if m.reached == 0:  # no step helps: this is as low as it goes
+                for i in range(q):
+                    m.step[i] = m.decrement = 0.0
             return g - m.decrement
         blocks = all_blocks if m.decrement < NEARLY_THERE or cut_short else blocks
         g = _line_search(m, subject, g, blocks) if m.decrement else joint(m, subject, blocks, q)

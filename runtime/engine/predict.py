@@ -4,18 +4,18 @@ from covaria.compiler.native.layout import LANES, NOISE, RESIDUAL, VARIANCE
 from covaria.runtime.engine.algebra import copy
 from covaria.runtime.engine.jets import assign, slope, value
 from covaria.runtime.engine.jit import compiled, run
-from covaria.runtime.engine.state import Report
+from covaria.runtime.engine.state import Predictions
 from covaria.runtime.engine.walker import begin, record, visit
 
 
 @compiled
-def _report_row(r: Report, row: int) -> None:
+def _report_row(r: Predictions, row: int) -> None:
     w = r.walk
     assign(w.registers, NOISE, r.noise[row], 1)
-    run(w.code.report[w.design.events[row].endpoint], w.registers, w.x, r.line, 0, 0)
+    run(w.code.report[w.wiring.events[row].endpoint], w.registers, w.x, r.line, 0, 0)
     for i in range(r.table.shape[1]):
         r.table[row, i] = value(r.line, i)
-    if len(r.gradients) and w.design.events[row].scored:
+    if len(r.gradients) and w.wiring.events[row].scored:
         w.n_records = 0
         record(w, row)
         r.gradients[row, 0] = value(w.records[0], RESIDUAL)
@@ -25,12 +25,12 @@ def _report_row(r: Report, row: int) -> None:
 
 
 @compiled
-def predict(r: Report, first: int, last: int) -> None:
+def predict(r: Predictions, first: int, last: int) -> None:
     w = r.walk
     for subject in range(first, last):
         copy(w.eta, r.etas[subject])
         begin(w, subject, (len(w.eta) + LANES - 1) // LANES if len(r.gradients) else 0, 0)
-        for row in range(w.design.starts[subject], w.design.starts[subject + 1]):
+        for row in range(w.wiring.starts[subject], w.wiring.starts[subject + 1]):
             if not visit(w, row):
                 break
             _report_row(r, row)

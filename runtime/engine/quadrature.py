@@ -27,8 +27,8 @@ FAINT = 1e-3
 
 @compiled
 def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
-    """The total weight, with weighted sums of D' in `gradient`, u in vector 1, u u' in square 0."""
-    q, centre, mean, moment, mass = len(m.u), m.vectors[0], m.vectors[1], m.squares[0], 0.0
+    """The total weight, with weighted sums of D' in `gradient`, u in `mean`, u u' in `moment`."""
+    q, centre, mean, moment, mass = len(m.u), m.centre, m.mean, m.moment, 0.0
     for i in range(q):
         centre[i], mean[i] = m.u[i] + m.step[i], 0.0
         for j in range(q):
@@ -40,7 +40,7 @@ def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
         backward(m.factor, m.u)
         for i in range(q):
             m.u[i] += centre[i]
-        height = joint(m, subject, m.walk.design.all_blocks, 0)
+        height = joint(m, subject, m.walk.wiring.all_blocks, 0)
         weight = math.exp(m.node_weights[node] + 0.5 * (g - height))
         if weight > NEGLIGIBLE * mass:
             mass += weight
@@ -57,7 +57,7 @@ def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
 def _omega_gradient(m: Marginal, mass: float) -> None:
     """root'⁻¹ (I - E[u u']) root⁻¹, which for a variance near 0 is rounding error over 0. There
     FOCEi's gradient is left in place."""
-    q, moment, row = len(m.u), m.squares[0], m.vectors[0]
+    q, moment, row = len(m.u), m.moment, m.line
     for i in range(q):
         for j in range(q):
             moment[i, j] = (i == j) - moment[i, j] / mass
@@ -83,7 +83,7 @@ def integrate_etas(m: Marginal, subject: int, g: float) -> float:
     mass, q = _sum_nodes(m, subject, g), len(m.u)
     if not 0 < mass < math.inf:
         return math.inf
-    mean, pull, shift = m.vectors[1], m.vectors[2], m.vectors[3]
+    mean, pull, shift = m.mean, m.pull, m.shift
     transposed_times(pull, m.root, m.gradient)
     for i in range(q):
         pull[i] = 0.5 * pull[i] + mean[i]

@@ -9,7 +9,7 @@ import math
 from covaria.compiler.native.layout import FRACTION, LANES, SPAN, TIME
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
 from covaria.runtime.engine.jets import add_all, assign, move_all, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes, magnitude, run
+from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, magnitude, run
 from covaria.runtime.engine.state import SOLVER_STALLED, STEP_LIMIT, Walk
 from covaria.runtime.engine.struct import Bank
 from covaria.runtime.engine.tableaux import (
@@ -74,7 +74,7 @@ def relative_size(w: Walk, error: Bank, x: Bank) -> float:
 @compiled
 def _rates(w: Walk, fraction: float, x: Bank, result: Bank, blocks: int) -> None:
     assign(w.registers, FRACTION, fraction, 1)
-    run(w.code.rates, w.registers, x, result, blocks, w.rows)
+    run(w.code.rates, w.registers, x, result, blocks, w.n_etas)
 
 
 @compiled
@@ -100,10 +100,10 @@ def _combine(w: Walk, result: Bank, method: int, stage: int, h: float) -> None:
     stages, x, is_error = w.solver.stages, w.x, stage == STAGES[method]
     weights = ERROR_WEIGHTS[method] if is_error else WEIGHTS[method, stage]
     for i in range(w.state_slabs * x.shape[1]):
-        total = weights[0] * stages[0, 0, i]
+        total = weights[0] * flat(stages[0])[i]
         for j in range(1, stage):
-            total += weights[j] * stages[j, 0, i]
-        result[0, i] = h * total if is_error else x[0, i] + h * total
+            total += weights[j] * flat(stages[j])[i]
+        flat(result)[i] = h * total if is_error else flat(x)[i] + h * total
 
 
 @compiled
@@ -116,13 +116,13 @@ def _implicit_stage(w: Walk, fraction: float, stage: int, h: float) -> bool:
     for _ in range(10):
         _rates(w, fraction, y, rates, w.state_blocks)
         for i in range(slabs * y.shape[1]):
-            change[0, i] = known[0, i] + hg * rates[0, i] - y[0, i]
+            flat(change)[i] = flat(known)[i] + hg * flat(rates)[i] - flat(y)[i]
         lu_solve(solver.matrix, solver.pivots, change, slabs)
         add_all(y, 1.0, change, slabs)
         set_scales(w, w.x, y)
         if relative_size(w, change, y) < 0.3 * w.rtol:
             for i in range(slabs * y.shape[1]):
-                rates[0, i] = (1 / hg) * (y[0, i] - known[0, i])
+                flat(rates)[i] = (1 / hg) * (flat(y)[i] - flat(known)[i])
             return True
     return False
 

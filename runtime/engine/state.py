@@ -1,9 +1,11 @@
 """Everything that the compiled engine reads and writes.
 
-Shapes use: n states, q etas of a subject (with one set per occasion), p parameters, d directions.
-Banks and jets are described in `covaria.compiler.native.layout`.
+Each array is declared with its shape, in the sizes that `estimate.workspace` works out: n states,
+q etas of a subject (with one set per occasion), p parameters, d directions, and others by name.
+A `mean` is a theta or a coefficient. Banks and jets are described in `compiler.native.layout`.
 """
 
+from covaria.compiler.native.layout import DOSE_WIDTH
 from covaria.runtime.engine.struct import (
     Bank,
     Banks,
@@ -14,7 +16,12 @@ from covaria.runtime.engine.struct import (
     Matrix,
     Struct,
     Vector,
+    given,
+    optional,
+    scratch,
+    shared,
 )
+from covaria.runtime.engine.tableaux import MOST_STAGES
 
 NO_FAULT, NOT_FINITE, BAD_DOSE, SOLVER_STALLED, STEP_LIMIT, NO_STEADY_STATE, NO_MODE = range(7)
 FAULTS = {
@@ -55,54 +62,54 @@ class Code(Struct):
     matrix: int
     score: int
     weigh: int
-    dose: Indices  # by compartment
-    observe: Indices  # by endpoint
-    report: Indices
+    dose: Indices = given("n")
+    observe: Indices = given("endpoint")
+    report: Indices = given("endpoint")
     first_input: int
     linear: bool
     moving: bool
     reads_time: bool
     reads_doses: bool
-    sinks: Indices  # [n]
-    floors: Vector  # [n] share of a state's peak under which its error counts as absolute
+    sinks: Indices = given("n")
+    floors: Vector = given("n")  # share of a state's peak under which its error counts as absolute
     rtol: float
     max_steps: int
     next_row_covariates: bool
 
 
-class Design(Struct):
+class Wiring(Struct):
     """The data, and how parameters enter the model and are differentiated."""
 
-    events: Events
-    starts: Indices  # [subject + 1]
-    ends: Indices  # [subject] one past the last scored row
-    segment: Indices  # [row] rows with the same inputs share a number
-    columns: Matrix  # [row, column]
-    eta_of: IndexMatrix  # [row, eta of the model] -> which of the q
-    timing: Indices  # [q] the eta moves events, and so puts kinks into the likelihood
-    values: Vector  # [p] thetas, coefficients, omega entries
+    events: Events = given("row")
+    starts: Indices = given("subject + 1")
+    ends: Indices = given("subject")  # one past the last scored row
+    segment: Indices = given("row")  # rows with the same inputs share a number
+    columns: Matrix = given("row", "column")
+    eta_of: IndexMatrix = given("row", "eta of the model")  # which of the q
+    timing: Indices = given("q")  # the eta moves events, and so puts kinks into the likelihood
+    values: Vector = given("p")  # thetas, coefficients, omega entries
     n_thetas: int
     n_offsets: int
-    terms: Matrix  # [coefficient, row]
-    offset_of: Indices  # [coefficient]
-    proportional: Indices  # [coefficient]
-    varying: Indices  # [coefficient] the term changes within a subject
-    direction: Indices  # [theta or coefficient] -1 if it is not estimated
-    seeded: Indices  # [input] the direction along which the input moves at rate 1, or -1
-    omega_entry: IndexMatrix  # [q, q] -> which of the p, or -1
+    terms: Matrix = given("coefficient", "row")
+    offset_of: Indices = given("coefficient")
+    proportional: Indices = given("coefficient")
+    varying: Indices = given("coefficient")  # the term changes within a subject
+    direction: Indices = given("mean")  # -1 if it is not estimated
+    seeded: Indices = given("input")  # the direction along which the input moves at rate 1, or -1
+    omega_entry: IndexMatrix = given("q", "q")  # which of the p, or -1
     all_blocks: int
     state_blocks: int  # the blocks in which the states have derivatives
 
 
 class Solver(Struct):
-    stages: Banks  # [stage, slab, n]
-    known: Bank  # the part of a stage that earlier stages give
-    change: Bank
-    jacobian: Matrix  # [n, n]
-    matrix: Matrix  # [n, n] LU factors
-    pivots: Indices
-    peak: Vector  # [n]
-    scale: Vector  # [n]
+    stages: Banks = scratch(MOST_STAGES, "slab", "n")
+    known: Bank = scratch("slab", "n")  # the part of a stage that earlier stages give
+    change: Bank = scratch("slab", "n")
+    jacobian: Matrix = scratch("n", "n")
+    matrix: Matrix = scratch("n", "n")  # LU factors
+    pivots: Indices = scratch("n")
+    peak: Vector = scratch("n")
+    scale: Vector = scratch("n")
     step: float  # in time; 0 after an event, if rates read the time
     stiff: bool
 
@@ -111,55 +118,60 @@ class Walk(Struct):
     """One subject on its way through its events."""
 
     code: Code
-    design: Design
+    wiring: Wiring
     solver: Solver
-    eta: Vector  # [q]
+    eta: Vector = scratch("q")
     blocks: int
     state_blocks: int
-    rows: int
+    n_etas: int  # those along which second derivatives are carried: q or 0
     slabs: int
     state_slabs: int
     time_slabs: int
     lag_scale: float
     rtol: float  # that of `code`, except while a rival mode is sought from afar
     loaded: int  # the segment whose parameters are in the registers
-    registers: Bank
-    x: Bank  # the states
-    y: Bank  # scratch of the same shape
-    matrices: Banks  # [4, slab, n (n + 1)] for a linear system
-    goal: Bank  # [slab, 1] the time to advance to
-    switches: Bank
+    registers: Bank = scratch("slab", "register")
+    x: Bank = scratch("slab", "n")  # the states
+    y: Bank = scratch("slab", "n")
+    goal: Bank = scratch("slab", 1)  # the time to advance to
+    switches: Bank = scratch("slab", "switch")
     infusing: bool
+    # The exponential of a linear system
+    system: Bank = scratch("slab", "matrix entry")
+    series: Bank = scratch("slab", "matrix entry")
+    series_term: Bank = scratch("slab", "matrix entry")
+    product: Bank = scratch("slab", "matrix entry")
     # A train is a dose row with its repeats. The first `n_trains` of `order` are under way.
-    trains: Banks  # [slot, slab, DOSE_WIDTH]
-    order: Indices
-    train_row: Indices  # [slot]
-    started: Indices  # [slot] the next repeat to start
-    ended: Indices  # [slot] the next repeat to end
+    trains: Banks = scratch("slot", "slab", DOSE_WIDTH)
+    order: Indices = scratch("slot")
+    train_row: Indices = scratch("slot")
+    started: Indices = scratch("slot")  # the next repeat to start
+    ended: Indices = scratch("slot")  # the next repeat to end
     n_trains: int
     # Steady state
-    saved: Bank
-    trough: Bank
-    mapped: Vector  # [n]
-    cycle_matrix: Matrix  # [n, n]
-    cycle_pivots: Indices
-    records: Banks  # [observation, slab, field]
+    saved: Bank = scratch("slab", "n")
+    trough: Bank = scratch("slab", "n")
+    mapped: Vector = scratch("n")
+    cycle_matrix: Matrix = scratch("n", "n")
+    cycle_pivots: Indices = scratch("n")
+    # Results
+    records: Banks = scratch("observation", "slab", "field")
     n_records: int
     fault: int
     fault_time: float
 
 
-class Report(Struct):
+class Predictions(Struct):
     """Predictions for every row."""
 
     walk: Walk
-    etas: Matrix  # [subject, q]
-    noise: Vector  # [row]
-    line: Bank  # [1, REPORT_WIDTH + parameters]
-    table: Matrix  # [row, REPORT_WIDTH + parameters]
-    gradients: Matrix  # [row, 2 + q] residual, variance, and d(residual)/d(eta); may have no rows
-    fault: Indices  # [subject]
-    fault_time: Vector
+    etas: Matrix = shared("subject", "q")
+    noise: Vector = shared("row")
+    line: Bank = scratch(1, "reported")
+    table: Matrix = optional("row", "reported")
+    gradients: Matrix = optional("row", "2 + q")  # residual, variance, and d(residual)/d(eta)
+    fault: Indices = shared("subject")
+    fault_time: Vector = shared("subject")
 
 
 class Marginal(Struct):
@@ -171,103 +183,137 @@ class Marginal(Struct):
     warm: bool
     informed: bool  # whether to fill `informations`
     max_iterations: int
-    root: Matrix  # [q, q]
-    known: Matrices  # [subject, q, CURVATURE + d] the modes at `known_values`
-    known_values: Vector
-    nodes: Matrix  # [node, q] for QUADRATURE
-    node_weights: Vector  # logs
+    known: Matrices = shared("subject", "q", "mode column")  # the modes at `known_values`
+    known_values: Vector = shared("p")
+    nodes: Matrix = optional("node", "q")  # for QUADRATURE
+    node_weights: Vector = optional("node")  # logs
     # Results
-    found: Matrices  # as `known`
-    ofv: Vector  # [subject]
-    scores: Matrix  # [subject, p] d(ofv)/d(parameter)
-    fault: Indices  # [subject]
-    fault_time: Vector
-    improved: Indices  # [subject] a fresh start found a lower mode
-    informations: Matrices  # [batch, p, p] expected second derivatives of the OFV
-    # Scratch
-    population: Banks  # the records at eta = 0, for FO and FOCE
-    weights: Banks  # [observation, slab, 2]
-    total: Bank  # [slab, 1] the data's -2 log L
-    sums: Bank  # [block, 1]
-    slope: Vector  # [d] its first derivatives
-    curvature: Matrix  # [q, d] its second derivatives
-    information: Matrix  # [q, q] the data's part of the eta Hessian
-    all_information: Matrix  # [d, d]
-    absorbed: Matrix  # [d, q]
-    rates: Vector  # [theta or coefficient]
-    log_det_slope: Vector  # [d]
-    gradient: Vector  # [d]
-    omega_gradient: Matrix  # [q, q]
-    u: Vector
-    step: Vector
+    found: Matrices = shared("subject", "q", "mode column")
+    ofv: Vector = shared("subject")
+    scores: Matrix = shared("subject", "p")  # d(ofv)/d(parameter)
+    fault: Indices = shared("subject")
+    fault_time: Vector = shared("subject")
+    improved: Indices = shared("subject")  # a fresh start found a lower mode
+    informations: Matrices = shared("batch", "p", "p")  # expected second derivatives of the OFV
+    # The likelihood given the etas
+    root: Matrix = scratch("q", "q")
+    u: Vector = scratch("q")
+    population: Banks = scratch("linearised", "slab", "field")  # records at eta 0, for FO and FOCE
+    weights: Banks = scratch("observation", "slab", 2)
+    total: Bank = scratch("slab", 1)  # the data's -2 log L
+    slope: Vector = scratch("d")  # its first derivatives
+    curvature: Matrix = scratch("q", "d")  # its second derivatives
+    information: Matrix = scratch("q", "q")  # the data's part of the eta Hessian
+    information_factor: Matrix = scratch("q", "q")
+    gradient: Vector = scratch("d")  # of the OFV
+    omega_gradient: Matrix = scratch("q", "q")
+    line: Vector = scratch("q")  # a row or a column of a matrix that is being worked on
+    # The search for a mode
+    origin: Vector = scratch("q")  # of the step
+    step: Vector = scratch("q")
     decrement: float  # the gain that the step predicts
     reached: float
-    factor: Matrix  # [q, q] Cholesky factor of the Hessian in u
-    best: Vector
-    best_factor: Matrix
-    pieces: Matrices  # [2, q + 4, d] the two sides of a kink
+    factor: Matrix = scratch("q", "q")  # Cholesky factor of the Hessian in u
+    best: Vector = scratch("q")
+    best_factor: Matrix = scratch("q", "q")
+    mode: Vector = scratch("q")  # as etas
+    gap: Vector = scratch("q")  # between two points, or two slopes
+    scaled_gap: Vector = scratch("q")
+    # The two sides of a kink, each as last seen
+    piece_eta: Matrix = scratch(2, "q")
+    piece_deviance: Vector = scratch(2)
+    piece_slope: Matrix = scratch(2, "d")
+    piece_curvature: Matrices = scratch(2, "q", "d")
+    piece_slope_here: Matrix = scratch(2, "d")  # at the walk's etas
+    before_kink: Vector = scratch("q")
+    near_slope: Vector = scratch("q")  # of side 0, whitened
+    normal: Vector = scratch("q")
     far_weight: float  # of side 1; 0 off a kink
-    normal: Vector
-    vectors: Matrix  # [4, q]
-    squares: Matrices  # [3, q, q]
+    # The formulas of `laplace`
+    covariance: Matrix = scratch("q", "q")  # C
+    spread: Matrix = scratch("q", "q")  # C = spread spread'
+    scaled_information: Matrix = scratch("q", "q")  # A spread
+    a: Vector = scratch("q")
+    ca: Vector = scratch("q")
+    w: Vector = scratch("q")
+    b: Vector = scratch("q")
+    p: Vector = scratch("q")
+    shift: Vector = scratch("q")  # of the etas, by a step that is not taken
+    sums: Bank = scratch("block", 1)
+    log_det_slope: Vector = scratch("d")  # L
+    # Quadrature
+    centre: Vector = scratch("q")
+    mean: Vector = scratch("q")
+    moment: Matrix = scratch("q", "q")
+    pull: Vector = scratch("q")
+    # The expected information of all parameters
+    all_information: Matrix = scratch("d", "d")
+    absorbed: Matrix = scratch("d", "q")
+    rates: Vector = scratch("mean")
 
 
 class Chains(Struct):
     """SAEM's Markov chains. Their likelihood is that of `marginal`, with no mode involved."""
 
     marginal: Marginal
-    etas: Matrices  # [subject, chain, q]
-    normals: Matrices  # [subject, chain, draw]
-    thresholds: Matrices  # [subject, chain, move] -2 log(uniform)
-    widths: Matrix  # [subject, q + 1] of the random walks
+    etas: Matrices = shared("subject", "chain", "q")
+    normals: Matrices = shared("subject", "chain", "draw")
+    thresholds: Matrices = shared("subject", "chain", "move")  # -2 log(uniform)
+    widths: Matrix = shared("subject", "q + 1")  # of the random walks
     adaptation: float
     informed: bool  # whether to fill `information`
-    slopes: Matrix  # [subject, d] the chains' mean d(-2 log L of the data)/d(direction)
-    information: Matrices  # [subject, d, d] half its expected second derivatives
-    sensitivity: Matrix  # [subject, theta or coefficient] d(direction)/d(parameter)
+    slopes: Matrix = shared("subject", "d")  # the chains' mean d(-2 log L of the data)/d(direction)
+    information: Matrices = shared("subject", "d", "d")  # half its expected second derivatives
+    sensitivity: Matrix = shared("subject", "mean")  # d(direction)/d(parameter)
 
 
 class Quadratic(Struct):
     """The optimiser's picture of the OFV around `x`, and the step to its minimum in a box."""
 
-    x: Vector
-    gradient: Vector
-    curvature: Matrix
-    lower: Vector
-    upper: Vector
-    reach: Vector  # the longest step in each coordinate
-    penalty: Vector  # on the absolute value of each coordinate
+    x: Vector = shared("coordinate")
+    gradient: Vector = shared("coordinate")
+    curvature: Matrix = shared("coordinate", "coordinate")
+    lower: Vector = given("coordinate")
+    upper: Vector = given("coordinate")
+    reach: Vector = shared("coordinate")  # the longest step in each
+    penalty: Vector = shared("coordinate")  # on the absolute value of each
     learn: bool  # whether the move from the last step's x first corrects the curvature
     # Results
     singular: bool  # the curvature is not positive definite, and there is no step
-    change: Vector
-    floor: Vector  # the bounds, or 0 where a penalised coordinate may not change its sign
-    ceiling: Vector
+    change: Vector = shared("coordinate")
+    floor: Vector = shared("coordinate")  # the bounds, or 0 where a penalty keeps the sign
+    ceiling: Vector = shared("coordinate")
     slope: float  # along the whole of `change`
     gain: float  # what the curvature predicts
-    # Scratch
-    moved: Vector  # the last step's x, and then the difference from it
-    turned: Vector  # likewise for the gradient
-    tilt: Vector  # the gradient, with the penalty's
-    down: Vector  # the limits of `change`
-    up: Vector
-    held: Indices  # 1 where `change` is kept on a limit
-    pull: Vector  # the gradient at x + change
-    factor: Matrix
+    moved: Vector = scratch("coordinate")  # the last step's x, and then the difference from it
+    turned: Vector = scratch("coordinate")  # likewise for the gradient
+    tilt: Vector = scratch("coordinate")  # the gradient, with the penalty's
+    down: Vector = scratch("coordinate")  # the limits of `change`
+    up: Vector = scratch("coordinate")
+    held: Indices = scratch("coordinate")  # 1 where `change` is kept on a limit
+    pull: Vector = scratch("coordinate")  # the gradient at x + change
+    factor: Matrix = scratch("coordinate", "coordinate")
 
 
-class Chart(Struct):
+class Decoder(Struct):
     """From the optimiser's coordinates to the parameters. See `estimate.coordinates`."""
 
-    x: Vector
-    base: Vector
-    knee: Vector  # 0 for a coordinate that is not on a log scale
-    squared: Indices  # 1 where the plain form is the square of what is wanted
-    terms: IndexMatrix  # [term, 3] a parameter, and two coordinates whose product adds to it
-    upper: Vector  # [p]
+    x: Vector = shared("coordinate")
+    base: Vector = given("coordinate")
+    linear_below: Vector = given("coordinate")  # 0 for one that is not on a log scale
+    squared: Indices = given("coordinate")  # 1 where the plain form is the square of what is wanted
+    terms: IndexMatrix = given("term", 3)  # a parameter, and two coordinates whose product it gains
+    upper: Vector = given("p")
     # Results; the entries of fixed parameters are left alone
-    values: Vector  # [p]
-    jacobian: Matrix  # [p, coordinate]
-    # Scratch
-    plain: Vector  # [coordinate + 1] the last is 1, for a term with one factor
-    slope: Vector
+    values: Vector = given("p")
+    jacobian: Matrix = shared("p", "coordinate")
+    plain: Vector = scratch("coordinate + 1")  # the last is 1, for a term with one factor
+    slope: Vector = scratch("coordinate")
+
+
+class Trial(Struct):
+    """See `trial`."""
+
+    matrix: Matrix = shared(2, 2)
+    bank: Bank = shared(1, 2)
+    answer: float

@@ -30,20 +30,20 @@ def stop_infusions(w: Walk) -> None:
 def infuse(w: Walk, row: int, dose: Bank, count: int) -> None:
     if count:
         w.infusing = True
-        target = of_compartment(w.design.events[row].compartment, INFUSION)
+        target = of_compartment(w.wiring.events[row].compartment, INFUSION)
         add(w.registers, target, count, dose, DOSE_RATE, w.state_slabs)
 
 
 @compiled
 def _period(w: Walk, row: int) -> float:
-    event = w.design.events[row]
+    event = w.wiring.events[row]
     return float(event.interval if event.amount else CONSTANT_INFUSION_PERIOD)
 
 
 @compiled
 def last_arrived(w: Walk, row: int, dose: Bank) -> int:
     """The repeat that arrived last before the row's time, the row's own dose being 0."""
-    return -1 - int((value(dose, DOSE_START) - w.design.events[row].time) / _period(w, row))
+    return -1 - int((value(dose, DOSE_START) - w.wiring.events[row].time) / _period(w, row))
 
 
 @compiled
@@ -55,7 +55,7 @@ def oldest_running(w: Walk, row: int, dose: Bank) -> int:
 @compiled
 def _cycle(w: Walk, row: int, dose: Bank, dosed: bool, whole: bool) -> bool:
     """From the last arrival to the next one, or only to the row's time."""
-    event, period = w.design.events[row], _period(w, row)
+    event, period = w.wiring.events[row], _period(w, row)
     last, oldest = last_arrived(w, row, dose), oldest_running(w, row, dose)
     aim(w, dose, last * period, False)
     move(w.registers, TIME, w.goal, 0, w.time_slabs)
@@ -107,9 +107,10 @@ def _correct(w: Walk) -> float:
         for i in range(w.x.shape[1]):
             change[s, i] = everywhere(0.0) if w.code.sinks[i] else w.x[s, i] - w.trough[s, i]
     lu_solve(w.cycle_matrix, w.cycle_pivots, change, slabs)
-    for i in range(0 if w.code.linear else w.x.shape[1]):
-        if value(w.trough, i) + value(change, i) < 0 <= min(value(w.x, i), value(w.trough, i)):
-            assign(change, i, 0.5 * value(w.x, i) - value(w.trough, i), 1)  # amounts stay positive
+    if not w.code.linear:  # amounts stay positive
+        for i in range(w.x.shape[1]):
+            if value(w.trough, i) + value(change, i) < 0 <= min(value(w.x, i), value(w.trough, i)):
+                assign(change, i, 0.5 * value(w.x, i) - value(w.trough, i), 1)
     add_all(w.trough, 1.0, change, slabs)
     set_scales(w, w.trough, w.x)
     return relative_size(w, change, w.trough)
@@ -132,19 +133,19 @@ def _iterate(w: Walk, row: int, dose: Bank, dosed: bool, exact_steps: int) -> bo
         if (step + 1 == exact_steps) if w.code.linear else (size < 10 * w.rtol or stalled):
             return True
     fail(w, NO_STEADY_STATE)
-    w.fault_time = w.design.events[row].time
+    w.fault_time = w.wiring.events[row].time
     return False
 
 
 @compiled
 def steady_state(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
     """Sets the states to those at the row's time, after endless repeats of its dose, or of none."""
-    blocks, rows = w.blocks, w.rows
-    run(w.code.initial, w.registers, w.x, w.trough, blocks, rows)
-    set_order(w, 0, rows)
+    blocks, n_etas = w.blocks, w.n_etas
+    run(w.code.initial, w.registers, w.x, w.trough, blocks, n_etas)
+    set_order(w, 0, n_etas)
     found = _iterate(w, row, dose, dosed, 1)
-    set_order(w, blocks, rows)
-    if not found or (blocks and not _iterate(w, row, dose, dosed, 2 if rows else 1)):
+    set_order(w, blocks, n_etas)
+    if not found or (blocks and not _iterate(w, row, dose, dosed, 2 if n_etas else 1)):
         return False
     move_all(w.x, w.trough, w.state_slabs)
     if not _cycle(w, row, dose, dosed, False):

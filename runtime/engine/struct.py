@@ -6,8 +6,10 @@ followed by its shape. Python fills it once, so a call into the engine converts 
 
 import ctypes
 import math
+import os
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_type_hints
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,94 +17,151 @@ from numpy.typing import NDArray
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import EVENT, Integers
 
+CHECKED = os.environ.get("COVARIA_CHECKED") == "1"
+"""Whether the engine checks every index. It is then slower, and gives the same results."""
+
 JET = np.dtype((np.float64, LANES))
 """Compiled code reads and writes the lanes of a bank as one element."""
 
 
-class Shape(NamedTuple):
+class ArrayKind(NamedTuple):
     element: np.dtype[Any]
     dimensions: int
 
 
-Vector = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 1)]
-Matrix = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 2)]
-Matrices = Annotated[NDArray[np.float64], Shape(np.dtype("f8"), 3)]
-Indices = Annotated[NDArray[np.int64], Shape(np.dtype("i8"), 1)]
-IndexMatrix = Annotated[NDArray[np.int64], Shape(np.dtype("i8"), 2)]
-Events = Annotated[NDArray[np.void], Shape(EVENT, 1)]
-Bank = Annotated[NDArray[np.float64], Shape(JET, 2)]
-Banks = Annotated[NDArray[np.float64], Shape(JET, 3)]
+Vector = Annotated[NDArray[np.float64], ArrayKind(np.dtype("f8"), 1)]
+Matrix = Annotated[NDArray[np.float64], ArrayKind(np.dtype("f8"), 2)]
+Matrices = Annotated[NDArray[np.float64], ArrayKind(np.dtype("f8"), 3)]
+Indices = Annotated[NDArray[np.int64], ArrayKind(np.dtype("i8"), 1)]
+IndexMatrix = Annotated[NDArray[np.int64], ArrayKind(np.dtype("i8"), 2)]
+Events = Annotated[NDArray[np.void], ArrayKind(EVENT, 1)]
+Bank = Annotated[NDArray[np.float64], ArrayKind(JET, 2)]
+Banks = Annotated[NDArray[np.float64], ArrayKind(JET, 3)]
 
 
 def kind_of(annotation: Any) -> Any:
-    """A Shape, or int, float, bool or a Struct class."""
+    """A ArrayKind, or int, float, bool or a Struct class."""
     return get_args(annotation)[1] if get_args(annotation) else annotation
 
 
-class Struct:
-    """Fields are declared by annotation. Those not given are 0, or arrays of no elements.
+Sizes = Mapping[str, int]
 
-    A tuple in place of an array is a shape: zeroed scratch that only compiled code sees.
-    """
+
+class Declaration(NamedTuple):
+    role: str
+    axes: tuple[str | int, ...]
+    """Each is a number, or the name of one of the struct's `sizes`."""
+
+
+def given(*axes: str | int) -> Any:
+    """An array that whoever makes the struct must pass."""
+    return Declaration("given", axes)
+
+
+def optional(*axes: str | int) -> Any:
+    """An array that may be left out, and then has no elements."""
+    return Declaration("optional", axes)
+
+
+def shared(*axes: str | int) -> Any:
+    """Zeros, unless it is passed. All threads have the same one."""
+    return Declaration("shared", axes)
+
+
+def scratch(*axes: str | int) -> Any:
+    """Each thread has its own."""
+    return Declaration("scratch", axes)
+
+
+class Struct:
+    """Fields are declared by annotation, and arrays with their shapes. Numbers start at 0."""
 
     fields: ClassVar[dict[str, tuple[int, Any]]]
+    arrays: ClassVar[dict[str, Declaration]]
     size: ClassVar[int]
+    sizes: Sizes
 
     def __init_subclass__(cls) -> None:
-        cls.fields, cls.size = {}, 0
+        cls.fields, cls.arrays, cls.size = {}, {}, 0
         for name, annotation in get_type_hints(cls, include_extras=True).items():
-            if name not in Struct.__annotations__:
-                kind = kind_of(annotation)
-                cls.fields[name] = cls.size, kind
-                cls.size += 1 + kind.dimensions if isinstance(kind, Shape) else 1
+            if name in Struct.__annotations__:
+                continue
+            kind = kind_of(annotation)
+            cls.fields[name] = cls.size, kind
+            cls.size += 1
+            if isinstance(kind, ArrayKind):
+                cls.arrays[name] = getattr(cls, name)
+                assert len(cls.arrays[name].axes) == kind.dimensions, name
+                cls.size += kind.dimensions
+                delattr(cls, name)
 
-    def __init__(self, **values: Any) -> None:
-        shapes = tuple(item for item in values.items() if type(item[1]) is tuple)
+    def __init__(self, sizes: Sizes, /, **values: Any) -> None:
         struct: type = type(self)
-        template, addresses, length = _plan(struct, shapes)
-        scratch = np.zeros(length + LANES)
-        aligned = -(-scratch.ctypes.data // JET.itemsize) * JET.itemsize
+        template, addresses, length, shapes = _plan(struct, tuple(sizes.items()), tuple(values))
+        memory = np.zeros(length + LANES)
+        start = memory.ctypes.data
+        aligned = -(-start // JET.itemsize) * JET.itemsize
         words = (ctypes.c_int64 * self.size).from_buffer((template + aligned * addresses).data)
         reals = (ctypes.c_double * self.size).from_buffer(words)
-        vars(self).update(
-            words=words, reals=reals, scratch=scratch, address=ctypes.addressof(words)
-        )
+        vars(self).update(sizes=sizes, _shapes=shapes, _memory=memory, _words=words, _reals=reals)
+        vars(self).update(address=ctypes.addressof(words), _start=start)
         for name, value in values.items():
-            if type(value) is not tuple:
-                setattr(self, name, value)
+            setattr(self, name, value)
+
+    def for_thread(self) -> Self:
+        """A copy with scratch of its own."""
+        own = [name for name, array in self.arrays.items() if array.role == "scratch"]
+        values = {name: getattr(self, name) for name in self.fields if name not in own}
+        inner = {name: v.for_thread() for name, v in values.items() if isinstance(v, Struct)}
+        return type(self)(self.sizes, **values | inner)
 
     def __setattr__(self, name: str, value: Any) -> None:
         offset, kind = self.fields[name]
-        if isinstance(kind, Shape):
-            element, n = kind
-            fits = value.dtype == element.base and value.shape[n:] == element.shape
-            if not (fits and value.ndim >= n and value.flags.c_contiguous):
-                raise TypeError(f"{name} must be a contiguous array of {kind}")
-            self.words[offset : offset + 1 + n] = (value.ctypes.data, *value.shape[:n])
+        if isinstance(kind, ArrayKind):
+            shape = self._shapes[name] + kind.element.shape
+            absent = self.arrays[name].role == "optional" and not value.size
+            fits = value.shape == shape or (absent and value.ndim == len(shape))
+            if not (fits and value.dtype == kind.element.base and value.flags.c_contiguous):
+                raise TypeError(f"{name} must be a contiguous {kind.element.base} array of {shape}")
+            n = kind.dimensions
+            self._words[offset : offset + 1 + n] = (value.ctypes.data, *value.shape[:n])
             vars(self)[name] = value
         elif isinstance(value, Struct):
-            self.words[offset] = value.address
+            self._words[offset] = value.address
             vars(self)[name] = value
         else:
-            (self.reals if kind is float else self.words)[offset] = value
+            (self._reals if kind is float else self._words)[offset] = value
 
     def __getattr__(self, name: str) -> Any:
         """Numbers live in the words alone, since compiled code changes them."""
         if name not in self.fields:
             raise AttributeError(name)
         offset, kind = self.fields[name]
-        return (self.reals if kind is float else self.words)[offset]
+        if not isinstance(kind, ArrayKind):
+            return (self._reals if kind is float else self._words)[offset]
+        address, *shape = self._words[offset : offset + 1 + kind.dimensions]
+        vars(self)[name] = np.ndarray(shape, kind.element, self._memory, address - self._start)
+        return vars(self)[name]
 
 
 @lru_cache(maxsize=256)
 def _plan(
-    struct: type[Struct], shapes: tuple[tuple[str, tuple[int, ...]], ...]
-) -> tuple[Integers, Integers, int]:
-    """The words for scratch arrays at address 0, 1 at each address among them, and their length."""
+    struct: type[Struct], sizes: tuple[tuple[str, int], ...], passed: tuple[str, ...]
+) -> tuple[Integers, Integers, int, dict[str, tuple[int, ...]]]:
+    """The words for the struct's own arrays at address 0, 1 at each address among them, their
+    length, and every array's shape."""
     words, addresses = np.zeros((2, struct.size), dtype=np.int64)
-    length = 0
-    for name, shape in shapes:
-        offset, (element, dimensions) = struct.fields[name]
-        words[offset : offset + 1 + dimensions], addresses[offset] = (8 * length, *shape), 1
-        length += -(-math.prod(shape) * element.itemsize // JET.itemsize) * LANES
-    return words, addresses, length
+    length, size_of, shapes = 0, dict(sizes), {}
+    for name, (offset, kind) in struct.fields.items():
+        role, axes = struct.arrays.get(
+            name, ("number" if kind in (int, float, bool) else "given", ())
+        )
+        shapes[name] = tuple(size_of[axis] if isinstance(axis, str) else axis for axis in axes)
+        if name in passed or role == "number":
+            continue
+        if role == "given":
+            raise TypeError(f"{struct.__name__} needs {name}")
+        shape = (0,) * len(axes) if role == "optional" else shapes[name]
+        words[offset : offset + 1 + len(axes)], addresses[offset] = (8 * length, *shape), 1
+        length += -(-math.prod(shape) * kind.element.itemsize // JET.itemsize) * LANES
+    return words, addresses, length, shapes

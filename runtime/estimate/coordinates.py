@@ -1,7 +1,7 @@
 """The optimiser's view of the free parameters: a box in which the OFV is close to quadratic.
 
-Positive quantities are log(1 + value / knee): a log scale down to the knee and a linear one below
-it. So a variance can reach 0 exactly, and its gradient there does not vanish, as it would on a log
+Positive quantities are log(1 + value / linear_below): a log scale that turns linear near 0.
+So a variance can reach 0 exactly, and its gradient there does not vanish, as it would on a log
 scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
@@ -13,10 +13,10 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.model.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.library import engine
-from covaria.runtime.engine.state import Chart
+from covaria.runtime.engine.state import Decoder
 from covaria.runtime.estimate.parameters import Parameters
 
-KNEE = 0.03
+LINEAR_BELOW = 0.03
 """As a share of the starting value, or of a few standard errors if that is more."""
 REACH = 1.5
 """The longest step on a log scale."""
@@ -26,7 +26,8 @@ SINGULAR = 1e-6
 class Coordinates:
     """Each free parameter has a *plain* form: itself, the square of a residual standard deviation,
     or an entry of its block's factor (squared, for the last diagonal entry). Its coordinate is the
-    plain form, or where that cannot be negative, log(1 + (plain - base) / knee)."""
+    plain form, or where that cannot be negative, log(1 + (plain - base) / linear_below).
+    """
 
     def __init__(
         self, parameters: Parameters, values: Floats, information: Floats | None = None
@@ -45,7 +46,7 @@ class Coordinates:
         known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())
         errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
         size = np.maximum(size, self._visible(errors)[places])
-        self.knee = KNEE * np.where(size > 0, size, 1.0)
+        self.linear_below = LINEAR_BELOW * np.where(size > 0, size, 1.0)
         self.lower, self.upper = self._scaled(lower), self._scaled(upper)
         self.start = self._scaled(plain.clip(lower, upper))
         self.reach = np.where(self.logged, REACH, self._linear_reach(errors)[places])
@@ -79,30 +80,27 @@ class Coordinates:
 
     def _scaled(self, plain: Floats) -> Floats:
         above = np.where(self.logged, plain - self.base, 0.0)
-        return np.where(self.logged, np.log1p(above / self.knee), plain)
+        return np.where(self.logged, np.log1p(above / self.linear_below), plain)
 
     @cached_property
-    def _chart(self) -> Chart:
-        n = len(self.places)
-        return Chart(
-            x=np.zeros(n),
+    def _decoder(self) -> Decoder:
+        n, terms = len(self.places), _terms(self.places.tolist(), self.blocks)
+        return Decoder(
+            {"coordinate": n, "coordinate + 1": n + 1, "p": len(self.values), "term": len(terms)},
             base=self.base,
-            knee=self.knee * self.logged,
+            linear_below=self.linear_below * self.logged,
             squared=self.squared.astype(np.int64),
-            terms=np.array(_terms(self.places.tolist(), self.blocks), dtype=np.int64),
+            terms=np.array(terms, dtype=np.int64),
             upper=self.parameters.upper,
             values=self.values.copy(),
-            jacobian=np.zeros((len(self.values), n)),
-            plain=(n + 1,),
-            slope=(n,),
         )
 
     def decode(self, x: Floats) -> tuple[Floats, Floats]:
         """All parameters' values at x, and d(values)/dx, which the next call overwrites."""
-        chart = self._chart
-        chart.x[:] = x
-        engine("decode")(chart.address, 0, 0)
-        return chart.values.copy(), chart.jacobian
+        decoder = self._decoder
+        decoder.x[:] = x
+        engine("decode")(decoder.address, 0, 0)
+        return decoder.values.copy(), decoder.jacobian
 
 
 def on_limits(parameters: Parameters, values: Floats) -> list[str]:

@@ -45,7 +45,7 @@ def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
     subject, table = problem.table.subject, problem.table
     occasions = [block.occasion for block in problem.model.omegas for _ in block.etas]
     for eta, occasion, places in zip(
-        problem.model.etas, occasions, problem.inputs.eta_of.T, strict=True
+        problem.model.etas, occasions, problem.arrays.eta_of.T, strict=True
     ):
         if occasion is None:
             yield eta, etas[:, places[0]]
@@ -58,12 +58,12 @@ def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
 
 
 def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals:
-    etas, inputs = _modes(problem, job, result), problem.inputs
+    etas, arrays = _modes(problem, job, result), problem.arrays
     firsts = Predictor(problem, job.effects, result.estimates).rows(etas)[problem.table.starts[:-1]]
     shrinkage, scored = {}, problem.table.events["scored"]
     for i, eta in enumerate(problem.model.etas):
         used = np.zeros(etas.shape, dtype=bool)  # an eta with no observations is 0, not shrunk
-        used[problem.table.subject[scored], inputs.eta_of[scored, i]] = True
+        used[problem.table.subject[scored], arrays.eta_of[scored, i]] = True
         if result.estimates[eta] > 0 and used.sum() > 1:
             shrinkage[eta] = 100 * (
                 1 - float(etas[used].std(ddof=1) / result.estimates[eta] ** 0.5)

@@ -47,8 +47,8 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
         None if best.status == "failed" else best.ofv,
         parameters.named(best.values),
         parameters.estimated,
-        problem.inputs.n_observations,
-        problem.inputs.n_censored,
+        problem.arrays.n_observations,
+        problem.arrays.n_censored,
         best.message,
         ofv_error(objective, best.values, best.ofv) if sampled else 0.0,
         objective.evaluations,
@@ -77,7 +77,7 @@ def _estimate(objective: Objective, job: FitJob) -> Optimum:
 def _not_above_start(objective: Objective, job: FitJob, best: Optimum) -> Optimum:
     """Where etas have rival modes, those that were followed from a guess may not be the start's
     lowest. If the start is better than the end, the descent is made again from those."""
-    rough = objective.rivalled or objective.problem.inputs.timing.any()
+    rough = objective.rivalled or objective.problem.arrays.timing.any()
     if job.warm or not rough or objective.method == QUADRATURE:
         return best
     again = explored(objective.problem, job)

@@ -1,22 +1,17 @@
 """The OFV and its exact gradient, as a function of the parameters."""
 
 import math
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from covaria.compiler.native.layout import LANES
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Floats
 from covaria.runtime.engine import state
-from covaria.runtime.engine.state import BATCH, CURVATURE, ETA, FAULTS, FOLLOW, RIVALLED
-from covaria.runtime.estimate.crew import Crew
+from covaria.runtime.engine.state import CURVATURE, ETA, FOLLOW, RIVALLED
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.estimate.workspace import design_of, marginal_of
-
-if TYPE_CHECKING:
-    from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.predictions import failure
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.threads import Threads
+from covaria.runtime.estimate.workspace import marginal_of, wiring_of
 
 METHODS = {
     "focei": state.FOCEI,
@@ -36,60 +31,34 @@ class Evaluation(NamedTuple):
     """[parameter, parameter] the expected second derivatives, if they were asked for."""
 
 
-def failure(problem: "Problem", fault: Integers, fault_time: Floats) -> str:
-    """Why the first subject that failed did so."""
-    subject = int(np.flatnonzero(fault)[0])
-    when = f" at time {fault_time[subject]:g}" if math.isfinite(fault_time[subject]) else ""
-    return f"subject {problem.table.subjects[subject]}{when}: {FAULTS[int(fault[subject])]}"
-
-
 class Objective:
     """Each subject's search for its mode starts from the last evaluation that was accepted."""
 
     def __init__(
         self,
-        problem: "Problem",
+        problem: Problem,
         parameters: Parameters,
         method: int | None = None,
         rule: Rule | None = None,
     ) -> None:
         self.problem, self.parameters = problem, parameters
-        self.design = design_of(problem, parameters)
+        self.wiring = wiring_of(problem, parameters)
         self.method = METHODS[problem.control.est] if method is None else method
-        n, q = problem.table.n_subjects, len(problem.inputs.eta_names)
+        q = len(problem.arrays.eta_names)
         rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
-        self._known, self._found = np.zeros((2, n, q, CURVATURE + self.design.all_blocks * LANES))
-        self._known_values = parameters.start.copy()
+        self.marginal = m = marginal_of(problem, self.wiring, self.method, rule)
+        self._known, self._known_values, self._found = m.known, m.known_values, m.found
+        self._scores, self._informations, self._improved = m.scores, m.informations, m.improved
+        self.subject_ofv, self.fault, self.fault_time = m.ofv, m.fault, m.fault_time
+        self._threads = Threads("evaluate", m, problem.control.threads)
         self.warm = False
-        self.subject_ofv, self.fault_time = np.zeros((2, n))
-        self._scores = np.zeros((n, len(parameters.names)))
-        self._informations = np.zeros((-(-n // BATCH), *self._scores.shape[1:] * 2))
-        self.fault, self._improved = np.zeros((2, n), dtype=np.int64)
-        self.marginal = partial(
-            marginal_of,
-            problem,
-            self.design,
-            self.method,
-            known=self._known,
-            known_values=self._known_values,
-            found=self._found,
-            ofv=self.subject_ofv,
-            scores=self._scores,
-            fault=self.fault,
-            fault_time=self.fault_time,
-            improved=self._improved,
-            informations=self._informations,
-            **({"nodes": rule.nodes, "node_weights": rule.log_weights} if rule else {}),
-        )
-        """Makes a struct for one thread. A method would form a cycle, and outlive the fit."""
-        self._crew = Crew("evaluate", self.marginal, n, problem.control.threads)
         self.evaluations, self.failure = 0, ""
 
     def __call__(self, values: Floats, effort: int = FOLLOW, informed: bool = False) -> Evaluation:
-        self.design.values[:] = values
+        self.wiring.values[:] = values
         if informed:
             self._informations[:] = 0
-        self._crew.run(effort=effort, warm=self.warm, informed=informed)
+        self._threads.run(effort=effort, warm=self.warm, informed=informed)
         self.evaluations += 1
         ofv = float(self.subject_ofv.sum())
         if ofv == math.inf:
@@ -98,7 +67,7 @@ class Objective:
         return Evaluation(ofv, self._scores, self._informations.sum(axis=0) if informed else None)
 
     def accept(self) -> None:
-        self._known[:], self._known_values[:], self.warm = self._found, self.design.values, True
+        self._known[:], self._known_values[:], self.warm = self._found, self.wiring.values, True
 
     @property
     def improved(self) -> bool:

@@ -1,51 +1,46 @@
 """Predictions for every row, at given parameters and etas."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covaria.compiler.native.layout import REPORT_WIDTH
-from covaria.runtime.data.table import Floats
-from covaria.runtime.engine.state import Report
-from covaria.runtime.estimate.crew import Crew
+from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.engine.state import FAULTS, Predictions
 from covaria.runtime.estimate.job import Effect, FitJob
-from covaria.runtime.estimate.objective import failure
+from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.estimate.workspace import design_of, omega_of, walk_of
-
-if TYPE_CHECKING:
-    from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.threads import Threads
+from covaria.runtime.estimate.workspace import omega_of, walk_of, wiring_of
 
 
 class PredictionError(Exception):
     """The model cannot be solved for some subject."""
 
 
+def failure(problem: LoadedModel, fault: Integers, fault_time: Floats) -> str:
+    """Why the first subject that failed did so."""
+    subject = int(np.flatnonzero(fault)[0])
+    when = f" at time {fault_time[subject]:g}" if math.isfinite(fault_time[subject]) else ""
+    return f"subject {problem.table.subjects[subject]}{when}: {FAULTS[int(fault[subject])]}"
+
+
 class Predictor:
     def __init__(
         self,
-        problem: "Problem",
+        problem: LoadedModel,
         effects: Sequence[Effect],
         values: Mapping[str, float],
         lag_scale: float = 1.0,
     ) -> None:
         self.problem = problem
-        design = design_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
-        self.omega = omega_of(design)
-        n, self._rows = problem.table.n_subjects, len(problem.table.events)
-        self._width = REPORT_WIDTH + len(problem.compiled.layout.parameters)
-        self._fault, self._fault_time = np.zeros(n, dtype=np.int64), np.zeros(n)
-        self.no_etas = np.zeros((n, len(self.omega)))
-
-        shared = {"line": (1, self._width), "fault": self._fault, "fault_time": self._fault_time}
-
-        def hire() -> Report:
-            walk = walk_of(problem, design)
-            walk.lag_scale = lag_scale
-            return Report(walk=walk, **shared)
-
-        self._crew = Crew("predict", hire, n, problem.control.threads)
+        wiring = wiring_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
+        self.omega = omega_of(wiring)
+        self._rows, self._width = wiring.sizes["row"], wiring.sizes["reported"]
+        self.no_etas = np.zeros((problem.table.n_subjects, len(self.omega)))
+        predictions = Predictions(wiring.sizes, walk=walk_of(problem, wiring, lag_scale))
+        self._fault, self._fault_time = predictions.fault, predictions.fault_time
+        self._threads = Threads("predict", predictions, problem.control.threads)
 
     def draw_etas(self, rng: np.random.Generator) -> Floats:
         variances, axes = np.linalg.eigh(self.omega)  # omega may be singular
@@ -71,7 +66,7 @@ class Predictor:
         self, etas: Floats, noise: Floats | None, table: Floats, gradients: Floats, strict: bool
     ) -> None:
         noise = np.zeros(self._rows) if noise is None else noise
-        self._crew.run(etas=etas, noise=noise, table=table, gradients=gradients)
+        self._threads.run(etas=etas, noise=noise, table=table, gradients=gradients)
         if strict and self._fault.any():
             cause = failure(self.problem, self._fault, self._fault_time)
             raise PredictionError(f"the model cannot be solved for {cause}")

@@ -11,14 +11,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from covaria.compiler.native.layout import LANES
 from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
 from covaria.runtime.estimate.coordinates import Coordinates
-from covaria.runtime.estimate.crew import Crew
 from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
 from covaria.runtime.estimate.objective import Objective
+from covaria.runtime.estimate.threads import Threads
 from covaria.runtime.estimate.workspace import omega_of
 
 SETTLING = 5
@@ -32,7 +31,7 @@ REFRESH = 5
 def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
     """The standard error of an integrated OFV, from rules with other nodes."""
     problem, parameters = objective.problem, objective.parameters
-    q = len(problem.inputs.eta_names)
+    q = len(problem.arrays.eta_names)
     objective.accept()
     ofvs = [ofv]
     for variant in range(1, 2 if q in GAUSS_POINTS else 4):
@@ -64,10 +63,9 @@ class _Sampler:
     """Shapes: n subjects, c chains, q etas, d directions, k free thetas and coefficients."""
 
     def __init__(self, objective: Objective) -> None:
-        problem, parameters, self.design = objective.problem, objective.parameters, objective.design
-        self.parameters, self.values, self.fault = parameters, self.design.values, objective.fault
-        n, q, c = problem.table.n_subjects, len(problem.inputs.eta_names), problem.control.chains
-        d = self.design.all_blocks * LANES
+        problem, parameters, self.wiring = objective.problem, objective.parameters, objective.wiring
+        self.parameters, self.values, self.fault = parameters, self.wiring.values, objective.fault
+        q = len(problem.arrays.eta_names)
         self.rng = np.random.default_rng(problem.control.seed)
         self.free = np.flatnonzero(parameters.free[: parameters.n_means])
         coordinates = Coordinates(parameters, parameters.start)
@@ -75,36 +73,25 @@ class _Sampler:
         self.reach = coordinates.reach[: len(self.free)]
         self.floor = parameters.lower[self.free]
         self.residual = parameters.residual[self.free]
-        self.entry = self.design.omega_entry
-        shared = {
-            "etas": np.zeros((n, c, q)),
-            "normals": np.zeros((n, c, (PRIOR_MOVES + JOINT_MOVES + 1) * q)),
-            "thresholds": np.zeros((n, c, PRIOR_MOVES + JOINT_MOVES + q)),
-            "widths": np.full((n, q + 1), 0.5),
-            "slopes": np.zeros((n, d)),
-            "information": np.zeros((n, d, d)),
-            "sensitivity": np.zeros((n, parameters.n_means)),
-        }
+        self.entry = self.wiring.omega_entry
+        moves = PRIOR_MOVES + JOINT_MOVES
+        sizes = {"chain": problem.control.chains, "draw": (moves + 1) * q, "move": moves + q}
+        self.chains = Chains({**self.wiring.sizes, **sizes}, marginal=objective.marginal)
+        self.chains.widths[:] = 0.5
         variances = [k for k in self.entry.diagonal() if parameters.free[k]]
         # Chains cannot leave a variance of 0.
         self.values[variances] = np.maximum(self.values, 0.1 * parameters.ini)[variances]
         if objective(self.values).ofv < math.inf:  # chains start at the modes, where there are any
             objective.accept()
-            shared["etas"][:] = objective.etas[:, None]
-        self.crew = Crew(
-            "sample",
-            lambda: Chains(marginal=objective.marginal(), **shared),
-            n,
-            problem.control.threads,
-        )
-        self.chains = self.crew.members[0]
+            self.chains.etas[:] = objective.etas[:, None]
+        self.threads = Threads("sample", self.chains, problem.control.threads)
         self.information: Floats | None = None
 
     def simulate(self, adaptation: float, informed: bool) -> None:
         self.rng.standard_normal(out=self.chains.normals)
         self.rng.standard_exponential(out=self.chains.thresholds)
         self.chains.thresholds *= 2
-        self.crew.run(adaptation=adaptation, informed=informed)
+        self.threads.run(adaptation=adaptation, informed=informed)
 
     def refresh(self, weight: float) -> None:
         """How the etas follow a change of the parameters, and the information that is then left."""
@@ -114,7 +101,7 @@ class _Sampler:
             if self.information is None
             else self.information + weight * (latest - self.information)
         )
-        direction, omega = self.design.direction[self.free], omega_of(self.design)
+        direction, omega = self.wiring.direction[self.free], omega_of(self.wiring)
         rates = self.chains.sensitivity[:, self.free]
         cross = information[:, :q, direction] * rates[:, None]  # [n, q, k]
         own = information[:, direction][:, :, direction] * rates[:, None] * rates[:, :, None]

@@ -39,7 +39,7 @@ class Simulator:
             self._pred,
             rows[:, PREDICTION].copy(),
             np.where(self._observed, rows[:, SIMULATED], np.nan),
-            dict(zip(self._problem.inputs.eta_names, etas.T, strict=True)),
+            dict(zip(self._problem.arrays.eta_names, etas.T, strict=True)),
         )
 
 

@@ -1,7 +1,5 @@
 """Observations that the error model gives no density, whatever the parameters."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,15 +8,13 @@ from covaria.compiler.model.definition import Endpoint, Model
 from covaria.compiler.native.layout import PREDICTION
 from covaria.compiler.text.syntax import Name, Number
 from covaria.runtime.data.table import EventTable, Integers
+from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import Predictor
-
-if TYPE_CHECKING:
-    from covaria.runtime.estimate.problem import Problem
 
 SHOWN_LINES = 8
 
 
-def uninformative_rows(problem: "Problem") -> Integers:
+def uninformative_rows(problem: LoadedModel) -> Integers:
     """The rows to leave out: DV 0 where the prediction must be 0. Refuses impossible rows."""
     table, endpoints = problem.table, problem.model.endpoints
     events = table.events
@@ -64,7 +60,7 @@ def _domain(endpoint: Endpoint) -> tuple[float, float]:
     return -np.inf, np.inf
 
 
-def _always_zero(problem: "Problem") -> NDArray[np.bool_]:
+def _always_zero(problem: LoadedModel) -> NDArray[np.bool_]:
     """Predicted as exactly 0 at the start and away from it, with estimated lags taken away."""
     model, events = problem.model, problem.table.events
     predictor = Predictor(problem, (), {}, lag_scale=0.0)

@@ -167,7 +167,7 @@ def test_the_integrated_likelihood():
 @pytest.mark.parametrize("limit", [np.nan, -0.2])
 def test_censored_rows(est, limit):
     problem = with_events(censored(problem_for("combined", est), 2.0), limit=limit)
-    assert problem.inputs.n_censored > 2
+    assert problem.arrays.n_censored > 2
     assert_exact_gradient(problem)
 
 

@@ -26,8 +26,8 @@ from covaria.compiler.model.edit import with_start
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.settings.control import Control
 from covaria.compiler.spec import read_spec
-from covaria.runtime.engine.state import EXPLORE, FOCEI, Design
-from covaria.runtime.estimate import crew
+from covaria.runtime.engine.state import EXPLORE, FOCEI, Wiring
+from covaria.runtime.estimate import threads
 from covaria.runtime.estimate.fit import _with_other_side, fit
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import Objective
@@ -75,9 +75,9 @@ def test_a_fit_frees_its_arrays_without_the_garbage_collector(warfarin):
     gc.collect()
     gc.disable()
     try:
-        before = sum(type(item) is Design for item in gc.get_objects())
+        before = sum(type(item) is Wiring for item in gc.get_objects())
         fit(warfarin, FitJob())
-        assert sum(type(item) is Design for item in gc.get_objects()) == before
+        assert sum(type(item) is Wiring for item in gc.get_objects()) == before
     finally:
         gc.enable()
 
@@ -255,7 +255,7 @@ def test_a_mode_on_a_kink_has_a_continuous_ofv_and_its_gradient():
 
 @pytest.mark.parametrize("est", ["focei", "saem"])
 def test_threads_change_nothing(monkeypatch, est):
-    monkeypatch.setattr(crew, "WORTH_SHARING", 0.0)
+    monkeypatch.setattr(threads, "WORTH_SHARING", 0.0)
     problem = simulated(problem_of(*PROPORTIONAL, population(ONE_DOSE, 40)))
     one, three = (restarted(problem, {}, threads=n, est=est, n_burn=10, n_em=10) for n in (1, 3))
     assert (one.ofv, one.estimates) == (three.ofv, three.estimates)

@@ -3,18 +3,18 @@
 import math
 
 from covaria.runtime.engine.jit import compiled
-from covaria.runtime.engine.state import Chart
+from covaria.runtime.engine.state import Decoder
 
 
 @compiled
-def decode(c: Chart, first: int, last: int) -> None:
+def decode(c: Decoder, first: int, last: int) -> None:
     n = len(c.x)
     c.plain[n] = 1.0
     for k in range(n):
         c.plain[k], c.slope[k] = c.x[k], 1.0
-        if c.knee[k]:
-            rise = c.knee[k] * math.expm1(c.x[k])
-            c.plain[k], c.slope[k] = c.base[k] + rise, c.knee[k] + rise
+        if c.linear_below[k]:
+            rise = c.linear_below[k] * math.expm1(c.x[k])
+            c.plain[k], c.slope[k] = c.base[k] + rise, c.linear_below[k] + rise
         if c.squared[k]:
             c.plain[k] = math.sqrt(c.plain[k])
             c.slope[k] /= 2 * c.plain[k]

@@ -12,7 +12,7 @@ MOST_ETAS = 200
 """Of one subject, counting those of each occasion."""
 
 
-class Inputs:
+class TableArrays:
     """A subject's etas are those between subjects, then a set for each of its occasions."""
 
     def __init__(self, model: Model, table: EventTable, layout: Layout) -> None:

@@ -1,0 +1,57 @@
+"""A compiled model with a table loaded: all that a prediction needs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from covaria.compiler.model.definition import Model
+from covaria.compiler.native.build import CompiledModel, compile_model
+from covaria.compiler.settings.control import Control
+from covaria.runtime.data.table import EventTable
+from covaria.runtime.engine.library import engine
+from covaria.runtime.engine.state import Code
+from covaria.runtime.estimate.arrays import TableArrays
+
+KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
+HIDDEN_STATE_FLOOR = 1e-3
+"""A state that no endpoint reads needs no relative precision far below its peak."""
+
+
+class LoadedModel:
+    """`targets` are the parameters that may take relations."""
+
+    def __init__(
+        self, model: Model, table: EventTable, control: Control, targets: Sequence[str] = ()
+    ) -> None:
+        self.model, self.control, self.targets = model, control, tuple(targets)
+        events = table.events
+        censoring = bool(events["censored"].any() or np.isfinite(events["limit"]).any())
+        self.compiled = compile_model(model, self.targets, censoring)
+        engine("evaluate")
+        self.code = _code(self.compiled, model, control)
+        self.table, self.arrays = table, TableArrays(model, table, self.compiled.layout)
+
+
+def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
+    layout, address = compiled.layout, compiled.library.address
+
+    def each(name: str, count: int) -> object:
+        return np.array([address(f"{name}{i}") for i in range(count)], dtype=np.int64)
+
+    return Code(
+        {"n": len(model.states), "endpoint": len(model.endpoints)},
+        **{name: address(name) for name in KERNELS},
+        dose=each("dose", len(model.states)),
+        observe=each("observe", len(model.endpoints)),
+        report=each("report", len(model.endpoints)),
+        first_input=layout.first_input,
+        linear=layout.linear,
+        moving=layout.moving,
+        reads_time=layout.reads_time,
+        reads_doses=layout.reads_doses,
+        sinks=np.array(layout.sinks, dtype=np.int64),
+        floors=np.where(layout.observed, control.atol, max(control.atol, HIDDEN_STATE_FLOOR)),
+        rtol=control.rtol,
+        max_steps=control.max_steps,
+        next_row_covariates=control.covs_interpolation == "nocb",
+    )
