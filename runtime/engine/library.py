@@ -57,7 +57,7 @@ def _entry(library: Library, name: str) -> Entry:
 
     def call(struct: int, first: int, last: int) -> None:
         if function(_NO_RESULT, error, struct, first, last) > 0:
-            stored = _Error.from_address(error[0])
+            stored = _Error.from_address(error[0] or 0)
             kind, args, place = pickle.loads(ctypes.string_at(stored.pickle, stored.size))
             raise kind(*(args or ()), *(place or ()))
 
