@@ -51,11 +51,12 @@ class System:
         given = dict(self._bound)
         self._run(model.statements)
         self.endpoints = [self._endpoint(endpoint) for endpoint in model.endpoints]
-        self.parameters = {
+        self.variables = {
             target.name: node
             for target, node in self._bound.items()
-            if isinstance(target, Name) and node.static and node is not given.get(target)
+            if isinstance(target, Name) and node is not given.get(target)
         }
+        self.parameters = {name: node for name, node in self.variables.items() if node.static}
 
     def of_states(self, kind: str) -> list[Node]:
         return [self._bound[Call(kind, (Name(state),))] for state in self.model.states]
@@ -95,17 +96,20 @@ class System:
                 tests = (self._value(Call("==", (item, option))) for option in options)
                 return self.graph.total(tests) > 0
             case Call("==" | "!=" as op, (Name(name), Text(level))):
-                return FUNCTIONS[op](self._column(name, level), self.graph.one)
+                return self._call(op, self._column(name, level), self.graph.one)
             case Call(function, args) if function in DOSE_FUNCTIONS:
                 return self._dose_function(function, args)
             case Call(function, args):
                 operands = [self._value(arg) for arg in args]
-                result = FUNCTIONS[function](*operands)
+                result = self._call(function, *operands)
                 for node in ancestors([result], operands.__contains__) if function in STEPS else ():
                     if node.args and node not in operands and node.op not in FORMULAS:
                         self.steps.setdefault(node, expr.at)
                 return result
         raise AssertionError(f"the model check let {expr} through")
+
+    def _call(self, function: str, *operands: Node) -> Node:
+        return self.graph.meaning(FUNCTIONS[function](*operands), function, *operands)
 
     def _column(self, name: str, level: str | None = None) -> Node:
         if (name, level) not in self.columns:
