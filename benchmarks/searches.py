@@ -40,7 +40,7 @@ def _same_models(bench: Bench) -> tuple[Answer, list[Fitted]]:
     search = covaria.scm(w.WARFARIN, restart=True)
     fits = [fit for fit in search.stored.rows(Fit) if fit.purpose == "model" and not fit.cause]
     fits = list({fit.relations: fit for fit in fits}.values())[: 2 if bench.quick else None]
-    ours = [Fitted.of(search.final.fitted.inputs, fit) for fit in fits]
+    ours = [Fitted.of(search.final.fitted.inputs, fit, search.stored) for fit in fits]
     ended = [fitted.model for fitted in ours]
     begun = [
         with_start(model, {name: fit.start.get(name) or NEW_COEFFICIENT for name in model.start})

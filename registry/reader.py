@@ -6,7 +6,7 @@ with reading(path) as reader:
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,12 @@ from covaria.registry.records import Data, Fit, Record
 from covaria.registry.tables import TABLES
 
 R = TypeVar("R", bound=Record)
+
+_MOST_REPLICATES = """
+SELECT key, arg_max((run_id, scenario, n), (n, run_id)) FROM stored_scenarios
+JOIN (SELECT run_id, scenario, max(replicate) AS n FROM stored_replicates GROUP BY ALL)
+USING (run_id, scenario) WHERE key IN (SELECT unnest(string_split(?, ' '))) GROUP BY key
+"""
 
 
 class Reader:
@@ -79,6 +85,15 @@ class Reader:
             [key],
         )
         return [table.revived(row)._replace(reused_from=run) for run, *row in found.fetchall()]
+
+    def replicates_with(self, keys: Iterable[str]) -> dict[str, tuple[str, int, int]]:
+        """By a scenario's key: the run with the most replicates, its number there, and how many."""
+        return dict(self.connection.execute(_MOST_REPLICATES, [" ".join(keys)]).fetchall())
+
+    def digest(self, run_id: str) -> str:
+        """Of the run's last link of the hash chain."""
+        query = "SELECT digest FROM stored_links WHERE run_id = ? ORDER BY link DESC LIMIT 1"
+        return str(self.column(query, run_id)[0])
 
     def children(self, run_id: str) -> list[str]:
         """The runs that name this one as their parent, the latest first."""

@@ -86,6 +86,14 @@ class Covariate(NamedTuple):
     missing: int = 0
 
 
+class Structure(NamedTuple):
+    """A model before any relation is added to it. A run stores each of its structures once."""
+
+    structure: str
+    """A hash of its text."""
+    model_text: str
+
+
 class Fit(NamedTuple):
     """One attempt at a fit."""
 
@@ -122,6 +130,14 @@ class Fit(NamedTuple):
     scenario: int | None = None
     replicate: int | None = None
     procedure: str | None = None
+    variant: str | None = None
+    """A hash of the model that was fitted, which is its structure with its terms."""
+    structure: str | None = None
+    terms: Mapping[str, str] | None = None
+    """By relation, JSON: each coefficient, and what it multiplies. A relation that is not in
+    `relations` is one of the structure's text, whose coefficients were held at 0."""
+    edits: Mapping[str, str] | None = None
+    """What led from the spec's own structure to this one: values by name."""
 
 
 class Covariance(NamedTuple):
@@ -191,6 +207,9 @@ class Candidate(NamedTuple):
     scenario: int | None = None
     replicate: int | None = None
     procedure: str | None = None
+    outcome: str | None = None
+    edits: Mapping[str, str] | None = None
+    """Of a change that is no relation, whose text `relation` then holds."""
 
 
 class Decision(NamedTuple):
@@ -205,6 +224,8 @@ class Decision(NamedTuple):
     scenario: int | None = None
     replicate: int | None = None
     procedure: str | None = None
+    edits: Mapping[str, str] | None = None
+    """As a candidate's."""
 
 
 class Failure(NamedTuple):
@@ -270,6 +291,7 @@ Record = (
     | Data
     | Fact
     | Covariate
+    | Structure
     | Fit
     | Covariance
     | Model

@@ -114,6 +114,7 @@ TABLES: dict[type, Table] = {
         "data": r.Data,
         "facts": r.Fact,
         "covariates": r.Covariate,
+        "structures": r.Structure,
         "fits": r.Fit,
         "covariances": r.Covariance,
         "models": r.Model,

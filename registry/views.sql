@@ -12,8 +12,11 @@ FROM stored_runs LEFT JOIN stored_setups USING (run_id) LEFT JOIN stored_endings
 CREATE OR REPLACE VIEW fits AS
 SELECT run_id, concat_ws('-', run_id, scenario, replicate, fit) AS fit_id, status, ofv, attempt,
     seconds, relations, purpose, reason, aic, bic, ofv_error, n_observations, evaluations, message,
-    start, reused_from IS NOT NULL AS reused, reused_from, scenario, replicate, procedure
+    start, reused_from IS NOT NULL AS reused, reused_from, scenario, replicate, procedure,
+    variant, structure, terms, edits
 FROM stored_fits;
+
+CREATE OR REPLACE VIEW structures AS SELECT run_id, structure, model_text FROM stored_structures;
 
 CREATE OR REPLACE VIEW estimates AS
 SELECT f.run_id, concat_ws('-', f.run_id, f.scenario, f.replicate, f.fit) AS fit_id, name, value,
@@ -45,13 +48,13 @@ CREATE OR REPLACE VIEW candidates AS
 SELECT run_id, phase, step, relation, status, ofv, delta_ofv, df, p, decision, critical, log_p,
     concat_ws('-', run_id, scenario, replicate, fit) AS fit_id,
     concat_ws('-', run_id, scenario, replicate, parent_fit) AS parent_fit_id,
-    scenario, replicate, procedure
+    scenario, replicate, procedure, outcome, edits
 FROM stored_candidates;
 
 CREATE OR REPLACE VIEW decisions AS
 SELECT run_id, phase, step, relation, decision, threshold, reason,
     CASE WHEN fit IS NOT NULL THEN concat_ws('-', run_id, scenario, replicate, fit) END AS fit_id,
-    scenario, replicate, procedure
+    scenario, replicate, procedure, edits
 FROM stored_decisions;
 
 CREATE OR REPLACE VIEW failures AS

@@ -1,7 +1,7 @@
 """The `scm` block, checked against the model: which relations a search starts with and may test."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from covaria.compiler.errors import Position, Refusal, nearest
@@ -61,6 +61,12 @@ class SearchPlan:
     def targets(self) -> tuple[str, ...]:
         """The parameters that must be able to take relations."""
         return tuple(sorted({relation.parameter for relation in self.relations}))
+
+    @property
+    def base(self) -> "SearchPlan | None":
+        """The plan with nothing to test. None if its base model is the model as it is written."""
+        changed = self.fixed or self.forced_in or (self.forced_out and self.written)
+        return replace(self, candidates=(), included=()) if changed else None
 
 
 def read_search(block: Block, model: Model) -> SearchPlan:

@@ -23,9 +23,7 @@ class Shape:
     """The covariate must be above 0."""
 
     def contribution(self, coefficient: str, term: Expr) -> Expr:
-        """What one coefficient adds on the parameter's log or logit scale."""
-        product = Call("*", (Name(coefficient), term))
-        return Call("log", (Call("+", (Number(1.0), product)),)) if self.proportional else product
+        return contribution(coefficient, term, self.proportional)
 
     @property
     def suits_text(self) -> bool:
@@ -39,6 +37,12 @@ class Shape:
             for node in parts
         )
         return self.factor and sum(node in levels for node in parts) == 2 * comparisons
+
+
+def contribution(coefficient: str, term: Expr, proportional: bool) -> Expr:
+    """What one coefficient adds on the parameter's log or logit scale."""
+    product = Call("*", (Name(coefficient), term))
+    return Call("log", (Call("+", (Number(1.0), product)),)) if proportional else product
 
 
 _CENTRED = Call("-", (COV, CENTER))

@@ -132,7 +132,7 @@ class Relevance:
             and (not fit.cause or fit.fit in used)  # One that passed maxDeltaOFV may have served.
         ]
         best = min(fits, key=lambda f: (len(final ^ set(f.relations)), f.ofv), default=None)
-        return best and Fitted.of(self.final.inputs, best)
+        return best and Fitted.of(self.final.inputs, best, self.stored)
 
     def _covariance(self, fitted: Fitted) -> Uncertainty:
         for row in self.stored.rows(Covariance):

@@ -76,7 +76,7 @@ class Contents:
             relevance = Relevance(stored, fitted, self.band)
             yield from section("Clinical relevance", relevance_items(relevance))
             changed = search and search.base.fit is not final.fit
-            base = Fitted.of(fitted.inputs, search.base.fit) if search and changed else None
+            base = Fitted.of(fitted.inputs, search.base.fit, stored) if search and changed else None
             yield from section("Diagnostics", fit_sections.diagnostics(fitted, base, self.check))
         yield from self._trust()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.reader import Reader
-from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup
+from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup, Structure
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.results.estimate_tables import estimate_tables
 from covaria.runtime.results.run import RunResult
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from covaria.runtime.runs.fitted import Fitted
 
-OF_A_FIT = (Fit, Covariance, Model, Parameter)
+OF_A_FIT = (Structure, Fit, Covariance, Model, Parameter)
 
 
 class FittedModel(Shown):

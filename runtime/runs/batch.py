@@ -15,6 +15,7 @@ from covaria.runtime.runs.search_records import (
     covariance_record,
     decision_record,
     fit_record,
+    structure_record,
 )
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.study.findings import Findings
@@ -37,8 +38,6 @@ class Series:
     seeds: Seeds
     replicates: int
     experiment: Experiment
-    start: dict[str, float]
-    """The fitted model's, as `ini` gives it."""
 
     @property
     def record(self) -> records.Scenario:
@@ -66,8 +65,10 @@ class _Replicate:
 
     def rows(self, findings: Findings, seconds: float) -> Iterator[Record]:
         scenario, number = self.series.number, self.number
+        structures = {fit.structure.identity: fit.structure for _, fit in self.log.attempts}
+        yield from map(structure_record, structures.values())
         for procedure, attempt in self.log.attempts:
-            yield fit_record(attempt, self.series.start)._replace(
+            yield fit_record(attempt)._replace(
                 fit=self.fits[attempt.key], scenario=scenario, replicate=number, procedure=procedure
             )
         for key, found in self.log.uncertainties.items():

@@ -69,11 +69,12 @@ class Examined:
         with read(request.registry) as reader:
             model = reader.one(records.Model, request.parent, role="final")
             fit = model and reader.one(records.Fit, request.parent, fit=model.fit)
+            stored = Stored.read(reader, request.parent, records.Structure)
             parameters = reader.rows(records.Parameter, request.parent, role="final")
         assert fit
         inputs = Inputs.of(request, search=True)
         with session.timing("compile"):
-            final = Fitted.of(inputs, fit).attempt
+            final = Fitted.of(inputs, fit, stored).attempt
         return cls(request, inputs, final, parameters)
 
     def series(self, number: int, name: str, experiment: Experiment, *more: object) -> Series:
@@ -82,8 +83,8 @@ class Examined:
         seeds = Seeds.of(request.options["seed"], factors)
         search = self.inputs.key, request.spec_text, request.overrides
         key = key_of(VERSIONS, *search, seeds.text(0), *more)
-        replicates, start = request.options["replicates"], request.spec.model.start
-        return Series(number, name, factors, key, seeds, replicates, experiment, start)
+        replicates = request.options["replicates"]
+        return Series(number, name, factors, key, seeds, replicates, experiment)
 
     def accept(self, session: Session, series: Sequence[Series]) -> None:
         key = key_of([(one.key, one.replicates) for one in series])

@@ -6,11 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import spec_text
 from covaria.registry import records
 from covaria.runtime.estimate.diagnostics import Individuals, individuals, residuals
-from covaria.runtime.estimate.job import FitJob, Uncertainty
+from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.runs.columns import Columns, data_columns
@@ -18,9 +17,10 @@ from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import read
 from covaria.runtime.runs.parameters import parameter_records
 from covaria.runtime.runs.request import Request
-from covaria.runtime.runs.search_records import covariance_record, fit_result
+from covaria.runtime.runs.search_records import covariance_record
 from covaria.runtime.runs.session import Session
 from covaria.runtime.runs.stored import Stored
+from covaria.runtime.runs.stored_fits import attempt_of
 from covaria.runtime.search.models import model_of
 from covaria.runtime.search.results import Attempt
 
@@ -28,6 +28,7 @@ from covaria.runtime.search.results import Attempt
 @dataclass(frozen=True, eq=False)
 class Fitted:
     inputs: Inputs
+    """Of the fit's own structure."""
     attempt: Attempt
 
     @classmethod
@@ -35,22 +36,25 @@ class Fitted:
         """From the registry alone."""
         with read(registry) as reader:
             request = Request.again(reader, stored)
-        return cls.of(Inputs.of(request, search=stored.run.kind == "scm"), fit)
+        return cls.of(Inputs.of(request, search=stored.run.kind == "scm"), fit, stored)
 
     @classmethod
-    def of(cls, inputs: Inputs, fit: records.Fit) -> "Fitted":
-        terms = inputs.scope.terms if inputs.plan else {}
-        relations = tuple(sorted(r for r in terms if str(r) in fit.relations))
-        effects = tuple(effect for relation in relations for effect in terms[relation].effects)
-        job = FitJob(effects, fit.start, frozenset(fit.fixed))
-        return cls(inputs, Attempt(fit.fit, "", relations, job, fit_result(fit)))
+    def of(cls, inputs: Inputs, fit: records.Fit, stored: Stored) -> "Fitted":
+        """`inputs` and `stored` are those of the fit's run."""
+        if fit.edits:
+            inputs = inputs.restructured(dict(stored.rows(records.Structure))[fit.structure or ""])
+        return cls(inputs, attempt_of(fit, inputs))
+
+    @classmethod
+    def made(cls, inputs: Inputs, attempt: Attempt) -> "Fitted":
+        """Of a fit that the run has just made."""
+        edited = attempt.variant.edits
+        return cls(inputs.restructured(attempt.structure.text) if edited else inputs, attempt)
 
     @cached_property
     def model(self) -> Model:
         """With its relations in its text, starting at its estimates."""
-        if self.inputs.plan:
-            return model_of(self.inputs.scope, self.attempt)
-        return with_start(self.inputs.spec.model, self.attempt.result.estimates)
+        return model_of(self.attempt)
 
     @cached_property
     def individuals(self) -> Individuals:
@@ -78,7 +82,7 @@ class Fitted:
         if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
             session.add(covariance_record(attempt.id, found))
         file = inputs.data_file.as_posix() if inputs.data_file else None
-        names = [name for r in attempt.relations for name in inputs.scope.terms[r].start]
+        names = [name for r in attempt.relations for name in attempt.structure.terms[r].start]
         shrinkage = {}
         with suppress(PredictionError):  # The fit stands, and `individuals` says what is wrong.
             shrinkage = self.individuals.shrinkage

@@ -1,7 +1,7 @@
 """A request's spec and data, checked and ready to fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
@@ -14,7 +14,7 @@ from covaria.compiler.model.writing import model_text
 from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.table import resolved
-from covaria.compiler.spec import Spec
+from covaria.compiler.spec import Spec, read_spec
 from covaria.registry.records import Record, Setup
 from covaria.runtime.data.load import Dataset, load_data
 from covaria.runtime.data.sheet import LeftOut
@@ -24,6 +24,7 @@ from covaria.runtime.runs.session import key_of, settings_text
 from covaria.runtime.runs.stored import fact
 from covaria.runtime.search.run import search_control
 from covaria.runtime.search.scope import Scope, build_scope
+from covaria.runtime.search.variant import Structure, Variant
 
 _NO_BEARING = ("cores", "print", "covMethod")
 """The settings of `control` that cannot change a fit."""
@@ -32,36 +33,36 @@ _NO_BEARING = ("cores", "print", "covMethod")
 @dataclass(frozen=True, eq=False)
 class Inputs:
     request: Request
+    spec: Spec
     dataset: Dataset
     control: Control
     plan: SearchPlan | None
+    """Outside a search it tests nothing, and holds what the `scm` block puts in or keeps out."""
 
     @classmethod
     def of(cls, request: Request, search: bool = False, need_dv: bool = True) -> "Inputs":
         spec = request.spec
-        plan, control = spec.search if search else None, spec.control
+        plan = spec.search if search else spec.search and spec.search.base
         if search and not plan:
             remedy = "Add scm({ ... }) with the relations to test, or run a fit."
             raise Refusal("the spec has no scm block", remedy, Position(spec.file))
         if request.scheduler:
             remedy = "Leave it out: `workers` shares one fit or search among this machine's cores."
             raise Refusal("a scheduler runs only studies, calibrations and bootstraps", remedy)
-        dataset = load_data(
-            request.source(),
-            spec.model,
-            spec.data,
-            plan.covariates if plan else (),
-            need_dv,
-            control.covs_interpolation,
-        )
+        dataset = _dataset(request, spec, plan, need_dv)
         if not need_dv:  # what stands in DV is a placeholder, which the error model need not allow
             dataset.table.events["dv"] = np.nan
-        control = search_control(control, plan) if plan else request.threaded(control)
-        return cls(request, dataset, control, plan)
+        control = spec.control
+        control = search_control(control, plan) if search and plan else request.threaded(control)
+        return cls(request, spec, dataset, control, plan)
 
-    @property
-    def spec(self) -> Spec:
-        return self.request.spec
+    def restructured(self, text: str) -> "Inputs":
+        """For another structure of the same run, given as its `Structure.text`."""
+        other = read_spec(text)
+        data = other.data if any(block.name == "data" for block in other.blocks) else self.spec.data
+        plan = self.plan and replace(self.plan, model=other.model)
+        spec = replace(self.spec, model=other.model, data=data, search=plan)
+        return replace(self, spec=spec, dataset=_dataset(self.request, spec, plan), plan=plan)
 
     @property
     def data_file(self) -> Path | None:
@@ -80,6 +81,15 @@ class Inputs:
     def scope(self) -> Scope:
         assert self.plan
         return build_scope(self.plan, self.problem.table)
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.problem, self.scope.terms if self.plan else {})
+
+    @property
+    def base(self) -> Variant:
+        """The model with its fixed and forced relations: what every command means by the spec."""
+        return Variant.of(self.scope.start if self.plan else ())
 
     @cached_property
     def key(self) -> str:
@@ -132,6 +142,13 @@ class Inputs:
                 for rows in (*self.dataset.left_out, *self.uninformative)
             ],
         )
+
+
+def _dataset(
+    request: Request, spec: Spec, plan: SearchPlan | None, need_dv: bool = True
+) -> Dataset:
+    covariates, interpolation = plan.covariates if plan else (), spec.control.covs_interpolation
+    return load_data(request.source(), spec.model, spec.data, covariates, need_dv, interpolation)
 
 
 def spans(lines: list[int]) -> list[str]:

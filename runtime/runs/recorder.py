@@ -1,4 +1,4 @@
-"""The registry as a search's recorder: stored fits are looked up, and new ones recorded."""
+"""The registry as a fitter's recorder: stored fits are looked up, and new ones recorded."""
 
 from hashlib import sha256
 
@@ -9,9 +9,10 @@ from covaria.runtime.runs.search_records import (
     candidate_record,
     decision_record,
     fit_record,
-    fit_result,
+    structure_record,
 )
 from covaria.runtime.runs.session import Session
+from covaria.runtime.runs.stored_fits import fit_result
 from covaria.runtime.search.results import Attempt, Candidate, Decision
 
 
@@ -19,7 +20,7 @@ class RegistryRecorder:
     """Making one compiles the model and records the run's setup."""
 
     def __init__(self, session: Session, inputs: Inputs) -> None:
-        self._session, self._start = session, inputs.spec.model.start
+        self._session = session
         earlier = session.earlier(lambda reader: reader.fits_with(inputs.key)) or []
         self._stored: dict[str | None, records.Fit] = {fit.key: fit for fit in earlier}
         session.begin()
@@ -35,7 +36,8 @@ class RegistryRecorder:
     def attempt(self, attempt: Attempt) -> None:
         key = self._hashed(attempt.key)
         origin = self._stored[key].reused_from if attempt.reused else None
-        self._session.add(fit_record(attempt, self._start)._replace(key=key, reused_from=origin))
+        fit = fit_record(attempt)._replace(key=key, reused_from=origin)
+        self._session.add(structure_record(attempt.structure), fit)
         if progress := self._session.request.progress:
             progress("Fitting", attempt.id)
 

@@ -35,11 +35,6 @@ _OF_A_REPLICATE: tuple[type[Record], ...] = (
     *(records.Fit, records.Covariance, records.Candidate, records.Decision),
     *(records.Failure, records.Replicate),
 )
-_STORED = """
-SELECT key, arg_max((run_id, scenario, n), (n, run_id)) FROM stored_scenarios
-JOIN (SELECT run_id, scenario, max(replicate) AS n FROM stored_replicates GROUP BY ALL)
-USING (run_id, scenario) WHERE key IN (SELECT unnest(string_split(?, ' '))) GROUP BY key
-"""
 
 
 @dataclass
@@ -49,7 +44,8 @@ class Replicates:
     restart: bool = False
 
     def __post_init__(self) -> None:
-        found = self.session.earlier(self._find)
+        keys = [series.key for series in self.series]
+        found = self.session.earlier(lambda reader: reader.replicates_with(keys))
         self._stored = {} if self.restart else found or {}
         self._done, self._total = 0, sum(series.replicates for series in self.series)
 
@@ -69,11 +65,6 @@ class Replicates:
                 for rows in pool(self._batches(left)):
                     self._take(rows, count)
             yield pool
-
-    def _find(self, reader: Reader) -> dict[str, tuple[str, int, int]]:
-        """By key: the run with the most replicates of it, its number there, and how many."""
-        keys = " ".join(series.key for series in self.series)
-        return dict(reader.connection.execute(_STORED, [keys]).fetchall())
 
     def _reusable(self, series: Series) -> int:
         return (
@@ -97,6 +88,7 @@ class Replicates:
 
     def _copies(self, reader: Reader, series: Series, numbers: range) -> Iterator[Record]:
         run_id, scenario, _ = self._stored[series.key]
+        yield from reader.rows(records.Structure, run_id)
         for kind in _OF_A_REPLICATE:
             rows: list[Any] = reader.rows(kind, run_id, scenario=scenario, replicate=numbers)
             for row in rows:

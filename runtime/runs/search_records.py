@@ -1,18 +1,21 @@
-"""A search's attempts, candidates and decisions as records, and a stored fit as a result again."""
+"""A search's attempts, candidates and decisions as records."""
 
 from collections.abc import Iterator
-from math import inf, nan
-from typing import cast
 
 from covaria.registry import records
-from covaria.runtime.estimate.job import FitResult, Status, Uncertainty
+from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.search.results import Attempt, Candidate, Decision
 from covaria.runtime.search.scope import Scope
+from covaria.runtime.search.variant import Structure
 
 
-def fit_record(attempt: Attempt, defaults: dict[str, float]) -> records.Fit:
-    """`defaults` is the model's `start`, for the names that the job leaves out."""
-    result, start = attempt.result, attempt.job.start
+def structure_record(structure: Structure) -> records.Structure:
+    return records.Structure(structure.identity, structure.text)
+
+
+def fit_record(attempt: Attempt) -> records.Fit:
+    result, variant, structure = attempt.result, attempt.variant, attempt.structure
+    start = structure.problem.model.start | dict(attempt.job.start)
     return records.Fit(
         attempt.id,
         result.status,
@@ -20,7 +23,7 @@ def fit_record(attempt: Attempt, defaults: dict[str, float]) -> records.Fit:
         result.aic,
         result.bic,
         tuple(map(str, attempt.relations)),
-        {name: start.get(name, defaults.get(name, 0.0)) for name in result.estimates},
+        {name: start.get(name, 0.0) for name in result.estimates},
         result.estimates,
         tuple(name for name in result.estimates if name not in result.estimated),
         result.n_observations,
@@ -34,21 +37,10 @@ def fit_record(attempt: Attempt, defaults: dict[str, float]) -> records.Fit:
         result.message or None,
         attempt.cause or None,
         attempt.message or None,
-    )
-
-
-def fit_result(fit: records.Fit) -> FitResult:
-    return FitResult(
-        cast(Status, fit.status),
-        fit.ofv,
-        {name: nan if value is None else value for name, value in fit.estimates.items()},
-        tuple(name for name in fit.estimates if name not in fit.fixed),
-        fit.n_observations,
-        fit.n_censored,
-        fit.message or "",
-        inf if fit.ofv_error is None else fit.ofv_error,
-        fit.evaluations,
-        fit.seconds,
+        variant=structure.identity_of(variant),
+        structure=structure.identity,
+        terms={str(term.relation): term.text for term in structure.terms_of(variant)},
+        edits={edit.name: edit.value for edit in variant.edits} or None,
     )
 
 

@@ -24,7 +24,7 @@ from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
 from covaria.registry.reader import Reader, exists, reading
-from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, now
+from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, Structure, now
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.location import refusing
@@ -70,7 +70,10 @@ class Session:
         )
 
     def add(self, *records: Record) -> None:
-        """A kill keeps all of these records or none."""
+        """A kill keeps all of these records or none. A structure is kept once."""
+        known = self.stored.rows(Structure)
+        new = dict.fromkeys(r for r in records if isinstance(r, Structure) and r not in known)
+        records = (*new, *(record for record in records if not isinstance(record, Structure)))
         self.begin().add(*records)
         self.stored.extend(
             record

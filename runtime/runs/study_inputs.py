@@ -55,7 +55,6 @@ class StudyInputs:
             seeds,
             scenario.settings.replicates,
             Simulated(simulator),
-            scenario.model.start,
         )
 
     def _simulator(self, scenario: Scenario) -> Simulator:

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from covaria.compiler.search.relation import Relation
 from covaria.runtime.search.results import Ranked
 from covaria.runtime.search.selection import select, winner
 from covaria.runtime.search.state import Search
+from covaria.runtime.search.variant import Variant
 
 
 def exhaustive(search: Search) -> list[Ranked]:
     """Under the likelihood-ratio test, a relation costs its critical value at pVal$bck."""
     search.phase, search.step = "exhaustive", 1
-    scope, optima, criterion = search.scope, search.optima, search.criterion
+    scope, best_fits, criterion = search.scope, search.best_fits, search.criterion
     cost = {r: criterion.critical(scope.terms[r].df, forward=False) for r in search.scope.pool}
     base = search.current
     ranking = [Ranked(base.relations, base.ofv)]
     for layer in _layers(search):
-        tasks = [optima.find(m, optima.best_nested(m, base), candidate=True) for m in layer]
+        tasks = [best_fits.find(m, best_fits.best_nested(m, base), candidate=True) for m in layer]
         for attempt in search.valid_fits(tasks):
             score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
             ranking.append(Ranked(attempt.relations, score))
@@ -26,13 +26,13 @@ def exhaustive(search: Search) -> list[Ranked]:
     return sorted(ranking, key=lambda entry: (entry is not best, entry.score))
 
 
-def _layers(search: Search) -> Iterator[list[frozenset[Relation]]]:
+def _layers(search: Search) -> Iterator[list[Variant]]:
     """The models with one candidate, with two, and so on."""
-    relations, layer = search.scope.pool, [(search.model, 0)]
+    relations, layer = search.scope.pool, [(search.variant, 0)]
     while layer := [
-        (model | {relations[index]}, index + 1)
+        (model.plus(relations[index]), index + 1)
         for model, first in layer
         for index in range(first, len(relations))
-        if search.scope.admits(model, relations[index])
+        if search.scope.admits(model.relations, relations[index])
     ]:
         yield [model for model, _ in layer]

@@ -39,7 +39,7 @@ def save_files(result: SearchResult, spec: Spec, data_file: Path | None) -> Path
     data = data_file.resolve().as_posix() if data_file else None
 
     def save_model(name: str, attempt: Attempt) -> None:
-        text = spec_text(spec, model_of(scope, attempt), data)
+        text = spec_text(spec, model_of(attempt), data)
         (folder / f"{name}.model").write_text(text, encoding="utf-8")
 
     steps = [(test.phase, test.step) for test in result.candidates]

@@ -1,20 +1,18 @@
 """The one path to a fit: look it up, else run it, then record it."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder
-from covaria.runtime.search.terms import Term
+from covaria.runtime.search.variant import Edit, Structure, Variant
 
 T = TypeVar("T")
 
@@ -38,10 +36,10 @@ class Limits(NamedTuple):
     parent: float = 0.0
     max_delta: float = inf
 
-    def fault(self, result: FitResult, purpose: Purpose = "model") -> tuple[Cause, str]:
+    def fault(self, result: FitResult) -> tuple[Cause, str]:
         if result.ofv is None:
             return "failed", result.message
-        if not result.converged and result.estimated and purpose != "validation":
+        if result.status == "not_converged":
             return "not_converged", result.message
         excess, change = result.ofv - self.nested, result.ofv - self.parent
         if excess > self.slack:
@@ -51,8 +49,8 @@ class Limits(NamedTuple):
         return "", ""
 
 
-class Request(NamedTuple):
-    model: frozenset[Relation]
+class FitRequest(NamedTuple):
+    variant: Variant
     start: Mapping[str, float]
     reason: str = ""
     limits: Limits = Limits()
@@ -63,25 +61,39 @@ class Request(NamedTuple):
     warm: bool = True
 
 
-Task: TypeAlias = Generator[Request, Attempt, T]
+Task: TypeAlias = Generator[FitRequest, Attempt, T]
 """Asks for one fit after another, and returns what it makes of them."""
 
 
 @dataclass
 class Fitter:
-    problem: Problem
-    terms: Mapping[Relation, Term]
+    root: Structure
     recorder: Recorder
     restart: bool = False
     workers: int = 1
+    edited: Callable[[tuple[Edit, ...]], Structure] | None = None
+    """Builds the structure of variants whose edits are not the root's. Each is built once."""
     attempts: list[Attempt] = field(default_factory=list)
+    _structures: dict[tuple[Edit, ...], Structure] = field(default_factory=dict)
     _counts: Counter[tuple[object, ...]] = field(default_factory=Counter)
     _quickest: float = inf
     """The seconds of one evaluation. A busy machine only ever adds to them."""
 
+    def structure(self, variant: Variant) -> Structure:
+        if variant.edits == self.root.edits:
+            return self.root
+        if variant.edits not in self._structures:
+            assert self.edited
+            self._structures[variant.edits] = self.edited(variant.edits)
+        return self._structures[variant.edits]
+
+    def one(self, request: FitRequest) -> Attempt:
+        (attempt,) = self._answer([request])
+        return attempt
+
     def run(self, tasks: Sequence[Task[T]]) -> list[T]:
         """Advances all tasks by one fit at a time, so that the record's order never varies."""
-        outcomes: dict[int, T] = {}
+        returned: dict[int, T] = {}
         answers: Mapping[int, Attempt | None] = dict.fromkeys(range(len(tasks)))
         while answers:
             requests = {}
@@ -89,15 +101,15 @@ class Fitter:
                 try:
                     requests[index] = tasks[index].send(answer) if answer else next(tasks[index])
                 except StopIteration as done:
-                    outcomes[index] = done.value
+                    returned[index] = done.value
             answers = dict(zip(requests, self._answer(list(requests.values())), strict=True))
-        return [outcomes[index] for index in range(len(tasks))]
+        return [returned[index] for index in range(len(tasks))]
 
-    def _answer(self, requests: list[Request]) -> Iterator[Attempt]:
+    def _answer(self, requests: list[FitRequest]) -> Iterator[Attempt]:
         jobs = [self._job(request) for request in requests]
         stored = [None if self.restart else self.recorder.lookup(key) for _, key in jobs]
         missing = [i for i, result in enumerate(stored) if result is None]
-        problems = [r.subset.problem if r.subset else self.problem for r in requests]
+        problems = [(r.subset or self.structure(r.variant)).problem for r in requests]
         fresh = self._fits([problems[i] for i in missing], [jobs[i][0] for i in missing])
         try:
             for request, (job, key), result in zip(requests, jobs, stored, strict=True):
@@ -114,47 +126,42 @@ class Fitter:
         else:
             yield from map(fit, problems, jobs)
 
-    @cached_property
-    def _written(self) -> list[Term]:
-        """Terms of the model's text: they are taken out by holding their coefficients at 0."""
-        return [term for term in self.terms.values() if not term.effects]
-
-    def _job(self, request: Request) -> tuple[FitJob, str]:
+    def _job(self, request: FitRequest) -> tuple[FitJob, str]:
+        variant, structure = request.variant, self.structure(request.variant)
         start, frozen = dict(request.start), set(request.frozen)
-        for term in self._written:
-            if term.relation not in request.model:
-                start |= dict.fromkeys(term.start, 0.0)
-                frozen |= term.start.keys()
-        terms = [self.terms[relation] for relation in sorted(request.model)]
-        for term in terms:
-            if term.held:
+        for term in structure.dropped(variant):
+            start |= dict.fromkeys(term.start, 0.0)
+            frozen |= term.start.keys()
+        for relation in variant.relations:
+            if (term := structure.terms[relation]).held:
                 start |= term.start
                 frozen |= term.start.keys()
-        effects = tuple(effect for term in terms for effect in term.effects)
+        effects = structure.effects_of(variant)
         if subset := request.subset:
             effects = tuple(replace(effect, term=effect.term[subset.rows]) for effect in effects)
         evaluate = request.purpose == "validation"
         job = FitJob(effects, start, frozenset(frozen), request.penalty, evaluate, request.warm)
-        fitted = self.problem.model_hash, [term.key for term in terms], subset and subset.label
+        fitted = structure.identity_of(variant), subset and subset.label
         how = sorted(start.items()), sorted(frozen), sorted(request.penalty.items())
         return job, repr((*fitted, *how, evaluate, request.warm))
 
     def _record(
-        self, request: Request, job: FitJob, key: str, result: FitResult, reused: bool
+        self, request: FitRequest, job: FitJob, key: str, result: FitResult, reused: bool
     ) -> Attempt:
-        purpose, relations = request.purpose, tuple(sorted(request.model))
+        purpose, variant = request.purpose, request.variant
         kind = (
-            request.model,
+            variant,
             purpose,
             request.subset and request.subset.label,
             *job.penalty.values(),
         )
         self._counts[kind] += 1
-        cause, message = request.limits.fault(result, purpose)
+        cause, message = request.limits.fault(result)
         attempt = Attempt(
             len(self.attempts) + 1,
             key,
-            relations,
+            variant,
+            self.structure(variant),
             job,
             result,
             purpose,

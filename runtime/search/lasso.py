@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Integers
 from covaria.runtime.search.criterion import penalty_of
-from covaria.runtime.search.fitter import Request, Subset, Task
+from covaria.runtime.search.fitter import FitRequest, Subset, Task
 from covaria.runtime.search.lasso_path import Path, plan_path
 from covaria.runtime.search.results import Attempt, Ranked
 from covaria.runtime.search.selection import select, winner
@@ -17,7 +17,7 @@ from covaria.runtime.search.state import DeadEnd, Search
 
 def lasso(search: Search) -> list[Ranked]:
     search.phase, search.step = "lasso", 1
-    path, fitter = plan_path(search), search.optima.fitter
+    path, fitter = plan_path(search), search.best_fits.fitter
     (fits,) = fitter.run([path.follow()])
     validated = search.scope.plan.settings.lasso_select == "cv"
     ranking = _cross_validated(path, fits) if validated else _by_information(path, fits)
@@ -32,8 +32,8 @@ def lasso(search: Search) -> list[Ranked]:
 
 
 def _cross_validated(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
-    fitter, count = path.search.optima.fitter, path.search.scope.plan.settings.lasso_folds
-    problem, table = fitter.problem, fitter.problem.table
+    fitter, count = path.search.best_fits.fitter, path.search.scope.plan.settings.lasso_folds
+    problem, table = fitter.root.problem, fitter.root.problem.table
     # By sorted ID: the file's order does not matter, and copies of a subject stay together.
     names, index = np.unique(table.subjects, return_inverse=True)
     fold = np.random.default_rng(problem.control.seed).permutation(names.size)[index] % count
@@ -52,7 +52,7 @@ def _cross_validated(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
     folds = fitter.run(tasks)
     totals = {penalty: sum(scores.get(penalty, inf) for scores in folds) for penalty in fits}
     return [
-        _ranked(path.search.model.union(path.entered(fits[penalty])), total, penalty)
+        _ranked(path.search.relations.union(path.entered(fits[penalty])), total, penalty)
         for penalty, total in totals.items()
         if total < inf
     ]
@@ -63,7 +63,7 @@ def _validate(path: Path, training: Subset, held_out: Subset) -> Task[dict[float
     scores = {}
     for penalty, fit in (yield from path.follow(training)).items():
         reason = f"lasso at a penalty of {penalty:g}, {held_out.label}"
-        request = Request(frozenset(fit.relations), fit.result.estimates, reason)
+        request = FitRequest(fit.variant, fit.result.estimates, reason)
         scores[penalty] = (yield request._replace(purpose="validation", subset=held_out)).ofv
     return scores
 
@@ -75,18 +75,21 @@ def _by_information(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
     at once. The models in between are compared too, the largest effects entering first.
     """
     search, scope = path.search, path.search.scope
-    penalties = {search.model: inf}
-    model = search.model
+    penalties = {search.relations: inf}
+    model = search.relations
     for penalty, fit in fits.items():
         entered = path.entered(fit)
-        model = search.model | model.intersection(entered)
+        model = search.relations | model.intersection(entered)
         for relation in entered:
             model |= {relation}
             penalties.setdefault(model, penalty)
     cost, ranking = penalty_of(scope.plan.settings.lasso_select, scope.table) or 0.0, []
-    for fit in search.valid_fits([search.optima.find(m, search.current) for m in penalties]):
+    tasks = [search.best_fits.find(search.variant.plus(*m), search.current) for m in penalties]
+    for fit in search.valid_fits(tasks):
         model = frozenset(fit.relations)
-        score = fit.ofv + cost * sum(scope.terms[relation].df for relation in model - search.model)
+        score = fit.ofv + cost * sum(
+            scope.terms[relation].df for relation in model - search.relations
+        )
         ranking.append(_ranked(model, score, penalties[model]))
     return ranking
 

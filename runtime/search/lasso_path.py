@@ -8,9 +8,10 @@ import numpy as np
 
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Floats, Integers
-from covaria.runtime.search.fitter import Request, Subset, Task
+from covaria.runtime.search.fitter import FitRequest, Subset, Task
 from covaria.runtime.search.results import Attempt, Candidate, Purpose
 from covaria.runtime.search.state import Search
+from covaria.runtime.search.variant import Variant
 
 PATH_RANGE = 100
 """The largest penalty over the smallest."""
@@ -21,7 +22,7 @@ ZERO = 1e-6
 @dataclass(frozen=True)
 class Path:
     search: Search
-    model: frozenset[Relation]
+    variant: Variant
     spread: Mapping[str, float]
     """The standard deviation of each penalised coefficient's term."""
     weights: Mapping[str, float]
@@ -32,7 +33,7 @@ class Path:
         last = self.search.current
         if subset:
             reason = f"base model, {subset.label}"
-            request = Request(self.search.model, last.result.estimates, reason)
+            request = FitRequest(self.search.variant, last.result.estimates, reason)
             last = yield request._replace(purpose="training", subset=subset)
         fits = {} if last.cause else {inf: last}
         last = self.search.current if last.cause else last
@@ -50,11 +51,11 @@ class Path:
                 abs(estimates[name]) * self.spread[name] for name in terms[relation].start
             )
             for relation in fit.relations
-            if relation not in self.search.model
+            if relation not in self.search.relations
         }
         return sorted((r for r in sizes if sizes[r] > ZERO), key=lambda r: -sizes[r])
 
-    def _request(self, penalty: float, origin: Attempt, subset: Subset | None = None) -> Request:
+    def _request(self, penalty: float, origin: Attempt, subset: Subset | None = None) -> FitRequest:
         """A part of the subjects bears its share of the penalty."""
         start = dict.fromkeys(self.weights, 0.0) | dict(origin.result.estimates)
         reason, scale = f"lasso at a penalty of {penalty:g}", penalty
@@ -63,23 +64,25 @@ class Path:
             scale *= subset.problem.table.n_subjects / self.search.scope.table.n_subjects
         weights = {name: scale * weight for name, weight in self.weights.items()}
         purpose: Purpose = "training" if subset else "penalised"
-        return Request(self.model, start, reason, purpose=purpose, penalty=weights, subset=subset)
+        return FitRequest(
+            self.variant, start, reason, purpose=purpose, penalty=weights, subset=subset
+        )
 
 
 def plan_path(search: Search) -> Path:
     scope, settings = search.scope, search.scope.plan.settings
     singles = _one_shape_each(search)
-    model = search.model | {test.relation for test in singles}
+    variant = search.variant.plus(*(test.relation for test in singles))
     effects = [effect for test in singles for effect in scope.terms[test.relation].effects]
     weights = spread = {e.name: _spread(e.term, scope.table.starts) for e in effects}
     if settings.lasso_adaptive:
-        full = search.fit(model, "full model, which weighs the adaptive lasso").result.estimates
+        full = search.fit(variant, "full model, which weighs the adaptive lasso").result.estimates
         weights = {name: sd / max(abs(full[name]) * sd, ZERO) for name, sd in spread.items()}
     top = max((_entry_penalty(search, test, weights) for test in singles), default=0.0)
     # Two digits, so that rounding errors in the fits above do not move the path.
     top = float(f"{top:.2g}")
     steps = np.geomspace(top, top / PATH_RANGE, settings.lasso_steps).tolist() if top else []
-    return Path(search, model, spread, weights, steps)
+    return Path(search, variant, spread, weights, steps)
 
 
 def _one_shape_each(search: Search) -> list[Candidate]:
@@ -89,7 +92,7 @@ def _one_shape_each(search: Search) -> list[Candidate]:
         by_pair.setdefault(test.relation.pair, []).append(test)
     kept = []
     for tests in by_pair.values():
-        model = search.model
+        model = search.relations
         while tests := [test for test in tests if search.scope.admits(model, test.relation)]:
             kept.append(search.criterion.first(tests, forward=True) or tests[0])
             model |= {kept[-1].relation}

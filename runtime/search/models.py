@@ -1,4 +1,4 @@
-"""An attempt of a search as a model of its own, which prints as spec text."""
+"""An attempt as a model of its own, which prints as spec text."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,24 +6,24 @@ from dataclasses import replace
 from covaria.compiler.model.definition import Model, Theta
 from covaria.compiler.model.edit import with_start, with_term, with_thetas
 from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint
+from covaria.compiler.search.shapes import contribution
 from covaria.compiler.text.syntax import Call, Expr, Number
 from covaria.compiler.text.walk import expressions, mapped, names, rewritten, substituted
 from covaria.runtime.search.results import Attempt
-from covaria.runtime.search.scope import Scope
 
 
-def model_of(scope: Scope, attempt: Attempt) -> Model:
+def model_of(attempt: Attempt) -> Model:
     """The model with the attempt's relations in its text, starting at the attempt's estimates."""
-    plan = scope.plan
-    dropped = [relation for relation in plan.written if relation not in attempt.relations]
-    model = _without(plan.model, [name for r in dropped for name in scope.terms[r].start])
+    structure = attempt.structure
+    dropped = [name for term in structure.dropped(attempt.variant) for name in term.start]
+    model = _without(structure.problem.model, dropped) if dropped else structure.problem.model
     for relation in attempt.relations:
-        term, shape = scope.terms[relation], plan.shapes[relation.shape]
+        term = structure.terms[relation]
         for effect, piece in zip(term.effects, term.pieces, strict=True):
             start = term.start[effect.name]
             theta = Theta(effect.name, start, effect.lower, effect.upper, term.held)
-            contribution = shape.contribution(effect.name, piece.expr)
-            model = with_term(with_thetas(model, [theta]), relation.parameter, contribution)
+            added = contribution(effect.name, piece.expr, effect.proportional)
+            model = with_term(with_thetas(model, [theta]), relation.parameter, added)
     return with_start(model, attempt.result.estimates)
 
 

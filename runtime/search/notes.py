@@ -47,7 +47,7 @@ def _failures(search: Search) -> Iterator[str]:
             f"{len(failed)} of {len(search.candidates)} tests failed for want of a valid fit, and "
             f"say nothing of their relations: {relations}."
         )
-    attempts = search.optima.fitter.attempts
+    attempts = search.best_fits.fitter.attempts
     lost = search.lost + sum(
         bool(a.cause) for a in attempts if a.purpose not in ("model", "profile")
     )

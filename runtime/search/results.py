@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.search.scope import Scope
+from covaria.runtime.search.variant import Structure, Variant
 
 Phase = Literal["scope", "override", "forward", "backward", "exhaustive", "lasso"]
 Verdict = Literal["added", "rejected", "dropped", "retained", "failed"]
@@ -25,12 +26,13 @@ class Attempt:
     """Counts from 1 within the search."""
     key: str
     """Text that determines the result, given the problem's data, control and engine."""
-    relations: tuple[Relation, ...]
+    variant: Variant
+    structure: Structure
     job: FitJob
     result: FitResult
     purpose: Purpose = "model"
     number: int = 1
-    """Counts the attempts at these relations for this purpose, from 1."""
+    """Counts the attempts at this variant for this purpose, from 1."""
     reason: str = ""
     """Why it was made, unless it is a model's first attempt."""
     cause: Cause = ""
@@ -38,6 +40,10 @@ class Attempt:
     message: str = ""
     reused: bool = False
     """The result came from the recorder."""
+
+    @property
+    def relations(self) -> tuple[Relation, ...]:
+        return self.variant.relations
 
     @property
     def ofv(self) -> float:

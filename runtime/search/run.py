@@ -14,11 +14,12 @@ from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.lasso import lasso
 from covaria.runtime.search.notes import notes
 from covaria.runtime.search.results import Memory, Ranked, Recorder, SearchResult
-from covaria.runtime.search.retries import Optima, Outcome
+from covaria.runtime.search.retries import BestFits, Found
 from covaria.runtime.search.scope import Scope, build_scope
 from covaria.runtime.search.state import DeadEnd, Search
 from covaria.runtime.search.stepwise import backward, forward
 from covaria.runtime.search.terms import Term
+from covaria.runtime.search.variant import Structure, Variant
 
 _PHASES: Mapping[str, Sequence[Callable[[Search], list[Ranked] | None]]] = {
     "scm": (forward, backward),
@@ -56,11 +57,13 @@ def run_search(
     """
     scope, settings = scope or build_scope(plan, problem.table), plan.settings
     workers = min(workers or settings.workers, cores())
-    fitter = Fitter(problem, scope.terms, recorder or Memory(), settings.restart, workers)
-    optima = Optima(fitter, settings)
-    ((base, valid),) = fitter.run([optima.find(scope.start, None)])
+    fitter = Fitter(
+        Structure(problem, scope.terms), recorder or Memory(), settings.restart, workers
+    )
+    best_fits = BestFits(fitter, settings)
+    base, valid = best_fits.one(Variant.of(scope.start))
     criterion = Criterion(settings.p_values, penalty_of(settings.criterion, problem.table))
-    search = Search(scope, optima, criterion, base)
+    search = Search(scope, best_fits, criterion, base)
     _announce(search)
     ranking, failure = None, ""
     try:
@@ -90,12 +93,11 @@ def fit_terms(
     recorder: Recorder | None = None,
     start: Mapping[str, float] = {},
     settings: SearchSettings | None = None,
-) -> Outcome:
+) -> Found:
     """Fits one given set of relations, with a search's retries. `Terms.term` makes the terms."""
     by_relation = {term.relation: term for term in terms}
-    fitter = Fitter(problem, by_relation, recorder or Memory())
-    optima = Optima(fitter, settings or SearchSettings())
-    return fitter.run([optima.find(frozenset(by_relation), None, start=start)])[0]
+    fitter = Fitter(Structure(problem, by_relation), recorder or Memory())
+    return BestFits(fitter, settings or SearchSettings()).one(Variant.of(by_relation), start=start)
 
 
 def _announce(search: Search) -> None:

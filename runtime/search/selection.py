@@ -7,6 +7,7 @@ from covaria.compiler.search.relation import relations_text
 from covaria.runtime.search.criterion import TIE
 from covaria.runtime.search.results import Candidate, Ranked
 from covaria.runtime.search.state import Search
+from covaria.runtime.search.variant import Variant
 
 
 def winner(ranking: Sequence[Ranked]) -> Ranked:
@@ -18,8 +19,8 @@ def winner(ranking: Sequence[Ranked]) -> Ranked:
 
 def select(search: Search, chosen: Ranked, reason: str, threshold: float | None) -> None:
     """Moves to the chosen model, and tests each relation by its presence or absence there."""
-    search.current = search.fit(frozenset(chosen.relations), "selected model")
-    inside = sorted(search.model - search.scope.start)
+    search.current = search.fit(Variant(chosen.relations, search.variant.edits), "selected model")
+    inside = sorted(search.relations - search.scope.start)
     removals = search.removals(inside)
     tests = {test.relation: _as_added(test) for test in removals}
     for parent in [search.current, *(t.fit for t in removals if t.decision != "failed")]:

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from covaria.compiler.search.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.search.criterion import Criterion, chi_square_log_p
 from covaria.runtime.search.fitter import Task
 from covaria.runtime.search.results import Action, Attempt, Candidate, Decision, Phase, Verdict
-from covaria.runtime.search.retries import Optima, Outcome
+from covaria.runtime.search.retries import BestFits, Found
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.tables import candidate_lines
+from covaria.runtime.search.variant import Variant
 
 MOST_REPEATS = 2
 
@@ -19,14 +20,14 @@ class DeadEnd(Exception):
     """A model that the search cannot do without has no valid fit."""
 
     def __init__(self, role: str, attempt: Attempt) -> None:
-        relations = f" ({relations_text(attempt.relations)})" if attempt.relations else ""
-        super().__init__(f"The {role}{relations} has no valid fit: {attempt.message}")
+        changes = f" ({attempt.variant})" if attempt.variant.changes else ""
+        super().__init__(f"The {role}{changes} has no valid fit: {attempt.message}")
 
 
 @dataclass
 class Search:
     scope: Scope
-    optima: Optima
+    best_fits: BestFits
     criterion: Criterion
     current: Attempt
     phase: Phase = "scope"
@@ -37,51 +38,58 @@ class Search:
     """Models that were to be ranked, but have no valid fit."""
 
     @property
-    def model(self) -> frozenset[Relation]:
+    def variant(self) -> Variant:
+        return self.current.variant
+
+    @property
+    def relations(self) -> frozenset[Relation]:
         return frozenset(self.current.relations)
 
-    def fit(self, model: frozenset[Relation], role: str) -> Attempt:
+    def fit(self, variant: Variant, role: str) -> Attempt:
         """A model that the search needs, started from the current one."""
-        ((attempt, valid),) = self.optima.fitter.run([self.optima.find(model, self.current)])
+        attempt, valid = self.best_fits.one(variant, self.current)
         if not valid:
             raise DeadEnd(role, attempt)
         return attempt
 
-    def valid_fits(self, tasks: Sequence[Task[Outcome]]) -> list[Attempt]:
+    def valid_fits(self, tasks: Sequence[Task[Found]]) -> list[Attempt]:
         """Fits models that are to be ranked."""
-        fits = [attempt for attempt, valid in self.optima.fitter.run(tasks) if valid]
+        fits = [attempt for attempt, valid in self.best_fits.fitter.run(tasks) if valid]
         self.lost += len(tasks) - len(fits)
         return fits
 
     def additions(self, parent: Attempt, relations: Sequence[Relation]) -> list[Candidate]:
         """Tests each relation on top of the parent. None is accepted yet."""
-        model = frozenset(parent.relations)
-        tasks = [self.optima.find(model | {r}, parent, candidate=True) for r in relations]
-        outcomes = self.optima.fitter.run(tasks)
-        return [self._test(r, o, parent, True) for r, o in zip(relations, outcomes, strict=True)]
+        tasks = [
+            self.best_fits.find(parent.variant.plus(r), parent, candidate=True) for r in relations
+        ]
+        fits = self.best_fits.fitter.run(tasks)
+        return [self._test(r, o, parent, True) for r, o in zip(relations, fits, strict=True)]
 
     def removals(self, relations: Sequence[Relation]) -> list[Candidate]:
         """Tests the current model without each relation, and refits it if one of them is better."""
         again = ""
         for repeat in range(MOST_REPEATS + 1):
             tasks = [
-                self.optima.find(self.model - {r}, self.current, candidate=True, again=again)
+                self.best_fits.find(
+                    self.variant.minus(r), self.current, candidate=True, again=again
+                )
                 for r in relations
             ]
-            outcomes = dict(zip(relations, self.optima.fitter.run(tasks), strict=True))
-            floor = self.current.ofv - self.optima.slack
-            better = {r: fit for r, (fit, valid) in outcomes.items() if valid and fit.ofv < floor}
+            fits = dict(zip(relations, self.best_fits.fitter.run(tasks), strict=True))
+            floor = self.current.ofv - self.best_fits.slack
+            better = {r: fit for r, (fit, valid) in fits.items() if valid and fit.ofv < floor}
             best = min(better, key=lambda r: better[r].ofv, default=None)
             if best is None or repeat == MOST_REPEATS or not self._refit(best, better[best]):
                 break
             again = "the step is repeated from its refitted parent"
-        outcomes |= {relation: Outcome(fit, False) for relation, fit in better.items()}
-        return [self._test(r, outcome, self.current, False) for r, outcome in outcomes.items()]
+        fits |= {relation: Found(fit, False) for relation, fit in better.items()}
+        return [self._test(r, found, self.current, False) for r, found in fits.items()]
 
     def report(self, candidates: Sequence[Candidate]) -> None:
         self.candidates += candidates
         for candidate in candidates:
-            self.optima.fitter.recorder.candidate(candidate)
+            self.best_fits.fitter.recorder.candidate(candidate)
         if self.scope.plan.settings.verbose and candidates:
             logging.getLogger("covaria").info("%s", "\n".join(candidate_lines(candidates)))
 
@@ -92,7 +100,7 @@ class Search:
             self.phase, self.step, relation, action, reason, threshold, self.current
         )
         self.decisions.append(decision)
-        self.optima.fitter.recorder.decision(decision)
+        self.best_fits.fitter.recorder.decision(decision)
 
     def admitted(self, relations: Iterable[Relation]) -> list[Relation]:
         """Those that could join the current model."""
@@ -105,20 +113,17 @@ class Search:
             "so this one had missed its optimum"
         )
         zero = dict.fromkeys(self.scope.terms[relation].start, 0.0)
-        task = self.optima.find(self.model, smaller, start=zero, again=reason)
-        ((attempt, valid),) = self.optima.fitter.run([task])
+        attempt, valid = self.best_fits.one(self.variant, smaller, start=zero, again=reason)
         if valid:
             self.current = attempt
             self.decide(relation, "refitted", reason)
         return valid
 
-    def _test(
-        self, relation: Relation, outcome: Outcome, parent: Attempt, adding: bool
-    ) -> Candidate:
-        fit, df = outcome.attempt, self.scope.terms[relation].df
+    def _test(self, relation: Relation, found: Found, parent: Attempt, adding: bool) -> Candidate:
+        fit, df = found.attempt, self.scope.terms[relation].df
         delta = log_p = None
         verdict: Verdict = "failed"
-        if outcome.valid:
+        if found.valid:
             delta = parent.ofv - fit.ofv if adding else fit.ofv - parent.ofv
             log_p, verdict = chi_square_log_p(delta, df), "rejected" if adding else "retained"
         critical = self.criterion.critical(df, self.phase == "forward")

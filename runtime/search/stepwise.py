@@ -28,7 +28,7 @@ class Everything:
             return []
         if search.phase == "forward":
             return search.admitted(search.scope.candidates)
-        return sorted(search.model - search.scope.kept)
+        return sorted(search.relations - search.scope.kept)
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
         self.done = not moved
@@ -64,7 +64,7 @@ def forward(search: Search) -> None:
 
 def backward(search: Search) -> None:
     search.phase, search.step = "backward", 0
-    scope, before = search.scope, search.model
+    scope, before = search.scope, search.relations
     joining = dict.fromkeys(scope.included, "it is listed in includedRelations")
     if scope.plan.settings.search_type == "backward":
         order = list(scope.plan.shapes)
@@ -78,7 +78,9 @@ def backward(search: Search) -> None:
             rivals = relations_text(sorted(r for r in model if r.pair == relation.pair))
             search.decide(relation, "excluded", f"the model already has {rivals}")
     if model != before:
-        search.current = search.fit(model, "model that starts the backward phase")
+        search.current = search.fit(
+            search.variant.plus(*model), "model that starts the backward phase"
+        )
     for relation in sorted(model - before):
         search.decide(relation, "included", joining[relation])
     _loop(search, "backward", Everything())
@@ -88,9 +90,9 @@ def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule
     search.phase, search.step = phase, 0
     while relations := rule.to_test(search):
         search.step += 1
-        before = search.model
+        before = search.relations
         tests = _step(search, relations, phase == "forward")
-        rule.after(search, tests, search.model != before)
+        rule.after(search, tests, search.relations != before)
 
 
 def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[Candidate]:

@@ -1,7 +1,10 @@
 """Relations on one data set: the numbers that a fit takes, and the text that means the same."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +49,17 @@ class Term:
     """The coefficients stay at their start."""
     effects: tuple[Effect, ...] = ()
     pieces: tuple[Piece, ...] = ()
-    key: str = ""
-    """Text that determines the effects, given the data."""
 
     @property
     def df(self) -> int:
         return len(self.start)
+
+    @cached_property
+    def text(self) -> str:
+        """JSON that determines the effects, given the data. The registry stores it with a fit."""
+        added = [_entry(*pair, self.held) for pair in zip(self.effects, self.pieces, strict=True)]
+        entries = added or [{"coefficient": name} for name in self.start]
+        return json.dumps(entries, ensure_ascii=False, separators=(",", ":"))
 
 
 @dataclass
@@ -98,12 +106,8 @@ class Terms:
             self._pieces[key] = self._make_pieces(relation, center, at)
         pieces = self._pieces[key]
         effects = tuple(_effect(relation, piece, shape, start, at) for piece in pieces)
-        text = " ".join(
-            f"{e.name} on {e.parameter} {e.proportional} {piece.text} [{e.lower!r}, {e.upper!r}]"
-            for e, piece in zip(effects, pieces, strict=True)
-        )
         values = dict.fromkeys((effect.name for effect in effects), start.value)
-        return Term(relation, values, start.fixed, effects, pieces, text)
+        return Term(relation, values, start.fixed, effects, pieces)
 
     def _column(self, name: str, at: Position) -> Covariate:
         if name.lower() == "time" or name in RESERVED:
@@ -145,6 +149,17 @@ class Terms:
             "such as lin, or set missingToken if this value stands for a missing one."
         )
         return Refusal(cause, remedy, at)
+
+
+def _entry(effect: Effect, piece: Piece, held: bool) -> dict[str, object]:
+    flags = {"level": piece.level, "proportional": effect.proportional, "held": held}
+    bounds = {"lower": effect.lower, "upper": effect.upper}
+    return {
+        "coefficient": effect.name,
+        "multiplies": piece.text,
+        **{key: flag for key, flag in flags.items() if flag},
+        **{key: bound for key, bound in bounds.items() if isfinite(bound)},
+    }
 
 
 def _check_level(relation: Relation, column: Covariate, at: Position) -> None:

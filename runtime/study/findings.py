@@ -10,8 +10,8 @@ from covaria.runtime.study.diagnostics import Check
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one procedure."""
+class Searched:
+    """What one procedure's search came to."""
 
     failure: str = ""
     selected: Sequence[Relation] = ()
@@ -36,7 +36,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Findings:
-    outcomes: Mapping[str, Outcome]
+    outcomes: Mapping[str, Searched]
     reference: Reference | None = None
 
     def details(self) -> list[str]:
@@ -56,6 +56,6 @@ class Findings:
         for procedure, text in details.items():
             part = json.loads(text)
             selected = [Relation(*relation) for relation in part["outcome"]["selected"]]
-            outcomes[procedure] = Outcome(**part["outcome"] | {"selected": selected})
+            outcomes[procedure] = Searched(**part["outcome"] | {"selected": selected})
             reference = Reference(**part["reference"]) if "reference" in part else reference
         return cls(outcomes, reference)

@@ -13,7 +13,7 @@ from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.study.answers import Answers, answers, labels, pair_text, tested_pairs
 from covaria.runtime.study.contrasts import Estimates
-from covaria.runtime.study.findings import Findings, Outcome, Reference
+from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.tally import Estimate, Tally
 
 HEADLINE = ("exact_selection", "any_false_inclusion", "any_missed", "failure")
@@ -83,7 +83,7 @@ class Scorecard:
             if value is not None:
                 tally.add(float(value))
 
-    def _scores(self, outcome: Outcome, answers: Answers) -> Iterator[Score]:
+    def _scores(self, outcome: Searched, answers: Answers) -> Iterator[Score]:
         left_out = outcome.failure and self.failures == "separate"
         for metric, relation, value in _selection(outcome, answers):
             yield metric, relation, None if left_out else value
@@ -139,7 +139,7 @@ def _summary(metric: str) -> Callable[[Tally], Estimate]:
     return Tally.mean if averaged else Tally.rate
 
 
-def _selection(outcome: Outcome, answers: Answers) -> Iterator[Score]:
+def _selection(outcome: Searched, answers: Answers) -> Iterator[Score]:
     """A failed search is wrong on every count: it has each null relation and no true one."""
     true, null = answers.true, answers.null
     chosen = {r.pair: r for r in outcome.selected} if not outcome.failure else null

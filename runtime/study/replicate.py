@@ -19,7 +19,7 @@ from covaria.runtime.search.results import Attempt, Memory, SearchResult
 from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.study.contrasts import Estimates
-from covaria.runtime.study.findings import Findings, Outcome
+from covaria.runtime.study.findings import Findings, Searched
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ def quiet(plan: SearchPlan) -> SearchPlan:
     return replace(plan, settings=replace(plan.settings, workers=1, verbose=False, restart=False))
 
 
-def outcome_of(result: SearchResult, estimates: Estimates, strongest: float | None) -> Outcome:
-    return Outcome(
+def outcome_of(result: SearchResult, estimates: Estimates, strongest: float | None) -> Searched:
+    return Searched(
         result.failure,
         () if result.failure else result.selected,
         dict(Counter[str](attempt.result.status for attempt in result.attempts)),

@@ -15,8 +15,9 @@ from covaria.compiler.text.syntax import Block
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.results import Attempt, Memory
-from covaria.runtime.search.retries import Optima
+from covaria.runtime.search.retries import BestFits
 from covaria.runtime.search.scope import Scope
+from covaria.runtime.search.variant import Structure, Variant
 from covaria.runtime.study.resampled import PROCEDURE
 from covaria.runtime.study.schedule import copied_schedule
 from covaria.runtime.study.simulator import Simulator
@@ -29,10 +30,8 @@ def untested(scope: Scope) -> frozenset[Relation]:
 
 def null_fit(problem: Problem, scope: Scope) -> Attempt:
     """The base model, less the terms in its text that the search tests."""
-    fitter = Fitter(problem, scope.terms, Memory())
-    ((attempt, valid),) = fitter.run(
-        [Optima(fitter, scope.plan.settings).find(untested(scope), None)]
-    )
+    fitter = Fitter(Structure(problem, scope.terms), Memory())
+    attempt, valid = BestFits(fitter, scope.plan.settings).one(Variant.of(untested(scope)))
     if not valid:
         cause = f"the model without any tested relation has no valid fit: {attempt.message}"
         raise Refusal(cause, "Calibrate by permutation.")

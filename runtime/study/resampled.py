@@ -22,7 +22,7 @@ from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.study.answers import Answers, Pair
 from covaria.runtime.study.contrasts import Estimates, re_expressed
-from covaria.runtime.study.findings import Findings, Outcome
+from covaria.runtime.study.findings import Findings, Searched
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
 from covaria.runtime.study.simulator import alone
 from covaria.runtime.study.thresholds import strongest
@@ -38,7 +38,7 @@ class _Resampled:
     """The subjects of each stratum."""
 
     def failed(self, reason: str) -> Findings:
-        return Findings({PROCEDURE: Outcome(reason)})
+        return Findings({PROCEDURE: Searched(reason)})
 
     def problem(self, table: EventTable) -> Problem:
         return Problem(self.scope.plan.model, table, alone(self.control), self.scope.plan.targets)

@@ -19,7 +19,7 @@ from covaria.runtime.search.terms import Term
 from covaria.runtime.study.answers import answers, tested_pairs
 from covaria.runtime.study.contrasts import Estimates, merged_levels, re_expressed
 from covaria.runtime.study.diagnostics import checks
-from covaria.runtime.study.findings import Findings, Outcome, Reference
+from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
 from covaria.runtime.study.simulator import Simulator, true_terms
 from covaria.runtime.study.thresholds import strongest
@@ -63,16 +63,16 @@ class Simulated:
         )
 
     def failed(self, reason: str) -> Findings:
-        outcomes = dict.fromkeys(self.simulator.scenario.procedures, Outcome(reason))
+        outcomes = dict.fromkeys(self.simulator.scenario.procedures, Searched(reason))
         return Findings(outcomes, None if self.calibrating else Reference())
 
     def _outcome(
         self, name: str, plan: SearchPlan, problem: Problem, terms: Sequence[Term], log: Log
-    ) -> Outcome:
+    ) -> Searched:
         try:
             result = log.search(name, problem, build_scope(plan, problem.table))
         except Refusal as refusal:
-            return Outcome(refusal.cause)
+            return Searched(refusal.cause)
         if result.failure:
             return outcome_of(result, {}, None)
         if self.calibrating:

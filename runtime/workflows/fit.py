@@ -1,11 +1,8 @@
 """One fit of a spec's model."""
 
 import logging
-from dataclasses import replace
 from typing import Unpack
 
-from covaria.runtime.estimate import fit as estimation
-from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.results.fit import FitRun
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
@@ -13,29 +10,26 @@ from covaria.runtime.runs.location import File
 from covaria.runtime.runs.recorder import RegistryRecorder
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.runs.session import recorded
-from covaria.runtime.search.results import Attempt
-
-_KEY = "the model as it is written"
+from covaria.runtime.search.fitter import FitRequest, Fitter
 
 
 def fit(spec: File, **options: Unpack[Options]) -> FitRun:
-    """Fits the spec's model as it is written, and records the run."""
+    """Fits the spec's model with its fixed and forced relations, and records the run."""
     return perform(Request.of(spec, options))
 
 
 def perform(request: Request) -> FitRun:
     with recorded("fit", request) as session:
-        inputs, job = Inputs.of(request), FitJob()
+        inputs = Inputs.of(request)
         recorder = RegistryRecorder(session, inputs)
+        start = inputs.structure.start_of(inputs.base)
         with session.timing("estimate"):
-            stored = recorder.lookup(_KEY)
-            result = stored or estimation.fit(inputs.problem, job)
-        attempt = Attempt(1, _KEY, (), job, result, reused=stored is not None)
-        if result.status == "failed" or result.status == "not_converged":
-            attempt = replace(attempt, cause=result.status, message=result.message)
+            attempt = Fitter(inputs.structure, recorder).one(
+                FitRequest(inputs.base, start, warm=False)
+            )
+        if attempt.cause:
             session.status = "failed"
-            logging.getLogger("covaria").warning(f"The fit found no optimum: {result.message}.")
-        recorder.attempt(attempt)
+            logging.getLogger("covaria").warning(f"The fit found no optimum: {attempt.message}.")
         fitted = Fitted(inputs, attempt)
         fitted.record(session, "final")
     return FitRun(session.stored, request.registry, fitted)

@@ -33,7 +33,6 @@ _CAUSES = """
     SELECT scenario, procedure, cause, count(*), min(message) FROM failures
     WHERE run_id = ? AND fit_id IS NULL AND replicate IS NOT NULL GROUP BY ALL ORDER BY ALL
 """
-_DIGEST = "SELECT digest FROM stored_links WHERE run_id = ? ORDER BY link DESC LIMIT 1"
 
 
 class Figures(Mapping[str, Canvas]):
@@ -128,12 +127,12 @@ def report(
         order = sorted(reader.children(result.run), key=lambda child: child != named.run)
         children = [recall(reader, child) for child in order]
         causes = reader.connection.execute(_CAUSES, [result.run]).fetchall()
-        (digest,) = reader.column(_DIGEST, result.run)
+        digest = reader.digest(result.run)
         request = _request(reader, result)
     fitted = None
     if request and isinstance(result, ModelRun):
         inputs = Inputs.of(request, search=isinstance(result, SearchRun))
-        fitted = Fitted.of(inputs, result.final.fit)
+        fitted = Fitted.of(inputs, result.final.fit, result.stored)
     made = Report(Contents(result, children, causes, digest, fitted, limits, check), reader.path)
     if out is not None:
         made.save(out)

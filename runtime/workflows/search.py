@@ -35,8 +35,8 @@ def perform(request: Request) -> SearchRun:
             result = run_search(
                 inputs.problem, scope.plan, recorder, scope=scope, workers=request.workers
             )
-        base = Fitted(inputs, result.base)
-        final = base if result.final is result.base else Fitted(inputs, result.final)
+        base = Fitted.made(inputs, result.base)
+        final = base if result.final is result.base else Fitted.made(inputs, result.final)
         base.record(session, "base")
         if result.failure:
             session.fail("search", result.failure)

@@ -102,6 +102,6 @@ def test_an_odd_level_stays_text_in_a_saved_model():
 )
 def test_a_dropped_term_leaves_the_model_s_text(on_v, left):
     result = search('searchType <- "backward"', ini="cov_age_lin_v <- 0.1", on_v=on_v)
-    text = model_text(model_of(result.scope, result.final))
+    text = model_text(model_of(result.final))
     assert f"v <- {left}\n" in text
     assert "cov_age_lin_v" not in text

@@ -86,7 +86,7 @@ def test_given_relations_are_fitted_on_a_stated_centre(vignette):
 
 
 def test_a_saved_model_can_be_searched_backward(vignette):
-    both = model_of(vignette.scope, vignette.decisions[1].fit)
+    both = model_of(vignette.decisions[1].fit)
     result = search(text=spec_text(spec_with(), both) + 'scm({ searchType <- "backward" })')
     assert moves(result) == moves(vignette)[3:]
     assert ofvs(result) == pytest.approx(ofvs(vignette)[-3:], abs=1e-3)

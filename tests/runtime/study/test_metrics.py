@@ -11,7 +11,7 @@ from covaria.compiler.search.settings import SearchSettings
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Effect, Uncertainty
 from covaria.runtime.study.contrasts import re_expressed
-from covaria.runtime.study.findings import Findings, Outcome, Reference
+from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.metrics import Scorecard, weighted
 from covaria.runtime.study.power import analytical_power, chi_square_power, subjects_for
 from covaria.runtime.study.tally import Tally
@@ -21,11 +21,11 @@ CL, LIN = Relation("cl", "power", "WT"), Relation("cl", "lin", "WT")
 V, SEX = Relation("v", "power", "WT"), Relation("v", "cat", "SEX", "female")
 BETA = "cov_WT_power_cl"
 FIVE = [
-    Outcome("", [CL], {"converged": 4}, 0, {BETA: (0.95, 0.2)}),
-    Outcome("", [LIN], {"converged": 3, "boundary": 1}),
-    Outcome("", [CL, SEX], {"converged": 2, "not_converged": 2}, 1, {BETA: (1.15, 0.2)}),
-    Outcome("", [V], {"converged": 4}),
-    Outcome("no valid fit", [], {"failed": 4}),
+    Searched("", [CL], {"converged": 4}, 0, {BETA: (0.95, 0.2)}),
+    Searched("", [LIN], {"converged": 3, "boundary": 1}),
+    Searched("", [CL, SEX], {"converged": 2, "not_converged": 2}, 1, {BETA: (1.15, 0.2)}),
+    Searched("", [V], {"converged": 4}),
+    Searched("no valid fit", [], {"failed": 4}),
 ]
 TRUE_FITS = [(0.95, 0.001), (0.65, 0.04), (1.15, 0.001), (0.35, 0.2), None]
 

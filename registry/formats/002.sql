@@ -1,0 +1,14 @@
+-- Format 2. Each fit names its model. Columns that it adds are NULL in the rows of format 1.
+
+CREATE TABLE stored_structures (
+    run_id VARCHAR, link BIGINT, place BIGINT, seal BIGINT,
+    structure VARCHAR, model_text VARCHAR
+);
+
+ALTER TABLE stored_fits ADD COLUMN variant VARCHAR;
+ALTER TABLE stored_fits ADD COLUMN structure VARCHAR;
+ALTER TABLE stored_fits ADD COLUMN terms MAP(VARCHAR, VARCHAR);
+ALTER TABLE stored_fits ADD COLUMN edits MAP(VARCHAR, VARCHAR);
+ALTER TABLE stored_candidates ADD COLUMN outcome VARCHAR;
+ALTER TABLE stored_candidates ADD COLUMN edits MAP(VARCHAR, VARCHAR);
+ALTER TABLE stored_decisions ADD COLUMN edits MAP(VARCHAR, VARCHAR);
