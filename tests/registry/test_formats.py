@@ -16,7 +16,7 @@ DIGESTS = {1: "d1f20c8967a19afafc1cfc5ef0ed219c7c8787337451fc1ed8e24e5ff15dd763"
 """Of each format's fixture, which holds EVERY_TYPE as that format's release wrote it."""
 
 
-@pytest.mark.parametrize("number", range(1, len(database.FORMATS) + 1))
+@pytest.mark.parametrize("number", DIGESTS)
 def test_a_registry_of_each_format_opens_verifies_and_grows(tmp_path, number):
     path = tmp_path / "r.duckdb"
     packed = Path(__file__).with_name(f"format{number}.duckdb.gz")
