@@ -78,7 +78,7 @@ run = _job(
 )
 fit = _job(
     "fit",
-    """Fit a spec's model as it is written.
+    """Fit a spec's model, with its fixed and forced relations.
 
     \b
     covaria fit specs/warfarin.model --out residuals.csv --out-model fitted.model

@@ -88,7 +88,7 @@ def test_a_fit_with_rival_modes_never_ends_above_its_start():
     )
     text = text.replace("  eta.ka ~", "a <- 0.3; tl <- log(0.8); eta.l ~ 0.2; eta.ka ~")
     found = search('varsVec=c("cl", "v", "lg", "ka")', text=text)
-    problem = Problem(model_of(found.scope, found.final), found.scope.table, Control())
+    problem = Problem(model_of(found.final), found.scope.table, Control())
     assert fit(problem, FitJob()).ofv < found.final.ofv + 0.01
 
 
