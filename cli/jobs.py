@@ -1,6 +1,7 @@
 """The commands that take a spec. Each imports what it needs, so that `--help` stays quick."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -146,17 +147,31 @@ def check(
         present(covaria.check(spec, data=data, set=set or (), registry=registry), json)
 
 
+class Form(StrEnum):
+    numpy = "numpy"
+    latex = "latex"
+    native = "native"
+
+
 def compile(
-    spec: Spec, data: Data = None, set: Set = None, json: Json = False, registry: Registry = None
+    spec: Spec,
+    format: Annotated[
+        Form, Option(help="A Python module, equations, or the kernels that fits run.")
+    ] = Form.numpy,
+    data: Data = None,
+    set: Set = None,
+    json: Json = False,
+    registry: Registry = None,
 ) -> None:
-    """Print the code that is generated for a spec's model.
+    """Print a spec's model, with its relations, as code or as equations.
 
     \b
     covaria compile specs/warfarin.model
+    covaria compile specs/warfarin.model --format latex
     """
     from covaria.cli.terminal import print_json
 
-    code = covaria.compile(spec, set=set or ())
+    code = covaria.compile(spec, format=format, data=data, set=set or ())
     if json:
         print_json({"code": code})
     else:

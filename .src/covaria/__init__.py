@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.bootstrap import bootstrap as bootstrap
     from covaria.runtime.workflows.calibrate import calibrate as calibrate
     from covaria.runtime.workflows.check import check as check
-    from covaria.runtime.workflows.check import compile as compile
     from covaria.runtime.workflows.diff import diff as diff
     from covaria.runtime.workflows.fit import fit as fit
     from covaria.runtime.workflows.init import init as init
     from covaria.runtime.workflows.kinds import show as show
+    from covaria.runtime.workflows.mathematics import compile as compile
+    from covaria.runtime.workflows.mathematics import objective as objective
     from covaria.runtime.workflows.replay import replay as replay
     from covaria.runtime.workflows.replicate_data import replicate_data as replicate_data
     from covaria.runtime.workflows.report import relevance as relevance
@@ -39,12 +40,13 @@ _MODULES = {
     "bootstrap": "runtime.workflows.bootstrap",
     "calibrate": "runtime.workflows.calibrate",
     "check": "runtime.workflows.check",
-    "compile": "runtime.workflows.check",
+    "compile": "runtime.workflows.mathematics",
     "diff": "runtime.workflows.diff",
     "export": "runtime.workflows.audit",
     "fit": "runtime.workflows.fit",
     "init": "runtime.workflows.init",
     "note": "runtime.workflows.audit",
+    "objective": "runtime.workflows.mathematics",
     "relevance": "runtime.workflows.report",
     "replay": "runtime.workflows.replay",
     "replicate_data": "runtime.workflows.replicate_data",

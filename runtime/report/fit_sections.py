@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covaria.compiler.model.definition import Model
+from covaria.compiler.symbolic.notation import MATHML
+from covaria.compiler.symbolic.typeset import typeset
 from covaria.runtime.analysis import vpc
 from covaria.runtime.analysis.subjects import by_misfit, subject_covariates
 from covaria.runtime.analysis.trends import explained
@@ -16,7 +19,7 @@ from covaria.runtime.estimate.diagnostics import residuals
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.report import fit_charts
 from covaria.runtime.report.canvas import batches
-from covaria.runtime.report.page import Caution, Chart, Heading, Item, numbered
+from covaria.runtime.report.page import Caution, Chart, Equations, Heading, Item, numbered
 from covaria.runtime.results.fit import FittedModel
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
@@ -67,6 +70,16 @@ def estimate_items(model: FittedModel) -> Iterator[Item]:
             yield part._replace(title=_TITLES[part.header[0]] if part.header else "")
         else:
             yield part.replace("   ", "; ") if isinstance(part, str) else part
+
+
+def equation_items(model: Model) -> Iterator[Item]:
+    for heading, lines in typeset(model, MATHML).items():
+        yield f"{heading}:"
+        yield Equations(lines)
+    yield (
+        "A condition in square brackets is 1 where it holds, and otherwise 0. The log-likelihood "
+        "is that of one observation that is not censored, given the subject's etas."
+    )
 
 
 def diagnostics(final: Fitted, base: Fitted | None, options: CheckOptions) -> Iterator[Item]:

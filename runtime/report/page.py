@@ -20,6 +20,11 @@ class Caution(NamedTuple):
     text: str
 
 
+class Equations(NamedTuple):
+    lines: Sequence[tuple[str, str]]
+    """The two sides of each, as MathML in which a user's names are already escaped."""
+
+
 class Chart(NamedTuple):
     name: str
     """Of its file, and in the API. It holds no text from a user."""
@@ -27,7 +32,7 @@ class Chart(NamedTuple):
     draw: Callable[[], Canvas]
 
 
-Item = Part | Heading | Caution | Chart
+Item = Part | Heading | Caution | Equations | Chart
 
 
 class Section(NamedTuple):

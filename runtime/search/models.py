@@ -1,6 +1,6 @@
 """An attempt as a model of its own, which prints as spec text."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from covaria.compiler.model.definition import Model, Theta
@@ -10,21 +10,28 @@ from covaria.compiler.search.shapes import contribution
 from covaria.compiler.text.syntax import Call, Expr, Number
 from covaria.compiler.text.walk import expressions, mapped, names, rewritten, substituted
 from covaria.runtime.search.results import Attempt
+from covaria.runtime.search.terms import Term
 
 
 def model_of(attempt: Attempt) -> Model:
     """The model with the attempt's relations in its text, starting at the attempt's estimates."""
     structure = attempt.structure
-    dropped = [name for term in structure.dropped(attempt.variant) for name in term.start]
-    model = _without(structure.problem.model, dropped) if dropped else structure.problem.model
-    for relation in attempt.relations:
-        term = structure.terms[relation]
+    terms = [structure.terms[relation] for relation in attempt.relations]
+    model = written_in(structure.problem.model, terms, structure.dropped(attempt.variant))
+    return with_start(model, attempt.result.estimates)
+
+
+def written_in(model: Model, terms: Iterable[Term], dropped: Iterable[Term]) -> Model:
+    """The model with these terms in its text, and those others out of it."""
+    if coefficients := [name for term in dropped for name in term.start]:
+        model = _without(model, coefficients)
+    for term in terms:
         for effect, piece in zip(term.effects, term.pieces, strict=True):
             start = term.start[effect.name]
             theta = Theta(effect.name, start, effect.lower, effect.upper, term.held)
             added = contribution(effect.name, piece.expr, effect.proportional)
-            model = with_term(with_thetas(model, [theta]), relation.parameter, added)
-    return with_start(model, attempt.result.estimates)
+            model = with_term(with_thetas(model, [theta]), effect.parameter, added)
+    return model
 
 
 def _without(model: Model, coefficients: Collection[str]) -> Model:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from covaria.compiler.model.describe import describe
-from covaria.compiler.native.listing import listing
 from covaria.runtime.data.summary import summarise
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields
 from covaria.runtime.runs.inputs import Inputs
@@ -44,9 +43,3 @@ def check(spec: File, **options: Unpack[Options]) -> Checked:
     data = summarise(inputs.dataset, inputs.spec.model)
     data += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
     return Checked(kind, model, data, scope_lines(inputs.scope) if inputs.plan else ())
-
-
-def compile(spec: File, *, set: Sequence[str] = ()) -> str:
-    """The code that is generated for the spec's model, in the model's own names."""
-    checked = Request.of(spec, {"set": tuple(set)}).spec
-    return listing(checked.model, checked.search.targets if checked.search else ())

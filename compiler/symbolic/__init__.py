@@ -1,0 +1,1 @@
+"""A model as sympy equations, written out as a numpy module, as LaTeX or as MathML."""
