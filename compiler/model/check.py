@@ -52,12 +52,13 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
         raise Refusal("the model has no endpoint", remedy, model_block.at)
     if structure:
         _check_lincmt(written, structure, namespace)
-    _check_numbering(written, structure, [*states, *(e.name for e in reader.endpoints)])
     _check_dosing(statements, states)
     _check_all_used(ini, namespace)
     thetas = _with_residuals(ini, reader.endpoints)
     covariates = tuple(sorted(namespace.columns.values()))
-    return Model(thetas, ini.omegas, statements, tuple(reader.endpoints), states, covariates)
+    model = Model(thetas, ini.omegas, statements, tuple(reader.endpoints), states, covariates)
+    _check_numbering(written, structure, list(model.compartments))
+    return model
 
 
 def _states(written: Sequence[Statement], structure: Structure | None, ini: Ini) -> tuple[str, ...]:

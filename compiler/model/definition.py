@@ -78,6 +78,11 @@ class Model:
         return tuple(eta for block in self.omegas for eta in block.etas)
 
     @property
+    def compartments(self) -> tuple[str, ...]:
+        """In the order of CMT: the states, then the endpoints that are not named after one."""
+        return tuple(dict.fromkeys([*self.states, *(endpoint.name for endpoint in self.endpoints)]))
+
+    @property
     def start(self) -> dict[str, float]:
         """Every parameter's value on the scale of `ini`, fixed ones included."""
         return {theta.name: theta.start for theta in self.thetas} | {

@@ -19,8 +19,9 @@ def describe(model: Model) -> dict[str, str]:
         for s in assignments(model.statements)
         if isinstance(s.target, Call) and s.target.function != "d/dt"
     ]
+    cmt = {name: number for number, name in enumerate(model.compartments, 1)}
     endpoints = [
-        f"{statement_text(endpoint_line(endpoint))} (DVID {i}, CMT {len(model.states) + i})"
+        f"{statement_text(endpoint_line(endpoint))} (DVID {i}, CMT {cmt[endpoint.name]})"
         for i, endpoint in enumerate(model.endpoints, 1)
     ]
     lines = {

@@ -60,7 +60,7 @@ def read_ini(block: Block) -> Ini:
         _check_sizes(len(thetas), len(places) - len(thetas), statement.at)
     omegas: list[OmegaBlock] = []
     for omega in (omega for triangle in triangles for omega in _independent(triangle)):
-        if omega.fixed and omega.start == ((0.0,),):  # NONMEM's way to switch an eta off
+        if omega.start == ((0.0,),):  # how nlmixr2 and NONMEM switch an eta off
             thetas.append(Theta(omega.etas[0], 0.0, fixed=True))
         else:
             _check_positive_definite(omega, places[omega.etas[0]])

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.dependence import dependents, reads
+from covaria.compiler.model.dependence import affected, dependents, reads
 from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.text.functions import expit
@@ -71,6 +71,8 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     """Refuses a name that cannot take a relation."""
     plain = expanded(model)
     dynamic = dependents(plain.statements, set(model.states))
+    if name in dynamic and _scales_the_error(plain, name):
+        dynamic.remove(name)
     variables = [v for v in dict.fromkeys(assigned(model.statements)) if v not in dynamic]
     thetas = [theta.name for theta in model.thetas]
     remedy = f"Its parameters are {', '.join(variables or thetas)}."
@@ -87,6 +89,18 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     reached = {name} | dependents(plain.statements, {name})
     if not any(reached & reads(sink) for sink in sinks):
         raise Refusal(f"{name} has no effect on the predictions", remedy, at)
+
+
+def _scales_the_error(model: Model, name: str) -> bool:
+    """Whether a variable reaches an error model, and moves no prediction or state."""
+    moved = [statement.target for statement in affected(model.statements, {name})]
+    reached = {name} | {target.name for target in moved if isinstance(target, Name)}
+    read = [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
+    return (
+        any(reached & reads(expr) for expr in read)
+        and not any(reached & reads(endpoint.prediction) for endpoint in model.endpoints)
+        and not any(isinstance(target, Call) for target in moved)
+    )
 
 
 def as_expit(value: Expr) -> Expr:

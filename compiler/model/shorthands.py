@@ -17,8 +17,8 @@ from covaria.compiler.text.walk import (
     substituted,
 )
 
-_TRANSIT = """bio * podo(x) * ktr * (1e-10 * exp(-ktr * tad(x)) +
-  ifelse(tad(x) > 0, exp(n * log(ktr * tad(x)) - ktr * tad(x) - lgamma(n + 1)), 0))"""
+_TRANSIT = """bio * podo(x) * ktr * ifelse(tad(x) > 0,
+  1e-10 * exp(-ktr * tad(x)) + exp(n * log(ktr * tad(x)) - ktr * tad(x) - lgamma(n + 1)), 0)"""
 """The outflow of n transit compartments (Savic et al. 2007, with the exact factorial).
 
 No step has a small relative error on a power of time that starts from nothing, hence the 1e-10.
@@ -28,17 +28,19 @@ No step has a small relative error on a power of time that starts from nothing, 
 def plain(written: Sequence[Statement], taken: Collection[str]) -> tuple[Statement, ...]:
     """`taken` holds the names of the parameters and states."""
     targets = {statement.target for statement in assignments(written)}
-    return _recoded(tuple(_with_transits(written, targets)), taken)
+    return _recoded(tuple(_spelt_out(written, targets)), taken)
 
 
-def _with_transits(statements: Iterable[Statement], targets: set[Expr]) -> Iterator[Statement]:
+def _spelt_out(statements: Iterable[Statement], targets: set[Expr]) -> Iterator[Statement]:
     for statement in statements:
         match statement:
             case If(_, then, otherwise):
-                then, otherwise = (tuple(_with_transits(b, targets)) for b in (then, otherwise))
+                then, otherwise = (tuple(_spelt_out(b, targets)) for b in (then, otherwise))
                 yield replace(statement, then=then, otherwise=otherwise)
             case Assign(Call("d/dt", (state,)), value):
                 yield replace(statement, value=_transit(value, state, targets))
+            case Assign(Call("mtime", (Name() as time,), ())):
+                yield replace(statement, target=time)  # the solver finds the times of jumps itself
             case _:
                 yield statement
 

@@ -30,7 +30,7 @@ INSTRUCTIONS = {
     "neg": "fneg double {}",
 }
 COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq"}
-INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "rint", "fabs")
+INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "fabs")
 """Any other operation is the C library's function of that name."""
 
 

@@ -53,7 +53,8 @@ class ErrorModel:
         return TRANSFORMS[self.transform][0](y, *self.transform_args)
 
     def variance(self, f: Node) -> Node:
-        scaled = self.prop * (f if self.power.value == 1 else absolute(f) ** self.power)
+        squared_alone = self.power.value == 1 and not self.combined1
+        scaled = self.prop * (f if squared_alone else absolute(f) ** self.power)
         return (self.add + scaled) ** 2 if self.combined1 else self.add**2 + scaled**2
 
     def record(self, dv: Node, censored: Node, limit: Node) -> list[Node]:

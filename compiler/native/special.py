@@ -119,7 +119,6 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "max": lambda *xs: reduce(larger, xs),
     "min": lambda *xs: reduce(lambda a, b: (b < a).choose(b, a), xs),
     "ceiling": _direct("ceil"),
-    "round": _direct("rint"),
     "logit": logit,
     "expit": expit,
     "phi": phi,
@@ -133,5 +132,6 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "factorial": lambda x: exp(log_gamma(x + 1)),
 }
 FUNCTIONS |= {
-    op: _direct(op) for op in ("log1p", "expm1", "sqrt", "floor", "ceil", "trunc", *TRIGONOMETRY)
+    op: _direct(op)
+    for op in ("log1p", "expm1", "sqrt", "floor", "ceil", "round", "trunc", *TRIGONOMETRY)
 }

@@ -13,7 +13,7 @@ from covaria.compiler.native.special import absolute
 from covaria.compiler.native.system import System
 
 COMPARISONS = ("lt", "le")
-ROUNDINGS = {"floor": 0.0, "ceil": 0.0, "trunc": 0.0, "rint": 0.5}
+ROUNDINGS = {"floor": 0.0, "ceil": 0.0, "trunc": 0.0, "round": 0.5}
 """Each changes where its argument plus this is whole."""
 
 

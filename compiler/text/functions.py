@@ -24,6 +24,12 @@ def _log(x: float, base: float = math.e) -> float:
     return (math.log(x) if x else -math.inf) / math.log(base)
 
 
+def _round(x: float) -> float:
+    """Halves go away from 0, as in C and rxode2."""
+    part, whole = math.modf(x)
+    return whole + math.trunc(2 * part)
+
+
 _OF_ONE: dict[str, Callable[[float], float]] = {
     "exp": math.exp,
     "log2": math.log2,
@@ -44,7 +50,7 @@ _OF_ONE: dict[str, Callable[[float], float]] = {
     "floor": math.floor,
     "ceil": math.ceil,
     "ceiling": math.ceil,
-    "round": round,
+    "round": _round,
     "trunc": math.trunc,
     "sign": lambda x: (x > 0) - (x < 0),
     "phi": lambda x: math.erfc(-x / math.sqrt(2)) / 2,

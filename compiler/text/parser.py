@@ -34,7 +34,12 @@ NOTES = re.compile(
     r"description|reference|units|vignette|population|dosing|depends"
     r"|(covariate|compartment)Data|paper_specific_\w+"
 )
-"""What a pasted function may say about itself, outside its blocks."""
+"""What nlmixr2lib's models say about themselves. Inside a function, a note may have any name."""
+OPTIONS = re.compile(
+    r"est|method|[ar]tol|maxsteps|seed|\w+Interpolation|params|inits|scale|stateTrim|addProp"
+    r"|theta(Mat)?|eta|omega|sigma|addl(KeepsCov|DropSs)|ssAtDoseTime|ss2cancelAllPending"
+)
+"""Except these, which rxode2 would take from there as options that change its results."""
 
 _SPELLING = {"**": "^", "&": "&&", "|": "||"}
 _PASTED = "It was probably pasted from a word processor. Type a plain {} in its place."
@@ -144,7 +149,7 @@ class _Source:
             elif part.data == "attach":
                 if name not in ("library", "require"):
                     raise Refusal(f"{name}() holds no block", _BLOCK_FORM, self.at(name))
-            elif name.type == "NAME" and not NOTES.fullmatch(name):
+            elif name.type == "NAME" and not _is_note(name, tree.data == "wrapper"):
                 raise Refusal(f"{name} is set outside any block", _BLOCK_FORM, self.at(name))
         return tuple(blocks)
 
@@ -228,6 +233,10 @@ class _Source:
 def too_long(file: str) -> Refusal:
     cause = f"the spec has more than {limits.SPEC_CHARACTERS:,} characters"
     return Refusal(cause, "Check that this is the spec and not the data.", Position(file))
+
+
+def _is_note(name: str, in_function: bool) -> bool:
+    return not OPTIONS.fullmatch(name) if in_function else bool(NOTES.fullmatch(name))
 
 
 def _name(token: Token) -> str:

@@ -54,8 +54,8 @@ def numbered(column: Column, names: Sequence[str]) -> Floats:
     return np.where(cells == np.floor(cells), cells, np.nan).take(column.codes)
 
 
-def numbering(names: Sequence[str], first: int = 1) -> str:
-    return listed(f"{i} {name}" for i, name in enumerate(names, first))
+def numbering(names: Sequence[str]) -> str:
+    return listed(f"{i} {name}" for i, name in enumerate(names, 1))
 
 
 def _compartments(rows: Rows, coded: Floats) -> Integers:

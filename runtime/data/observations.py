@@ -52,18 +52,12 @@ def _censoring(rows: Rows, dv: Floats, wanted: Flags) -> Fields:
     return {"censored": censored, "limit": limit}
 
 
-def _compartment_numbers(rows: Rows) -> Floats:
-    """CMT, where the endpoints are numbered after the states."""
-    names = [*rows.model.states, *(endpoint.name for endpoint in rows.model.endpoints)]
-    return numbered(rows.sheet.columns["cmt"], names)
-
-
 def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
-    states, (endpoint,) = rows.model.states, rows.model.endpoints
+    model = rows.model
     if rows.has("cmt"):
-        number = _compartment_numbers(rows)
-        unknown = observed & ~((number >= 0) & (number <= len(states) + 1))
-        remedy = f"The model's compartments are {numbering([*states, endpoint.name])}."
+        number = numbered(rows.sheet.columns["cmt"], model.compartments)
+        unknown = observed & ~((number >= 0) & (number <= len(model.states) + 1))
+        remedy = f"The model's compartments are {numbering(model.compartments)}."
         rows.refuse(unknown, "cmt", "CMT {} is an unknown compartment", remedy)
     if not rows.has("dvid"):
         return
@@ -90,20 +84,20 @@ def _endpoints(rows: Rows, needed: Flags) -> Integers:
     """DVID chooses, and CMT where there is none. Rows that choose none predict the first."""
     model = rows.model
     names = [endpoint.name for endpoint in model.endpoints]
-    remedy = (
-        f"Choose one by name or number in DVID ({numbering(names)}) "
-        f"or in CMT ({numbering(names, len(model.states) + 1)})."
-    )
+    by_cmt = listed(f"{model.compartments.index(name) + 1} {name}" for name in names)
+    remedy = f"Choose one by name or number in DVID ({numbering(names)}) or in CMT ({by_cmt})."
     chosen = np.zeros(len(rows.sheet))
     if rows.has("dvid"):
         chosen = numbered(rows.sheet.columns["dvid"], names)
     by_dvid = chosen != 0
     if rows.has("cmt"):
-        number = _compartment_numbers(rows)
-        chosen = np.where(by_dvid, chosen, number - len(model.states))
-        for state, name in enumerate(model.states, 1):
-            direct = [i for i, e in enumerate(model.endpoints, 1) if e.prediction == Name(name)]
-            chosen[~by_dvid & (number == state)] = direct[0] if len(direct) == 1 else 0
+        numbers = numbered(rows.sheet.columns["cmt"], model.compartments)
+        for number, name in enumerate(model.compartments, 1):
+            found = [i for i, e in enumerate(model.endpoints, 1) if e.name == name]
+            found = found or [
+                i for i, e in enumerate(model.endpoints, 1) if e.prediction == Name(name)
+            ]
+            chosen[~by_dvid & (numbers == number)] = found[0] if len(found) == 1 else 0
     known = (chosen >= 1) & (chosen <= len(names))
     bad = needed & ~known
     rows.refuse(bad & by_dvid, "dvid", "DVID {} is not an endpoint of the model", remedy)

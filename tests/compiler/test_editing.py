@@ -146,3 +146,11 @@ def test_a_parameter_has_its_own_eta_or_the_one_it_inherits():
         "a <- exp(e1 + iov); b <- a * exp(e2); c <- 2 * a; d <- 1; y <- b * c * d; y ~ add(1)",
     )
     assert [eta_of(model, name) for name in "abcdy"] == ["e1", "e2", "e1", None, None]
+
+
+def test_a_relation_may_act_on_a_standard_deviation_that_reads_the_prediction():
+    model = model_of("a <- 0.2", "d/dt(x) <- -x; cp <- x / 2; w <- a * cp; cp ~ add(w)")
+    edited = with_term(model, "w", parse_expression("log(WT)"))
+    assert run(edited, x=10, WT=3)["w"] == pytest.approx(0.2 * 5 * 3)
+    with pytest.raises(Refusal, match="cp depends on the states"):
+        with_term(model, "cp", parse_expression("log(WT)"))

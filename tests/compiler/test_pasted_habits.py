@@ -1,6 +1,7 @@
 """What nlmixr2's users write beyond the plain language."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -9,8 +10,12 @@ from pk_problems import dose, predicted, problem_of, samples
 from scipy.stats import gamma
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.model.definition import Theta
+from covaria.compiler.model.describe import describe
 from covaria.compiler.model.writing import model_text
+from covaria.compiler.native.layout import STANDARDISED
 from covaria.compiler.spec import read_spec
+from covaria.runtime.estimate.predictions import Predictor
 
 ODES = "d/dt(gut) <- -gut; d/dt(blood) <- gut; y <- blood"
 
@@ -24,13 +29,57 @@ def checked(statements):
 def test_notes_around_the_blocks_have_no_effect():
     blocks = spec_of("a <- 1", "y <- t; y ~ add(a)")
     notes = '"A title"\ndosing <- "gut"\ncovariateData <- list(WT = list(units = "kg"))\n'
-    notes += 'depends <- c("WT"); paper_specific_etas <- "e"\n'
+    notes += 'depends <- c("WT"); ddmore_id <- paste("DD", 1L, sep = ""); replicate_of <- NULL\n'
     pasted = f"library(nlmixr2)\nf <- function() {{\n{notes}{blocks}}}"
     assert read_spec(pasted.replace("add(a)", "add(a) + dnorm()")).model == read_spec(blocks).model
     with pytest.raises(Refusal, match=r"line 1: source\(\) holds no block"):
         read_spec(f'source("more.R")\n{blocks}')
     with pytest.raises(Refusal, match="covsInterpolation is set outside"):
         read_spec(f'f <- function() {{\ncovsInterpolation <- "nocb"\n{blocks}}}')
+
+
+def test_a_modelled_time_is_a_variable_at_which_the_solver_stops():
+    model = "mtime(change) <- 2 * a; d/dt(x) <- ifelse(t < change, -0.1, -0.5) * x; x ~ add(1)"
+    problem = problem_of("a <- 1.25", model, [dose(), *samples((1, 4))])
+    np.testing.assert_allclose(predicted(problem), 100 * np.exp([-0.1, -1.0]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("line", ["e ~ 0", "e ~ sd(0)", "e ~ 0 | occ", "k + e ~ c(0.1, 0, 0)"])
+def test_an_eta_of_variance_zero_is_switched_off(line):
+    model = model_of(f"a <- 1; {line}", f"y <- e + {'k' if 'k' in line else 1}; y ~ add(a)")
+    assert "e" not in model.etas and Theta("e", 0.0, fixed=True) in model.thetas
+
+
+def test_halves_round_away_from_zero_as_in_rxode2():
+    values, expected = [0.5, 2.5, -2.5, 0.49999999999999994, 1.4], [1, 3, -3, 0, 1]
+    rows = [row for x in values for row in samples([1], X=x)]
+    problem = problem_of("a <- 1", "y <- round(X); y ~ add(a)", rows)
+    assert predicted(problem).tolist() == expected
+    assert [
+        model_of(f"a <- round({x})", "y <- a; y ~ add(1)").start["a"] for x in values
+    ] == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "numbers"),
+    [
+        ("y ~ add(a) | blood; z ~ add(a) | gut", [2, 1]),
+        ("y ~ add(a) | blood; z ~ add(a)", [2, 3]),
+        ("z ~ add(a); blood ~ add(a)", [3, 2]),
+    ],
+)
+def test_an_endpoint_named_after_a_state_takes_its_number(lines, numbers):
+    rows = [dose(CMT=1), *(row for cmt in numbers for row in samples([1], CMT=cmt))]
+    problem = problem_of("a <- 1", f"{ODES}; z <- gut; {lines}", rows)
+    assert problem.table.events["endpoint"][1:].tolist() == [0, 1]
+    assert re.findall(r"CMT (\d)", describe(problem.model)["endpoints"]) == list(map(str, numbers))
+
+
+def test_combined1_grows_with_the_size_of_a_negative_prediction():
+    model = "y <- -t; y ~ add(a) + prop(0.5) + combined1()"
+    problem = problem_of("a <- 1", model, samples([2, 4], DV=0.0))
+    iwres = Predictor(problem, (), {}).rows(np.zeros((1, 0)))[:, STANDARDISED]
+    np.testing.assert_allclose(iwres, [2 / 2, 4 / 3])
 
 
 @pytest.mark.parametrize(
