@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covaria.compiler.model.definition import Model
 from covaria.compiler.text.syntax import Name
 from covaria.runtime.data.doses import Fields, numbered, numbering
 from covaria.runtime.data.rows import Rows
@@ -92,15 +93,26 @@ def _endpoints(rows: Rows, needed: Flags) -> Integers:
     by_dvid = chosen != 0
     if rows.has("cmt"):
         numbers = numbered(rows.sheet.columns["cmt"], model.compartments)
-        for number, name in enumerate(model.compartments, 1):
-            found = [i for i, e in enumerate(model.endpoints, 1) if e.name == name]
-            found = found or [
-                i for i, e in enumerate(model.endpoints, 1) if e.prediction == Name(name)
-            ]
-            chosen[~by_dvid & (numbers == number)] = found[0] if len(found) == 1 else 0
+        for number, endpoint in _endpoints_by_cmt(model).items():
+            chosen[~by_dvid & (numbers == number)] = endpoint
     known = (chosen >= 1) & (chosen <= len(names))
     bad = needed & ~known
     rows.refuse(bad & by_dvid, "dvid", "DVID {} is not an endpoint of the model", remedy)
     cause = f"neither DVID nor CMT says which of the {len(names)} endpoints this row observes"
     rows.refuse(bad & ~by_dvid, "cmt", cause, remedy)
     return np.where(known, chosen - 1, 0).astype(np.int64)
+
+
+def _endpoints_by_cmt(model: Model) -> dict[int, int]:
+    """An endpoint's own number first, then that of a state which one endpoint alone observes.
+
+    Endpoints may also be counted on from the last state, if that gives no number another meaning.
+    """
+    endpoints = dict(enumerate(model.endpoints, 1))
+    own = {model.compartments.index(e.name) + 1: i for i, e in endpoints.items()}
+    counted = {len(model.states) + i: i for i in endpoints}
+    found = counted if all(own.get(number, i) == i for number, i in counted.items()) else {}
+    for number, state in enumerate(model.states, 1):
+        direct = [i for i, e in endpoints.items() if e.prediction == Name(state)]
+        found |= {number: direct[0]} if len(direct) == 1 else {}
+    return found | own

@@ -83,7 +83,7 @@ def test_only_standard_deviations_are_bounded_at_zero():
         ("a + b ~ c(1, 1)", "needs 3"),
         ("a + b ~ c(1, 1, 1)", "not positive definite"),
         ("a + b + c ~ cor(1, 0.9, 1, 0.9, -0.9, 1)", "not positive definite"),
-        ("a ~ 0", "not positive definite"),
+        ("a + b ~ c(0, 0.1, 1)", "not positive definite"),
         ("a ~ sd(-1)", "not positive definite"),
         ("a + b ~ c(fix(1), 0.1, 1)", "part of an omega block"),
         ("a ~ 1; b ~ c(0.1, 1) | occ", "differs from the rest"),

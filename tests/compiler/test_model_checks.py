@@ -130,5 +130,5 @@ def test_the_description_gives_structure_and_numbers():
         "thetas": "ka (fixed), cl, v2, v3, q",
         "etas": "e (between occasions of occ)",
         "covariates": "wt",
-        "endpoints": "cp ~ prop(1) (DVID 1, CMT 5); pd ~ add(1) (DVID 2, CMT 6)",
+        "endpoints": "cp ~ prop(1) (DVID 1, CMT 5); pd ~ add(1) (DVID 2, CMT 4)",
     }

@@ -75,6 +75,12 @@ def test_an_endpoint_named_after_a_state_takes_its_number(lines, numbers):
     assert re.findall(r"CMT (\d)", describe(problem.model)["endpoints"]) == list(map(str, numbers))
 
 
+def test_a_number_past_the_last_compartment_is_refused_where_counting_is_ambiguous():
+    rows = [dose(CMT=1), *samples([1], CMT=3), *samples([1], CMT=4)]
+    with pytest.raises(Refusal, match=r"CMT \(2 blood, 3 y\)"):
+        problem_of("a <- 1", f"{ODES}; blood ~ add(a); y ~ add(a)", rows)
+
+
 def test_combined1_grows_with_the_size_of_a_negative_prediction():
     model = "y <- -t; y ~ add(a) + prop(0.5) + combined1()"
     problem = problem_of("a <- 1", model, samples([2, 4], DV=0.0))

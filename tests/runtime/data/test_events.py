@@ -66,7 +66,7 @@ def test_endpoints_by_name_or_number(column, dose, first, second):
 def test_an_observation_must_choose_an_endpoint(column, cell):
     message = refusal(f"ID,TIME,AMT,DV,{column} / 1,0,5,,1 / 1,1,,2,{cell}", model=PKPD)
     assert "line 3" in message
-    assert "DVID (1 cp, 2 effect) or in CMT (3 cp, 4 effect)" in message
+    assert "DVID (1 cp, 2 effect) or in CMT (3 cp, 2 effect)" in message
 
 
 def test_one_endpoint_takes_any_state_and_any_one_dvid():
