@@ -7,9 +7,10 @@ from covaria.compiler.model.definition import Transform
 from covaria.compiler.native import layout
 from covaria.compiler.native.derive import derivative
 from covaria.compiler.native.graph import Node, substitute
-from covaria.compiler.native.special import absolute, exp, expit, larger, log, log_phi, logit
+from covaria.compiler.native.special import absolute, exp, expit, larger, log, log_phi, logit, named
 
 
+@named
 def _box_cox(y: Node, power: Node) -> Node:
     x = power * log(y)
     series = log(y) * (1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6)))))
