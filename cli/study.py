@@ -1,12 +1,12 @@
 """The commands that run many searches: a study, and the calibration or bootstrap of a search."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-import covaria
 from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+from covaria.cli.running import perform
 
 Replicates = Annotated[int, Option(metavar="N", help="How many data sets to search.")]
 Seed = Annotated[int | None, Option(metavar="N", help="In place of the search's control.seed.")]
@@ -38,7 +38,7 @@ def study(
     covaria study specs/selection-study.model --scheduler tcp://head-node:8786
     """
     set = [*(set or ()), *([] if replicates is None else [f"study.replicates={replicates}"])]
-    _run("study", spec, json, workers, scheduler, restart, registry, data=data, set=set)
+    perform("study", spec, json, workers, scheduler, restart, registry, data=data, set=set)
 
 
 def calibrate(
@@ -64,7 +64,7 @@ def calibrate(
     """
     options = {"replicates": replicates, "strata": strata or (), "seed": seed}
     null = {"target": target, "permutation": permutation}
-    _run("calibrate", run, json, workers, scheduler, restart, registry, **options, **null)
+    perform("calibrate", run, json, workers, scheduler, restart, registry, **options, **null)
 
 
 def bootstrap(
@@ -84,7 +84,7 @@ def bootstrap(
     covaria bootstrap last --strata sex
     """
     options = {"replicates": replicates, "strata": strata or (), "seed": seed}
-    _run("bootstrap", run, json, workers, scheduler, restart, registry, **options)
+    perform("bootstrap", run, json, workers, scheduler, restart, registry, **options)
 
 
 def replicate(
@@ -105,21 +105,3 @@ def replicate(
     with working():
         save_replicate(run, scenario, replicate, out, registry)
     say(f"Wrote {out}.")
-
-
-def _run(
-    name: str,
-    subject: Path | str,
-    json: bool,
-    workers: int | None,
-    scheduler: str | None,
-    restart: bool,
-    registry: Path | None,
-    **options: Any,
-) -> None:
-    from covaria.cli.terminal import present, working
-
-    running = {"workers": workers, "scheduler": scheduler, "restart": restart, "registry": registry}
-    with working() as progress:
-        result = getattr(covaria, name)(subject, progress=progress, **running, **options)
-    present(result, json)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from covaria.runtime.display import WIDTH, Part, Shown, as_text, printable
-from covaria.runtime.runs.stored import finite
+from covaria.runtime.runs.facts import jsonable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,7 +31,7 @@ def present(result: Shown, as_json: bool) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(finite(value), indent=2, default=str))
+    print(json.dumps(jsonable(value), indent=2, default=str))
 
 
 def print_parts(parts: Iterable[Part], width: int = WIDTH) -> None:

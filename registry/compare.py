@@ -1,5 +1,6 @@
 """How the rows of two runs differ. The second may be in another registry that is attached."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -8,6 +9,11 @@ from covaria.registry.database import literal
 
 _PLACE = "scenario, replicate"
 _FIT = f"{_PLACE}, fit"
+_NUMBER = r"'-?\d+(\.\d+)?(e[-+]?\d+)?'"
+_JSON = (
+    f"regexp_replace(value, {_NUMBER}, '#', 'g')",
+    f"regexp_extract_all(value, {_NUMBER})::DOUBLE[]",
+)
 
 
 class Side(NamedTuple):
@@ -42,6 +48,8 @@ _QUANTITIES = {
     "metrics": _Quantity(
         "stored_metrics", "scenario, procedure, metric, relation", "n", "[value, mc_se]"
     ),
+    "other results": _Quantity("stored_facts", "name", *_JSON),
+    "results by subject": _Quantity("stored_subject_facts", "name", *_JSON),
 }
 
 
@@ -65,7 +73,10 @@ class Divergence(NamedTuple):
     second: str | None
 
 
-def gaps(connection: DuckDBPyConnection, first: Side, second: Side) -> list[Gap]:
+def gaps(
+    connection: DuckDBPyConnection, first: Side, second: Side, ignored: Collection[str]
+) -> list[Gap]:
+    """`ignored` names the facts that are no part of a result."""
     found = []
     for name, (table, keys, label, numbers) in _QUANTITIES.items():
         select = (
@@ -73,11 +84,13 @@ def gaps(connection: DuckDBPyConnection, first: Side, second: Side) -> list[Gap]
             f"row({label}, [v IS NULL FOR v IN {numbers}]) AS label, "
             f"row_number() OVER (PARTITION BY {keys} ORDER BY link, place) AS nth FROM "
         )
+        wanted = "".join(f" AND name != {literal(n)}" for n in ignored if keys == "name")
         [(rows, unlike, largest)] = connection.execute(
             "SELECT count(*), count(*) FILTER (a.label IS DISTINCT FROM b.label), "
             "max(list_max([abs(p[1] - p[2]) FOR p IN list_zip(a.x, b.x)])) "
             "FILTER (a.label IS NOT DISTINCT FROM b.label) "
-            f"FROM ({select}{first.rows(table)}) a LEFT JOIN ({select}{second.rows(table)}) b "
+            f"FROM ({select}{first.rows(table)}{wanted}) a "
+            f"LEFT JOIN ({select}{second.rows(table)}) b "
             "ON a.id IS NOT DISTINCT FROM b.id AND a.nth = b.nth"
         ).fetchall()
         if rows:

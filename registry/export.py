@@ -15,6 +15,9 @@ from covaria.registry.tables import TABLES
 
 Format = Literal["duckdb", "parquet", "csv"]
 
+_OF_NO_SUBJECT = {"failures": "fit_id IS NOT NULL", "subject_facts": "false"}
+"""The rows that stay, of the views that hold subject-level data."""
+
 
 def snapshot(source: DuckDBPyConnection, target: Path, subject_data: bool) -> None:
     """Rows that are left out never enter the copy, so its free blocks cannot hold them."""
@@ -36,8 +39,8 @@ def tables(source: DuckDBPyConnection, folder: Path, kind: Format, subject_data:
     folder.mkdir(parents=True, exist_ok=True)
     for view in views(source):
         selection = f"SELECT * FROM {view}"
-        if view == "failures" and not subject_data:
-            selection += " WHERE fit_id IS NOT NULL"
+        if view in _OF_NO_SUBJECT and not subject_data:
+            selection += f" WHERE {_OF_NO_SUBJECT[view]}"
         file = folder / f"{view}.{kind}"
         if kind == "parquet":
             source.execute(f"COPY ({selection}) TO {literal(file)} (FORMAT parquet)")

@@ -74,6 +74,13 @@ class Fact(NamedTuple):
     """JSON."""
 
 
+class SubjectFact(NamedTuple):
+    """A fact that tells of single subjects, such as their exposures."""
+
+    name: str
+    value: str
+
+
 class Covariate(NamedTuple):
     """How a search read one covariate."""
 
@@ -290,6 +297,7 @@ Record = (
     | Ending
     | Data
     | Fact
+    | SubjectFact
     | Covariate
     | Structure
     | Fit

@@ -83,7 +83,7 @@ class Table:
     @property
     def withholdable(self) -> bool:
         """Whether it holds subject-level data. A refusal may quote the lines of a data file."""
-        return self.record in (r.Data, r.Failure)
+        return self.record in (r.Data, r.SubjectFact, r.Failure)
 
     def text(self, row: Sequence[object]) -> bytes:
         values = {
@@ -113,6 +113,7 @@ TABLES: dict[type, Table] = {
         "endings": r.Ending,
         "data": r.Data,
         "facts": r.Fact,
+        "subject_facts": r.SubjectFact,
         "covariates": r.Covariate,
         "structures": r.Structure,
         "fits": r.Fit,

@@ -81,4 +81,6 @@ SELECT run_id, scenario, procedure, metric, relation, value, mc_se, n FROM store
 
 CREATE OR REPLACE VIEW facts AS SELECT run_id, name, value FROM stored_facts;
 
+CREATE OR REPLACE VIEW subject_facts AS SELECT run_id, name, value FROM stored_subject_facts;
+
 CREATE OR REPLACE VIEW notes AS SELECT run_id, kind, text, added_at, author FROM stored_notes;

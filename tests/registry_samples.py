@@ -22,6 +22,7 @@ EVERY_TYPE = (
     r.Setup("key", "{}", 1, "model({})", "code", "a.csv", "abc", 3, 9),
     r.Data("abc", b"ID,DV\n\x00\xffSUBJECT-SECRET"),
     r.Fact("left_out", "[]"),
+    r.SubjectFact("subjects", '["SUBJECT-SECRET"]'),
     r.Covariate("sex", None, "male", ("female", "male", "Ünknown\n\"'"), ("other",), 2),
     r.Structure("0a", "model({})"),
     fit(1, variant="1b", structure="0a", terms={}, edits={"peripherals": "1"}),

@@ -4,6 +4,10 @@ CREATE TABLE stored_structures (
     run_id VARCHAR, link BIGINT, place BIGINT, seal BIGINT,
     structure VARCHAR, model_text VARCHAR
 );
+CREATE TABLE stored_subject_facts (
+    run_id VARCHAR, link BIGINT, place BIGINT, seal BIGINT,
+    name VARCHAR, value VARCHAR
+);
 
 ALTER TABLE stored_fits ADD COLUMN variant VARCHAR;
 ALTER TABLE stored_fits ADD COLUMN structure VARCHAR;

@@ -43,5 +43,9 @@ class Problem(LoadedModel):
         """Unlike the code, it differs with any start or bound."""
         return sha256(model_text(self.model).encode()).hexdigest()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker loads the machine code from its own cache."""
+        return Problem, (self.model, self.table, self.control, self.targets)
+
     def with_table(self, table: EventTable) -> "Problem":
         return Problem(self.model, table, self.control, self.targets)

@@ -1,14 +1,12 @@
 """What a report says of a simulation study."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations, product
-from typing import Any
 
-from covaria.registry.records import Scenario
 from covaria.runtime.display import Table, counted, plain
 from covaria.runtime.report.canvas import batches
+from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.generator import generator_items
 from covaria.runtime.report.intervals import (
     PERCENT,
@@ -21,7 +19,7 @@ from covaria.runtime.report.intervals import (
 from covaria.runtime.report.page import Caution, Chart, Item, Section, section
 from covaria.runtime.report.trust_sections import failed_count
 from covaria.runtime.results.metrics import percent
-from covaria.runtime.results.study import HEADLINE, RULES, StudyRun
+from covaria.runtime.results.study import DIAGNOSTICS, HEADLINE, RULES, Described, StudyRun
 
 MOST_RELATIONS = 36
 _BY_RELATION = {
@@ -35,15 +33,16 @@ _BY_RELATION = {
 _INTERVALS = "with 95% Monte Carlo intervals"
 
 
+def of_study(study: StudyRun, _: Contents) -> Iterator[Section]:
+    return StudyPage(study).sections()
+
+
 class StudyPage:
-    def __init__(self, study: StudyRun, causes: Sequence[tuple[Any, ...]]) -> None:
-        """`causes` has a scenario, procedure, cause, count and example of the failed searches."""
-        self.study, self.causes = study, causes
-        numbers = [row.scenario for row in study.stored.rows(Scenario)]
-        self.scenarios = dict(zip(numbers, study.stored.fact("scenarios"), strict=True))
-        self.procedures: list[str] = self.scenarios[1]["procedures"]
-        self.searches = list(product(numbers, self.procedures))
-        self.factors = [json.loads(row.factors) for row in study.stored.rows(Scenario)]
+    def __init__(self, study: StudyRun) -> None:
+        self.study, self.scenarios = study, study.described
+        self.procedures = self.scenarios[1].procedures
+        self.searches = list(product(self.scenarios, self.procedures))
+        self.factors = list(study.factors.values())
 
     def sections(self) -> Iterator[Section]:
         yield from section("Design", self._design())
@@ -52,14 +51,12 @@ class StudyPage:
         yield from section("Bias", self._bias())
         yield from section("Power", [self._power()])
         yield from section("Failures", self._failures())
-        yield from section(
-            "Generator diagnostics", generator_items(self.study.stored.fact("diagnostics"))
-        )
+        yield from section("Generator diagnostics", generator_items(self.study.stored[DIAGNOSTICS]))
 
     def _design(self) -> Iterator[Item]:
         entries = self.scenarios.values()
-        searches = sum(entry["replicates"] for entry in entries) * len(self.procedures)
-        rules = " ".join(dict.fromkeys(RULES[entry["failures"]] for entry in entries))
+        searches = sum(entry.replicates for entry in entries) * len(self.procedures)
+        rules = " ".join(dict.fromkeys(RULES[entry.failures] for entry in entries))
         yield (
             f"The study made {searches:,} searches of simulated trials in "
             f"{counted(len(entries), 'scenario')} (procedures: {', '.join(self.procedures)}). A "
@@ -69,7 +66,7 @@ class StudyPage:
         )
         factors = [*self.factors[0]]
         rows = [
-            (str(s), *map(plain, values.values()), f"{e['subjects']:,}", f"{e['replicates']:,}")
+            (str(s), *map(plain, values.values()), f"{e.subjects:,}", f"{e.replicates:,}")
             for (s, e), values in zip(self.scenarios.items(), self.factors, strict=True)
         ]
         header = ("scenario", *factors, "subjects", "replicates")
@@ -79,7 +76,7 @@ class StudyPage:
             truths.setdefault(_truth(entry), []).append(str(number))
         rows = [(", ".join(numbers), truth) for truth, numbers in truths.items()]
         yield Table("True relations", ("scenarios", "relations and coefficients"), "<<", rows)
-        counts = Counter(sentence for entry in entries for sentence in entry["differences"])
+        counts = Counter(sentence for entry in entries for sentence in entry.differences)
         for sentence, count in counts.items():
             yield Caution(
                 f"In {counted(count, 'scenario')}, the search cannot fit the generating model: "
@@ -168,7 +165,7 @@ class StudyPage:
         )
         kinds: dict[str, tuple[str | None, str]] = {"true model": (None, "true_model")}
         kinds |= {f"selected by {p}": (p, "selected") for p in self.procedures}
-        effects = dict.fromkeys(name for e in self.scenarios.values() for name in e["effects"])
+        effects = dict.fromkeys(name for e in self.scenarios.values() for name in e.effects)
         panels = {
             effect: {
                 name: [
@@ -183,7 +180,7 @@ class StudyPage:
         yield from self._charts("bias", caption, panels, Scale("Bias", 0))
         coefficients, others = list[tuple[str, ...]](), list[tuple[str, ...]]()
         for (s, entry), (name, (p, _)) in product(self.scenarios.items(), kinds.items()):
-            for row in self.study.accuracy("", s, p, entry["true_values"]).rows:
+            for row in self.study.accuracy("", s, p, entry.true_values).rows:
                 (coefficients if row[0] in effects else others).append((str(s), name, *row))
         header = (
             "scenario",
@@ -205,10 +202,10 @@ class StudyPage:
             (
                 str(s),
                 str(relation),
-                f"{entry['alpha']:g}",
+                f"{entry.alpha:g}",
                 rate_mark(simulated).text(".1f"),
                 percent(study.metric(s, None, "power_analytical", relation)),
-                f"{needed:,.0f} for {100 * entry['power']:g}%" if needed else "",
+                f"{needed:,.0f} for {100 * entry.power:g}%" if needed else "",
             )
             for s, entry in self.scenarios.items()
             for relation, simulated in study.by_relation(s, None, "power_simulated").items()
@@ -227,7 +224,7 @@ class StudyPage:
             f"of {counted(sum(row.n or 0 for row in true), 'replicate')}."
         )
         header = ("scenario", "procedure", "cause", "searches", "for example")
-        rows = [[str(cell or "") for cell in cause] for cause in self.causes]
+        rows = [[str(cell or "") for cell in cause] for cause in study.causes()]
         yield Table("Why searches failed", header, "<<<><", rows)
         for part in study.failures([(f"{s} {p}", s, p) for s, p in self.searches]):
             if isinstance(part, Table):
@@ -235,7 +232,5 @@ class StudyPage:
             yield part
 
 
-def _truth(entry: dict[str, Any]) -> str:
-    return (
-        "; ".join(f"{name}: {entry['true_values'][name]:g}" for name in entry["effects"]) or "none"
-    )
+def _truth(entry: Described) -> str:
+    return "; ".join(f"{name}: {entry.true_values[name]:g}" for name in entry.effects) or "none"

@@ -1,12 +1,11 @@
 """What a report says of a search's calibrations and bootstraps."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from math import nan
-from typing import Any
 
 from covaria.registry.records import Metric, Scenario, Setup
 from covaria.runtime.display import Table, counted
+from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.intervals import (
     PERCENT,
     Mark,
@@ -15,10 +14,10 @@ from covaria.runtime.report.intervals import (
     mean_mark,
     rate_mark,
 )
-from covaria.runtime.report.page import Item
-from covaria.runtime.results.bootstrap import BootstrapRun
+from covaria.runtime.report.page import Item, Section
+from covaria.runtime.results.bootstrap import INTERVALS, BootstrapRun
 from covaria.runtime.results.calibrate import FINAL, NULL, CalibrationRun
-from covaria.runtime.results.metrics import SEARCH, MetricsRun
+from covaria.runtime.results.metrics import SEARCH, SELECTED, MetricsRun
 
 MOST_RELATIONS = 30
 _TITLES = {
@@ -29,14 +28,18 @@ _TITLES = {
     "frequency": "The most frequent models",
 }
 """For the command's tables that have none, by one of their columns."""
-_INTERVALS = {
-    "Naive": ("estimate", "naive_lower", "naive_upper"),
-    "With selection": ("median", "lower", "upper"),
-    "If selected": ("selected_median", "selected_lower", "selected_upper"),
-}
+_INTERVALS = ("Naive", "With selection", "If selected")
 
 
-def calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
+def of_calibration(run: CalibrationRun, _: Contents) -> Iterator[Section]:
+    yield Section(run.title, [*_calibration(run, run.title.split()[-1].lower())])
+
+
+def of_bootstrap(run: BootstrapRun, _: Contents) -> Iterator[Section]:
+    yield Section(run.title, [*_bootstrap(run)])
+
+
+def _calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
     yield from _findings(run)
     rates = _highest(run.by_relation(NULL, SEARCH, "false_inclusion"))
     rows = ["Any (family-wise)", *(str(row.relation) for row in rates)]
@@ -58,9 +61,9 @@ def calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
     yield from interval_charts(f"{name}-bias", caption, [*kinds], panels, Scale("Bias", 0))
 
 
-def bootstrap(run: BootstrapRun) -> Iterator[Item]:
+def _bootstrap(run: BootstrapRun) -> Iterator[Item]:
     yield from _findings(run)
-    rates, selected = _highest(run.by_relation(1, SEARCH, "inclusion")), run.stored.fact("selected")
+    rates, selected = _highest(run.by_relation(1, SEARCH, "inclusion")), run.stored[SELECTED]
     rows = [f"{row.relation}{' *' * (row.relation in selected)}" for row in rates]
     caption = (
         "The relations that were most often selected on resampled subjects, with 95% Monte Carlo "
@@ -69,9 +72,15 @@ def bootstrap(run: BootstrapRun) -> Iterator[Item]:
     inclusion = {"": {"": [*map(rate_mark, rates)]}}
     yield from interval_charts("bootstrap-inclusion", caption, rows, inclusion, PERCENT)
     panels = {
-        entry["name"]: {"": [_mark(entry, keys) for keys in _INTERVALS.values()]}
-        for entry in run.stored.fact("intervals")
-        if entry["relation"] in selected
+        entry.name: {
+            "": [
+                _mark(entry.estimate, entry.naive_lower, entry.naive_upper),
+                _mark(entry.median, entry.lower, entry.upper),
+                _mark(entry.selected_median, entry.selected_lower, entry.selected_upper),
+            ]
+        }
+        for entry in run.stored[INTERVALS]
+        if entry.relation in selected
     }
     caption = (
         "95% intervals of the final model's coefficients: about the estimate from its standard "
@@ -90,7 +99,7 @@ def _findings(run: MetricsRun) -> Iterator[Item]:
         if isinstance(part, Table) and not part.title:
             part = part._replace(title=next((_TITLES[c] for c in part.header if c in _TITLES), ""))
         yield part
-    strata = ", ".join(json.loads(run.stored.run.options or "{}").get("strata", ()))
+    strata = ", ".join(run.stored.options.get("strata", ()))
     failures = [
         f"{failed_count(row):,} of {counted(row.n or 0, 'replicate')} ({scenario.label})"
         for scenario in run.stored.rows(Scenario)
@@ -106,5 +115,5 @@ def _highest(rates: Mapping[str | None, Metric]) -> list[Metric]:
     return sorted(rates.values(), key=lambda row: -(row.value or 0))[:MOST_RELATIONS]
 
 
-def _mark(entry: Mapping[str, Any], keys: Sequence[str]) -> Mark:
-    return Mark(*(nan if entry[key] is None else entry[key] for key in keys))
+def _mark(*values: float | None) -> Mark:
+    return Mark(*(nan if value is None else value for value in values))

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from covaria.runtime.display import Part, Table, figure
+from covaria.runtime.display import Part, Table, figure, frame
 from covaria.runtime.results.metrics import (
     SEARCH,
+    SELECTED,
     UNITS,
     MetricsRun,
     frame_of,
@@ -13,12 +14,15 @@ from covaria.runtime.results.metrics import (
     rate,
     share,
 )
+from covaria.runtime.runs.facts import Topic, jsonable
+from covaria.runtime.study.summaries import Interval, StandIn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MOST_SHOWN = 10
-_KINDS = ("naive_", "", "selected_")
+STAND_INS = Topic("stand_ins", list[StandIn])
+INTERVALS = Topic("intervals", list[Interval])
 
 
 class BootstrapRun(MetricsRun):
@@ -35,12 +39,12 @@ class BootstrapRun(MetricsRun):
     @property
     def stand_ins(self) -> "DataFrame":
         """Relations that are selected together more seldom than chance would have it."""
-        return frame_of(self.stored.fact("stand_ins"))
+        return frame(self.stored[STAND_INS], StandIn._fields)
 
     @property
     def intervals(self) -> "DataFrame":
         """95% intervals: naive, over all replicates, and over those that selected the relation."""
-        return frame_of(self.stored.fact("intervals"))
+        return frame(self.stored[INTERVALS], Interval._fields)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
@@ -49,7 +53,9 @@ class BootstrapRun(MetricsRun):
             "inclusion": self.rates(1, SEARCH, "inclusion"),
             "inclusion_any_shape": self.rates(1, SEARCH, "inclusion_pair"),
             "models": self.rates(1, SEARCH, "model_frequency"),
-            **{name: self.stored.fact(name) for name in ("selected", "stand_ins", "intervals")},
+            "selected": self.stored[SELECTED],
+            "stand_ins": jsonable(self.stored[STAND_INS]),
+            "intervals": jsonable(self.stored[INTERVALS]),
         }
 
     def findings(self) -> Iterator[Part]:
@@ -61,16 +67,22 @@ class BootstrapRun(MetricsRun):
         )
         yield from self._frequencies()
         rows = [
-            (e["first"], e["second"], f"{100 * e['either']:.1f}", f"{100 * e['both']:.1f}")
-            for e in self.stored.fact("stand_ins")[:_MOST_SHOWN]
+            (e.first, e.second, f"{100 * e.either:.1f}", f"{100 * e.both:.1f}")
+            for e in self.stored[STAND_INS][:_MOST_SHOWN]
         ]
         yield Table(
             "Relations that stand in for each other", ("", "", "either", "both"), "<<>>", rows
         )
         rows_of_intervals = [
-            (e["name"], figure(e["estimate"], 3), *(_interval(e, kind) for kind in _KINDS))
-            for e in self.stored.fact("intervals")
-            if e["estimate"] is not None or e["n_selected"]
+            (
+                e.name,
+                figure(e.estimate, 3),
+                _interval(e.naive_lower, e.naive_upper),
+                _interval(e.lower, e.upper),
+                _interval(e.selected_lower, e.selected_upper) if e.relation else "",
+            )
+            for e in self.stored[INTERVALS]
+            if e.estimate is not None or e.n_selected
         ]
         header = ("", "estimate", "naive", "with selection", "if selected")
         yield Table("95% intervals", header, "<>>>>", rows_of_intervals)
@@ -81,7 +93,7 @@ class BootstrapRun(MetricsRun):
         yield from self.failures([("", 1, SEARCH)])
 
     def _frequencies(self) -> Iterator[Part]:
-        selected = self.stored.fact("selected")
+        selected = self.stored[SELECTED]
         relations = self.by_relation(1, SEARCH, "inclusion")
         rows = [
             (str(relation), percent(row), "yes" * (relation in selected))
@@ -97,8 +109,5 @@ class BootstrapRun(MetricsRun):
         yield Table("", ("frequency", "model"), "><", frequent)
 
 
-def _interval(entry: dict[str, Any], kind: str) -> str:
-    low, high = entry[f"{kind}lower"], entry[f"{kind}upper"]
-    if low is None or (kind == "selected_" and not entry["relation"]):
-        return ""
-    return f"{low:.3g}, {high:.3g}"
+def _interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f"{low:.3g}, {high:.3g}"

@@ -1,6 +1,5 @@
 """The result of a calibration."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +13,10 @@ from covaria.runtime.results.metrics import (
     rate,
     share,
 )
+from covaria.runtime.runs.facts import Topic
 
 NULL, FINAL = 1, 2
+TRUE_VALUES = Topic("true_values", dict[str, float])
 _NULL_DATA = {
     "base model": "Data were simulated from the base model: the case where no candidate has an "
     "effect.",
@@ -26,8 +27,12 @@ _NULL_DATA = {
 
 class CalibrationRun(MetricsRun):
     @property
+    def title(self) -> str:
+        return "Calibration" + " by permutation" * bool(self.stored.options["permutation"])
+
+    @property
     def target(self) -> float:
-        return float(json.loads(self.stored.run.options or "")["target"])
+        return float(self.stored.options["target"])
 
     @property
     def family_wise(self) -> Metric:
@@ -122,7 +127,7 @@ class CalibrationRun(MetricsRun):
         return f"For {goal}, set {setting}. {error}"
 
     def _final(self) -> Iterator[Part]:
-        exact, true = self.metric(FINAL, SEARCH, "exact_selection"), self.stored.fact("true_values")
+        exact, true = self.metric(FINAL, SEARCH, "exact_selection"), self.stored[TRUE_VALUES]
         false = self.metric(FINAL, SEARCH, "any_false_inclusion")
         yield (
             "Data were simulated from the final model, as if its estimates were true. The search "

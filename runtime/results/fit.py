@@ -3,31 +3,27 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from covaria.compiler.errors import Refusal
-from covaria.registry.reader import Reader
-from covaria.registry.records import Covariance, Fit, Model, Parameter, Setup, Structure
+from covaria.registry.records import Covariance, Fit, Model, Parameter, Record, Setup
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.results.estimate_tables import estimate_tables
 from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.facts import ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File, output_of_run, writing
-from covaria.runtime.runs.stored import Stored
+from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from covaria.runtime.runs.fitted import Fitted
 
-OF_A_FIT = (Structure, Fit, Covariance, Model, Parameter)
-
 
 class FittedModel(Shown):
-    def __init__(
-        self, stored: Stored, role: str, fit: Fit, registry: Path, fitted: "Fitted | None" = None
-    ) -> None:
+    def __init__(self, stored: Stored, role: str, fit: Fit, fitted: "Fitted | None" = None) -> None:
         self.stored, self.role, self.fit = stored, role, fit
-        self._registry, self._fitted = registry, fitted
+        self._fitted = fitted
         self._rows = [row for row in stored.rows(Parameter) if row.role == role]
         self._covariance = next(
             (row for row in stored.rows(Covariance) if row.fit == fit.fit), Covariance(0, {})
@@ -75,7 +71,7 @@ class FittedModel(Shown):
         from covaria.runtime.runs.fitted import Fitted
 
         self._check_fitted()
-        return self._fitted or Fitted.restored(self._registry, self.stored, self.fit)
+        return self._fitted or Fitted.restored(self.stored, self.fit)
 
     def save(self, out: File) -> list[Path]:
         """Writes the residuals to `out`, and beside it the individuals, as `NAME_subjects.csv`."""
@@ -115,7 +111,7 @@ class FittedModel(Shown):
 
     def parts(self) -> Iterator[Part]:
         fit, status = self.fit, self.status.replace("_", " ").replace("boundary", "on a boundary")
-        yield f"{self.title}: {status}{f' ({fit.message})' if fit.message else ''}."
+        yield f"{self.name}: {status}{f' ({fit.message})' if fit.message else ''}."
         if fit.ofv is not None:
             error = f" (SE {figure(fit.ofv_error, 2)})" if fit.ofv_error else ""
             figures = [f"OFV {decimals(fit.ofv)}{error}", f"AIC {decimals(fit.aic)}"]
@@ -128,7 +124,7 @@ class FittedModel(Shown):
             yield f"{'Standard' if self._covariance.se else 'No standard'} errors: {message}."
 
     @property
-    def title(self) -> str:
+    def name(self) -> str:
         return f"{self.role.capitalize()} model" if self.stored.run.kind == "scm" else "Fit"
 
     def _check_fitted(self) -> None:
@@ -136,13 +132,18 @@ class FittedModel(Shown):
             raise Refusal(f"run {self.stored.run_id} has no estimates", "Its fit did not finish.")
 
     def _output(self, out: File) -> Path:
-        return output_of_run(out, self._registry, self.stored)
+        return output_of_run(out, self.stored)
 
 
 class ModelRun(RunResult):
     """A run that ends with a fitted model."""
 
+    RECORDS: ClassVar[tuple[type[Record], ...]] = OF_A_FIT
     final: FittedModel
+
+    @staticmethod
+    def can_show(stored: Stored) -> bool:
+        return bool(stored.rows(Fit))
 
     def write(self, tables: File | None, spec: File | None) -> list[Path]:
         written = self.final.save(tables) if tables else []
@@ -150,9 +151,13 @@ class ModelRun(RunResult):
 
 
 class FitRun(ModelRun, FittedModel):
-    def __init__(self, stored: Stored, registry: Path, fitted: "Fitted | None" = None) -> None:
-        FittedModel.__init__(self, stored, "final", stored.rows(Fit)[0], registry, fitted)
+    def __init__(self, stored: Stored, fitted: "Fitted | None" = None) -> None:
+        FittedModel.__init__(self, stored, "final", stored.rows(Fit)[0], fitted)
         self.final = self
+
+    @property
+    def title(self) -> str:
+        return "Model fit"
 
     def findings(self) -> Iterator[Part]:
         yield from data_summary(self.stored)
@@ -161,11 +166,6 @@ class FitRun(ModelRun, FittedModel):
 
     def to_dict(self) -> dict[str, Any]:
         return FittedModel.to_dict(self)
-
-
-def recall(reader: Reader, run_id: str) -> RunResult:
-    stored = Stored.read(reader, run_id, *OF_A_FIT)
-    return FitRun(stored, reader.path) if stored.rows(Fit) else RunResult(stored)
 
 
 def table_paths(out: File) -> tuple[Path, Path]:
@@ -180,8 +180,7 @@ def data_summary(stored: Stored) -> Iterator[str]:
         counted(setup.n_observations or 0, "observation"),
     ]
     left_out = [
-        f" {counted(rows['count'], 'row')} left out: {rows['reason']}."
-        for rows in stored.fact("rows_left_out", [])
+        f" {counted(rows.count, 'row')} left out: {rows.reason}." for rows in stored[ROWS_LEFT_OUT]
     ]
     method = stored.settings["control"]["est"]
     yield f"{stored.run.spec_file} by {method}: {', '.join(sizes)}.{''.join(left_out)}"

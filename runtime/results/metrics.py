@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from covaria.registry.reader import Reader
 from covaria.registry.records import Metric, Replicate, Scenario
 from covaria.runtime.display import Part, Table, counted, figure, frame
 from covaria.runtime.results.run import RunResult
+from covaria.runtime.runs.facts import REUSED, Topic
 from covaria.runtime.runs.location import read
 from covaria.runtime.runs.stored import Stored
 
@@ -25,21 +24,24 @@ FAILURES = {
     "boundary_fits": "boundary",
 }
 UNITS = "Rates are in percent, with their Monte Carlo standard errors in brackets."
+SELECTED = Topic("selected", list[str])
+"""By the search that is examined."""
+_CAUSES = """
+    SELECT scenario, procedure, cause, count(*), min(message) FROM failures
+    WHERE run_id = ? AND fit_id IS NULL AND replicate IS NOT NULL GROUP BY ALL ORDER BY ALL
+"""
 _NONE = Metric(None, None, "", None, None, None, 0)
 _REPLICATE = ("scenario", "replicate", "procedure", "status", "selected", "seed")
 
 
 class MetricsRun(RunResult):
-    def __init__(self, stored: Stored, registry: Path) -> None:
+    RECORDS = (Scenario, Metric)
+
+    def __init__(self, stored: Stored) -> None:
         super().__init__(stored)
-        self._registry = registry
         self._index: dict[tuple[object, ...], dict[str | None, Metric]] = defaultdict(dict)
         for row in stored.rows(Metric):
             self._index[row.scenario, row.procedure, row.metric][row.relation] = row
-
-    @classmethod
-    def recall(cls, reader: Reader, run_id: str) -> Self:
-        return cls(Stored.read(reader, run_id, Scenario, Metric), reader.path)
 
     @property
     def metrics(self) -> "DataFrame":
@@ -49,9 +51,14 @@ class MetricsRun(RunResult):
     @property
     def replicates(self) -> "DataFrame":
         """What each search selected. It is read from the registry."""
-        with read(self._registry) as reader:
+        with read(self.stored.registry) as reader:
             rows = sorted(reader.rows(Replicate, self.run), key=lambda row: row[:2])
         return frame(([getattr(row, name) for name in _REPLICATE] for row in rows), _REPLICATE)
+
+    def causes(self) -> list[tuple[Any, ...]]:
+        """A scenario, procedure, cause, count and example of the searches that failed."""
+        with read(self.stored.registry) as reader:
+            return reader.connection.execute(_CAUSES, [self.run]).fetchall()
 
     def by_relation(
         self, scenario: int | None, procedure: str | None, metric: str
@@ -70,7 +77,7 @@ class MetricsRun(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "reused_replicates": self.stored.fact("reused_replicates"),
+            "reused_replicates": self.stored[REUSED],
             "metrics": [row._asdict() for row in self.stored.rows(Metric)],
         }
 
@@ -85,7 +92,7 @@ class MetricsRun(RunResult):
         title = "Failed searches, searches in which a candidate failed, and fits in trouble"
         table = Table(title, ("", *FAILURES.values()), "<>>>>>", rows)
         yield table if rows else "Every search finished, and every fit converged within its bounds."
-        if reused := self.stored.fact("reused_replicates"):
+        if reused := self.stored[REUSED]:
             yield f"{counted(reused, 'replicate')} came from earlier runs in the registry."
 
     def accuracy(

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from covaria.compiler.errors import Refusal
-from covaria.registry.records import Failure, Note, Parameter, Setup
+from covaria.registry.reader import Reader
+from covaria.registry.records import Failure, Note, Parameter, Record, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields, figure
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.stored import Stored
@@ -14,8 +15,26 @@ from covaria.runtime.runs.stored import Stored
 class RunResult(Shown):
     """A kind of run adds its own `findings`, and its own keys to `to_dict`."""
 
+    RECORDS: ClassVar[tuple[type[Record], ...]] = ()
+    """What it is made from, beside what every run has."""
+
     def __init__(self, stored: Stored) -> None:
         self.stored = stored
+
+    @classmethod
+    def recall(cls, reader: Reader, run_id: str) -> "RunResult":
+        stored = Stored.read(reader, run_id, *cls.RECORDS)
+        return cls(stored) if cls.can_show(stored) else RunResult(stored)
+
+    @staticmethod
+    def can_show(stored: Stored) -> bool:
+        """Whether the run got far enough for its kind's own result."""
+        return stored.status == "completed"
+
+    @property
+    def title(self) -> str:
+        """Of its report or section. Of the examinations with one title, the latest is shown."""
+        return self.stored.run.kind.capitalize()
 
     @property
     def run(self) -> str:

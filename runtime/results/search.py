@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Covariate, Decision, Fit, Model
 from covaria.runtime.display import Part, Table, decimals, figure, frame
 from covaria.runtime.results.fit import (
-    OF_A_FIT,
     FittedModel,
     ModelRun,
     data_summary,
     reuse_summary,
 )
-from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs.stored import Stored
+from covaria.runtime.runs.facts import FOLDER, Topic
+from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,11 +28,22 @@ _MOST_TESTS_SHOWN = 40
 _MOST_RANKED = 10
 
 
+class RankedModel(NamedTuple):
+    relations: list[str]
+    score: float | None
+    penalty: float | None
+
+
+NOTES = Topic("notes", list[str])
+RANKING = Topic("ranking", list[RankedModel])
+
+
 class SearchRun(ModelRun):
+    RECORDS = (*OF_A_FIT, Candidate, Decision, Covariate)
+
     def __init__(
         self,
         stored: Stored,
-        registry: Path,
         base: "Fitted | None" = None,
         final: "Fitted | None" = None,
     ) -> None:
@@ -42,10 +51,14 @@ class SearchRun(ModelRun):
         fits = {fit.fit: fit for fit in stored.rows(Fit)}
         roles = {model.role: model.fit for model in stored.rows(Model)}
         moves = [decision.fit for decision in stored.rows(Decision) if decision.fit]
-        self.base = FittedModel(stored, "base", fits[roles.get("base", 1)], registry, base)
+        self.base = FittedModel(stored, "base", fits[roles.get("base", 1)], base)
         last = fits[roles.get("final", moves[-1] if moves else 1)]
-        self.final = FittedModel(stored, "final", last, registry, final)
+        self.final = FittedModel(stored, "final", last, final)
         """If the search did not finish, the last model that it stood on, without estimates."""
+
+    @property
+    def title(self) -> str:
+        return "Covariate search"
 
     @property
     def selected(self) -> list[str]:
@@ -67,13 +80,13 @@ class SearchRun(ModelRun):
 
     @property
     def notes(self) -> list[str]:
-        return list(self.stored.fact("notes", []))
+        return self.stored[NOTES]
 
     @property
     def folder(self) -> Path | None:
         """Where the tables, the log and the accepted models were written."""
-        folder = self.stored.fact("folder")
-        return folder and Path(folder)
+        folder = self.stored[FOLDER]
+        return Path(folder) if folder else None
 
     def to_dict(self) -> dict[str, Any]:
         rows = self.stored.rows
@@ -128,18 +141,13 @@ class SearchRun(ModelRun):
 
     def best_models(self) -> Table:
         """The lasso's path may hold one model at several penalties: its best is shown."""
-        ranked = [model for model in self.stored.fact("ranking", []) if model["score"] is not None]
+        ranked = [(m.score, m.relations) for m in self.stored[RANKING] if m.score is not None]
         best: dict[str, float] = {}
-        for model in sorted(ranked, key=lambda model: model["score"]):
-            best.setdefault("; ".join(model["relations"]) or "no relation", model["score"])
+        for score, relations in sorted(ranked, key=lambda entry: entry[0]):
+            best.setdefault("; ".join(relations) or "no relation", score)
         rows = [(decimals(score), text) for text, score in best.items()][:_MOST_RANKED]
         title = f"The best of {len(best):,} models, by the score that the search minimised"
         return Table(title, ("score", "relations"), "><", rows)
-
-
-def recall(reader: Reader, run_id: str) -> RunResult:
-    stored = Stored.read(reader, run_id, *OF_A_FIT, Candidate, Decision, Covariate)
-    return SearchRun(stored, reader.path) if stored.rows(Fit) else RunResult(stored)
 
 
 def p_text(p: float | None) -> str:

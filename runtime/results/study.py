@@ -4,18 +4,19 @@ import json
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covaria.registry.records import Scenario
 from covaria.runtime.display import Part, Table, counted, figure, frame
 from covaria.runtime.results.metrics import (
     UNITS,
     MetricsRun,
-    frame_of,
     percent,
     rate,
     share,
 )
+from covaria.runtime.runs.facts import Topic, jsonable
+from covaria.runtime.study.summaries import Diagnostic
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -34,23 +35,41 @@ MOST_IN_DETAIL = 4
 _BY_RELATION = ("missed", "false_inclusion", "missed_covariate", "false_inclusion_covariate")
 
 
+class Described(NamedTuple):
+    """What a scenario came to, beside its factors."""
+
+    failures: str
+    replicates: int
+    alpha: float
+    power: float
+    subjects: int
+    procedures: list[str]
+    effects: list[str]
+    true_values: dict[str, float]
+    differences: list[str]
+
+
+SCENARIOS = Topic("scenarios", list[Described])
+DIAGNOSTICS = Topic("diagnostics", list[Diagnostic])
+
+
 class StudyRun(MetricsRun):
+    @property
+    def title(self) -> str:
+        return "Simulation study"
+
     @property
     def scenarios(self) -> "DataFrame":
         """One row for each scenario and procedure: its factors and its main rates."""
-        factors = list(self._described[0]["factors"])
+        factors = list(self.factors[1])
         rows = [
             (
-                scenario["scenario"],
-                *scenario["factors"].values(),
+                number,
+                *values.values(),
                 procedure,
-                *(
-                    x
-                    for m in HEADLINE
-                    for x in self.metric(scenario["scenario"], procedure, m)[4:6]
-                ),
+                *(x for m in HEADLINE for x in self.metric(number, procedure, m)[4:6]),
             )
-            for scenario in self._described
+            for number, values in self.factors.items()
             for procedure in self._procedures
         ]
         rates = [name for metric in HEADLINE for name in (metric, f"{metric}_se")]
@@ -59,73 +78,77 @@ class StudyRun(MetricsRun):
     @property
     def diagnostics(self) -> "DataFrame":
         """What the generator produced, beside its targets."""
-        return frame_of(self.stored.fact("diagnostics"))
+        return frame(self.stored[DIAGNOSTICS], Diagnostic._fields)
 
     def to_dict(self) -> dict[str, Any]:
         scenarios = [
             {
-                **{key: entry[key] for key in ("scenario", "factors", "replicates", "subjects")},
+                "scenario": number,
+                "factors": self.factors[number],
+                "replicates": entry.replicates,
+                "subjects": entry.subjects,
                 "procedure": procedure,
-                "failures": entry["failures"],
-                **{m: rate(self.metric(entry["scenario"], procedure, m)) for m in HEADLINE},
-                **{m: self.rates(entry["scenario"], procedure, m) for m in _BY_RELATION},
-                "differences": entry["differences"],
+                "failures": entry.failures,
+                **{m: rate(self.metric(number, procedure, m)) for m in HEADLINE},
+                **{m: self.rates(number, procedure, m) for m in _BY_RELATION},
+                "differences": entry.differences,
             }
-            for entry in self._described
+            for number, entry in self.described.items()
             for procedure in self._procedures
         ]
-        found = {"scenarios": scenarios, "diagnostics": self.stored.fact("diagnostics")}
+        found = {"scenarios": scenarios, "diagnostics": jsonable(self.stored[DIAGNOSTICS])}
         return super().to_dict() | found
 
     def findings(self) -> Iterator[Part]:
-        described, procedures = self._described, self._procedures
-        rules = dict.fromkeys(RULES[entry["failures"]] for entry in described)
+        described, procedures = self.described, self._procedures
+        rules = dict.fromkeys(RULES[entry.failures] for entry in described.values())
         yield " ".join([f"Study of {counted(len(described), 'scenario')}.", *rules, UNITS])
         yield self._factors()
         yield self._headline("Selection", procedures, "")
         pairs = [f"{one} - {other}" for one, other in combinations(procedures, 2)]
         yield self._headline("Paired differences", pairs, "_difference")
         in_detail = len(described) <= MOST_IN_DETAIL
-        for entry in described if in_detail else ():
-            yield from self._detail(entry)
+        for number, entry in described.items() if in_detail else ():
+            yield from self._detail(number, entry)
         if not in_detail:
             yield f"For example: {self._sentence(1, procedures[0])}"
             yield "Rates by relation, bias and power are in the view study_metrics and in --json."
         yield from self._differences()
-        searches = [
-            (self._name(e["scenario"], p), e["scenario"], p) for e in described for p in procedures
-        ]
+        searches = [(self._name(number, p), number, p) for number in described for p in procedures]
         yield from self.failures(searches)
         yield from self._generator()
 
     @cached_property
-    def _described(self) -> list[dict[str, Any]]:
-        rows = zip(self.stored.rows(Scenario), self.stored.fact("scenarios"), strict=True)
-        return [{**row._asdict(), "factors": json.loads(row.factors), **more} for row, more in rows]
+    def described(self) -> dict[int, Described]:
+        return dict(enumerate(self.stored[SCENARIOS], 1))
+
+    @cached_property
+    def factors(self) -> dict[int, dict[str, Any]]:
+        return {row.scenario: json.loads(row.factors) for row in self.stored.rows(Scenario)}
 
     @property
     def _procedures(self) -> list[str]:
-        return list(self._described[0]["procedures"])
+        return self.described[1].procedures
 
     def _name(self, scenario: int | None, procedure: str) -> str:
         return f"{scenario or 'weighted'} {procedure if len(self._procedures) > 1 else ''}".strip()
 
     def _factors(self) -> Table:
-        names = list(self._described[0]["factors"])
+        names = list(self.factors[1])
         rows = [
             (
-                str(entry["scenario"]),
-                *map(str, entry["factors"].values()),
-                f"{entry['replicates']:,}",
+                str(number),
+                *map(str, self.factors[number].values()),
+                f"{entry.replicates:,}",
             )
-            for entry in self._described
+            for number, entry in self.described.items()
         ]
         return Table("", ("scenario", *names, "replicates"), "<" + ">" * (len(names) + 1), rows)
 
     def _headline(self, title: str, procedures: list[str], suffix: str) -> Table:
         rows = [
             (self._name(scenario, procedure), *(percent(row) for row in found))
-            for scenario in (*(entry["scenario"] for entry in self._described), None)
+            for scenario in (*self.described, None)
             for procedure in procedures
             for found in [[self.metric(scenario, procedure, m + suffix) for m in HEADLINE]]
             if found[0].metric
@@ -144,8 +167,8 @@ class StudyRun(MetricsRun):
             "under this scenario and rule."
         )
 
-    def _detail(self, entry: dict[str, Any]) -> Iterator[Part]:
-        number, true = entry["scenario"], entry["true_values"]
+    def _detail(self, number: int, entry: Described) -> Iterator[Part]:
+        true = entry.true_values
         for procedure in self._procedures:
             yield self._sentence(number, procedure)
             rows = [
@@ -164,42 +187,42 @@ class StudyRun(MetricsRun):
         yield self.accuracy(title, number, None, true)
         if (lost := self.metric(number, None, "true_model_failure")).value:
             yield f"The true model had no valid fit in {share(lost)}."
-        yield self._power(entry)
+        yield self._power(number, entry)
 
-    def _power(self, entry: dict[str, Any]) -> Table:
-        number, rows = entry["scenario"], []
+    def _power(self, number: int, entry: Described) -> Table:
+        rows = []
         for relation, simulated in self.by_relation(number, None, "power_simulated").items():
             needed = self.metric(number, None, "subjects_for_power", relation).value
             analytical = percent(self.metric(number, None, "power_analytical", relation))
             rows.append(
                 (str(relation), percent(simulated), analytical, f"{needed:,.0f}" if needed else "")
             )
-        title = f"Power of one test at p < {entry['alpha']:g}, with {entry['subjects']:,} subjects"
-        header = ("", "simulated", "analytical", f"subjects for {100 * entry['power']:g}%")
+        title = f"Power of one test at p < {entry.alpha:g}, with {entry.subjects:,} subjects"
+        header = ("", "simulated", "analytical", f"subjects for {100 * entry.power:g}%")
         return Table(title, header, "<>>>", rows)
 
     def _differences(self) -> Iterator[Part]:
         where: dict[str, list[str]] = {}
-        for entry in self._described:
-            for sentence in entry["differences"]:
-                where.setdefault(sentence, []).append(str(entry["scenario"]))
+        for number, entry in self.described.items():
+            for sentence in entry.differences:
+                where.setdefault(sentence, []).append(str(number))
         rows = [
-            ("all" if len(numbers) == len(self._described) else ", ".join(numbers), sentence)
+            ("all" if len(numbers) == len(self.described) else ", ".join(numbers), sentence)
             for sentence, numbers in where.items()
         ]
         title = "The generating model is not among those that the search can fit"
         yield Table(title, ("scenarios", "difference"), "<<", rows)
 
     def _generator(self) -> Iterator[Part]:
-        checks = [row for row in self.stored.fact("diagnostics") if row["target"] is not None]
+        checks = [row for row in self.stored[DIAGNOSTICS] if row.target is not None]
         rows = [
             (
-                str(row["scenario"]),
-                f"{row['quantity']}: {row['name']}",
-                *(figure(row[key], 3) for key in ("value", "target", "se")),
+                str(row.scenario),
+                f"{row.quantity}: {row.name}",
+                *(figure(x, 3) for x in (row.value, row.target, row.se)),
             )
             for row in checks
-            if row["flagged"]
+            if row.flagged
         ]
         yield (
             f"Generator: {len(rows) or 'none'} of {counted(len(checks), 'check')} of covariates, "

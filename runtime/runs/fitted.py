@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.spec import spec_text
@@ -32,9 +31,9 @@ class Fitted:
     attempt: Attempt
 
     @classmethod
-    def restored(cls, registry: Path, stored: Stored, fit: records.Fit) -> "Fitted":
+    def restored(cls, stored: Stored, fit: records.Fit) -> "Fitted":
         """From the registry alone."""
-        with read(registry) as reader:
+        with read(stored.registry) as reader:
             request = Request.again(reader, stored)
         return cls.of(Inputs.of(request, search=stored.run.kind == "scm"), fit, stored)
 

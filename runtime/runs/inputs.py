@@ -19,9 +19,9 @@ from covaria.registry.records import Record, Setup
 from covaria.runtime.data.load import Dataset, load_data
 from covaria.runtime.data.sheet import LeftOut
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.runs.facts import ROWS_LEFT_OUT, ROWS_USED, RowsLeftOut
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.session import key_of, settings_text
-from covaria.runtime.runs.stored import fact
 from covaria.runtime.search.run import search_control
 from covaria.runtime.search.scope import Scope, build_scope
 from covaria.runtime.search.variant import Structure, Variant
@@ -46,9 +46,9 @@ class Inputs:
         if search and not plan:
             remedy = "Add scm({ ... }) with the relations to test, or run a fit."
             raise Refusal("the spec has no scm block", remedy, Position(spec.file))
-        if request.scheduler:
+        if request.scheduler and not request.parent:
             remedy = "Leave it out: `workers` shares one fit or search among this machine's cores."
-            raise Refusal("a scheduler runs only studies, calibrations and bootstraps", remedy)
+            raise Refusal("a scheduler runs no single fit or search", remedy)
         dataset = _dataset(request, spec, plan, need_dv)
         if not need_dv:  # what stands in DV is a placeholder, which the error model need not allow
             dataset.table.events["dv"] = np.nan
@@ -134,13 +134,10 @@ class Inputs:
 
     def facts(self) -> Iterator[Record]:
         used = np.delete(self.dataset.sheet.lines, list(self.problem.left_out))
-        yield fact("rows_used", spans(used.tolist()))
-        yield fact(
-            "rows_left_out",
-            [
-                {"reason": rows.reason, "count": len(rows.lines), "lines": spans(list(rows.lines))}
-                for rows in (*self.dataset.left_out, *self.uninformative)
-            ],
+        yield ROWS_USED.of(spans(used.tolist()))
+        left_out = (*self.dataset.left_out, *self.uninformative)
+        yield ROWS_LEFT_OUT.of(
+            [RowsLeftOut(rows.reason, len(rows.lines), spans([*rows.lines])) for rows in left_out]
         )
 
 

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import Protocol
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader, reading
+from covaria.runtime.runs.facts import FILES
 from covaria.runtime.runs.stored import Stored
 
 File = str | os.PathLike[str]
+
+
+class Recorded(Protocol):
+    stored: Stored
+
+
+AnyRun = str | Recorded
+"""A run's id, a unique start of it, `last`, or the result that the run returned."""
 
 
 def registry_path(given: File | None = None) -> Path:
@@ -22,6 +32,17 @@ def registry_path(given: File | None = None) -> Path:
 def read(registry: File | None) -> Iterator[Reader]:
     with refusing(), reading(registry_path(registry)) as reader:
         yield reader
+
+
+@contextmanager
+def read_run(run: AnyRun, registry: File | None) -> Iterator[tuple[Reader, str]]:
+    """A reader, and the run's id. A result knows its own registry."""
+    with read(registry or (None if isinstance(run, str) else run.stored.registry)) as reader:
+        yield reader, reader.resolve(id_of(run))
+
+
+def id_of(run: AnyRun) -> str:
+    return run if isinstance(run, str) else run.stored.run_id
 
 
 @contextmanager
@@ -64,14 +85,14 @@ def output_path(given: File, *inputs: File | None) -> Path:
     return path
 
 
-def output_of_run(given: File, registry: Path, stored: Stored) -> Path:
+def output_of_run(given: File, stored: Stored) -> Path:
     """A run's inputs are also known by their content: their paths are relative to where it ran."""
-    files = stored.fact("files", {}).values()
-    path = output_path(given, registry, stored.run.spec_file, *(file["name"] for file in files))
+    files = stored[FILES].values()
+    path = output_path(given, stored.registry, stored.run.spec_file, *(f.name for f in files))
     with writing():
         content = path.read_bytes() if path.is_file() else b""
     is_spec = content and content.decode("utf-8-sig", "replace") == stored.run.spec_text
-    if is_spec or sha256(content).hexdigest() in [file["sha256"] for file in files]:
+    if is_spec or sha256(content).hexdigest() in [file.sha256 for file in files]:
         raise _an_input(path)
     return path
 

@@ -7,7 +7,6 @@ replicates always run from 1 without a gap, and no result depends on who compute
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -18,18 +17,17 @@ from covaria.registry.reader import Reader
 from covaria.registry.records import Record
 from covaria.runtime.display import counted
 from covaria.runtime.runs.batch import VERSIONS, Series, run_batch
+from covaria.runtime.runs.facts import REUSED
 from covaria.runtime.runs.location import read
 from covaria.runtime.runs.session import Session
-from covaria.runtime.runs.stored import fact
-from covaria.runtime.study.findings import Findings
-from covaria.runtime.study.pool import Pool, open_pool
+from covaria.runtime.study.pool import Pool
 
 LARGEST_BATCH = 8
 FEWEST_BATCHES = 200  # before replicates are batched, so that no worker is left with a long tail
 COPIED_AT_ONCE = 50
 
-Count = Callable[[int, Findings], None]
-"""Takes a scenario's number and the findings of its next replicate."""
+Count = Callable[[int, dict[str, str]], None]
+"""Takes a scenario's number and the details of its next replicate, by procedure."""
 
 _OF_A_REPLICATE: tuple[type[Record], ...] = (
     *(records.Fit, records.Covariance, records.Candidate, records.Decision),
@@ -49,22 +47,18 @@ class Replicates:
         self._stored = {} if self.restart else found or {}
         self._done, self._total = 0, sum(series.replicates for series in self.series)
 
-    @contextmanager
-    def run(self, count: Count) -> Iterator[Pool]:
-        """Counts every replicate, then lends the workers."""
-        request = self.session.request
-        left = {
-            series.number: range(self._reusable(series), series.replicates)
-            for series in self.series
-        }
-        tasks = max(sum(map(len, left.values())), len(self.series))
-        with open_pool(request.workers, request.scheduler, tasks) as pool:
-            self.session.add(*(series.record for series in self.series))
-            self._reuse(count)
-            with self.session.timing("estimate"):
-                for rows in pool(self._batches(left)):
-                    self._take(rows, count)
-            yield pool
+    @property
+    def left(self) -> int:
+        """How many are still to be computed."""
+        return self._total - sum(map(self._reusable, self.series))
+
+    def run(self, pool: Pool, count: Count) -> None:
+        left = {one.number: range(self._reusable(one), one.replicates) for one in self.series}
+        self.session.add(*(series.record for series in self.series))
+        self._reuse(count)
+        with self.session.timing("estimate"):
+            for rows in pool(self._batches(left)):
+                self._take(rows, count)
 
     def _reusable(self, series: Series) -> int:
         return (
@@ -72,10 +66,10 @@ class Replicates:
         )
 
     def _reuse(self, count: Count) -> None:
-        reused = sum(map(self._reusable, self.series))
+        reused = self._total - self.left
         if reused:
             logging.getLogger("covaria").info(f"Reusing {counted(reused, 'stored replicate')}.")
-        self.session.add(fact("reused_replicates", reused))
+        self.session.add(REUSED.of(reused))
         self._report()
         for series in self.series:
             numbers = range(1, self._reusable(series) + 1)
@@ -98,7 +92,7 @@ class Replicates:
 
     def _batches(self, left: Mapping[int, range]) -> Iterator[Callable[[], list[Record]]]:
         """The scenarios take turns, so that the time so far is a fair guide to the time left."""
-        size = min(max(sum(map(len, left.values())) // FEWEST_BATCHES, 1), LARGEST_BATCH)
+        size = min(max(self.left // FEWEST_BATCHES, 1), LARGEST_BATCH)
         for firsts in zip_longest(*(left[series.number][::size] for series in self.series)):
             for series, first in zip(self.series, firsts, strict=True):
                 if first is not None:
@@ -112,7 +106,7 @@ class Replicates:
             if isinstance(row, records.Replicate):
                 details[row.scenario, row.replicate][row.procedure] = row.details or ""
         for (scenario, _), texts in details.items():
-            count(scenario, Findings.read(texts))
+            count(scenario, texts)
         self._done += len(details)
         self._report()
 

@@ -1,6 +1,5 @@
 """What is asked of a run, from a caller or from the record of an earlier one."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from covaria.compiler.settings.control import Control
 from covaria.compiler.spec import Spec, read_spec, spec_source
 from covaria.registry.reader import Reader
 from covaria.runtime.data.source import Source, source_of
+from covaria.runtime.runs.facts import FILES
 from covaria.runtime.runs.location import File, registry_path
 from covaria.runtime.runs.stored import Stored
 
@@ -96,10 +96,10 @@ class Request:
             run.overrides,
             registry=reader.path,
             parent=run.parent_run_id,
-            options=json.loads(run.options or "{}"),
+            options=stored.options,
             files={
-                key: Source(file["name"], reader.data(file["sha256"]).content)
-                for key, file in stored.fact("files", {}).items()
+                key: Source(file.name, reader.data(file.sha256).content)
+                for key, file in stored[FILES].items()
             },
         )
 
@@ -112,8 +112,8 @@ class Request:
         return read_spec(self.spec_text, self.file, self.overrides)
 
     def threaded(self, control: Control) -> Control:
-        """A lone fit spreads its subjects over the workers."""
-        return replace(control, threads=self.workers or control.threads)
+        """A lone fit spreads its subjects over the workers. An examination shares out its own."""
+        return replace(control, threads=1 if self.parent else self.workers or control.threads)
 
     def source(self, name: str = DATA) -> Source:
         """The event data, or another file by the name that the spec gives it."""

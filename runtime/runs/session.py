@@ -27,9 +27,10 @@ from covaria.registry.reader import Reader, exists, reading
 from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, Structure, now
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
+from covaria.runtime.runs.facts import FILES, StoredFile
 from covaria.runtime.runs.location import refusing
 from covaria.runtime.runs.request import Request
-from covaria.runtime.runs.stored import Stored, fact, user
+from covaria.runtime.runs.stored import Stored, user
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ PATIENCE = 5.0
 class Session:
     def __init__(self, kind: str, request: Request) -> None:
         self.kind, self.request = kind, request
-        self.stored = Stored("")
+        self.stored = Stored("", request.registry)
         """What was added, but for data and the rows of replicates."""
         self.status = "completed"
         self.seconds = {"compile": 0.0, "estimate": 0.0, "standard_errors": 0.0}
@@ -64,10 +65,8 @@ class Session:
     def accept(self, setup: Setup) -> None:
         """Records the setup, and every file that was read through `request.source`."""
         sources = self.request.sources
-        files = {key: {"name": s.name, "sha256": s.sha256} for key, s in sources.items()}
-        self.add(
-            setup, fact("files", files), *(Data(s.sha256, s.content) for s in sources.values())
-        )
+        files = {key: StoredFile(s.name, s.sha256) for key, s in sources.items()}
+        self.add(setup, FILES.of(files), *(Data(s.sha256, s.content) for s in sources.values()))
 
     def add(self, *records: Record) -> None:
         """A kill keeps all of these records or none. A structure is kept once."""

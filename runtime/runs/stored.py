@@ -3,21 +3,38 @@
 import getpass
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from math import isfinite
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from covaria.registry.reader import Reader
-from covaria.registry.records import Ending, Fact, Failure, Note, Record, Run, Setup
+from covaria.registry.records import (
+    Covariance,
+    Ending,
+    Fact,
+    Failure,
+    Fit,
+    Model,
+    Note,
+    Parameter,
+    Record,
+    Run,
+    Setup,
+    Structure,
+    SubjectFact,
+)
+from covaria.runtime.runs.facts import Topic, from_json
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
-OF_EVERY_RUN = (Run, Setup, Ending, Fact, Note)
+OF_EVERY_RUN = (Run, Setup, Ending, Fact, SubjectFact, Note)
+OF_A_FIT = (Structure, Fit, Covariance, Model, Parameter)
 
 
 class Stored:
-    def __init__(self, run_id: str, records: Iterable[Record] = ()) -> None:
-        self.run_id = run_id
+    def __init__(self, run_id: str, registry: Path, records: Iterable[Record] = ()) -> None:
+        self.run_id, self.registry = run_id, registry
         self._rows: dict[type, list[Any]] = defaultdict(list)
         self.extend(records)
 
@@ -25,7 +42,7 @@ class Stored:
     def read(cls, reader: Reader, run_id: str, *more: type[Record]) -> "Stored":
         """What every run has, and the records of these types."""
         rows = [row for kind in (*OF_EVERY_RUN, *more) for row in reader.rows(kind, run_id)]
-        return cls(run_id, [*rows, *reader.rows(Failure, run_id, replicate=None)])
+        return cls(run_id, reader.path, [*rows, *reader.rows(Failure, run_id, replicate=None)])
 
     def extend(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -37,12 +54,22 @@ class Stored:
     def one(self, kind: type[R]) -> R | None:
         return next(iter(self.rows(kind)), None)
 
-    def fact(self, name: str, absent: Any = None) -> Any:
-        return next((json.loads(f.value) for f in self.rows(Fact) if f.name == name), absent)
+    def __getitem__(self, topic: Topic[T]) -> T:
+        """An absent fact is empty."""
+        found = self.every(topic)
+        return found[0] if found else topic.kind()
+
+    def every(self, topic: Topic[T]) -> list[T]:
+        facts = self._rows[topic.record]
+        return [from_json(topic.kind, text) for name, text in facts if name == topic.name]
 
     @property
     def run(self) -> Run:
         return self.rows(Run)[0]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(json.loads(self.run.options or "{}"))
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -67,22 +94,9 @@ class Stored:
         return dict(ending.seconds) if ending else {}
 
 
-def fact(name: str, value: object) -> Fact:
-    return Fact(name, json.dumps(finite(value), ensure_ascii=False))
-
-
 def user() -> str | None:
     """The login name, which the registry keeps as the author of a run or a note."""
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # A container's user may have no name.
         return None
-
-
-def finite(value: Any) -> Any:
-    """JSON has no NaN or infinity: they become null."""
-    if isinstance(value, Mapping):
-        return {key: finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [finite(item) for item in value]
-    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,7 +1,7 @@
 """A study's scenarios, joined to the files that they read."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.load import load_data
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.table import OBSERVATION, Covariate, EventTable, Integers
-from covaria.runtime.runs.batch import VERSIONS, Series
+from covaria.runtime.runs.batch import VERSIONS, Series, searched
 from covaria.runtime.runs.request import DATA, Request
 from covaria.runtime.runs.session import key_of
 from covaria.runtime.search.run import search_control
@@ -54,7 +54,7 @@ class StudyInputs:
             key_of(VERSIONS, scenario.text, seeds.text(0), files),
             seeds,
             scenario.settings.replicates,
-            Simulated(simulator),
+            partial(searched, Simulated(simulator)),
         )
 
     def _simulator(self, scenario: Scenario) -> Simulator:

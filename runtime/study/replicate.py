@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from numpy.linalg import LinAlgError
 from numpy.random import Generator, SeedSequence, default_rng
@@ -20,6 +20,8 @@ from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.study.contrasts import Estimates
 from covaria.runtime.study.findings import Findings, Searched
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,17 @@ class Experiment(Protocol):
 
 
 def replicate(experiment: Experiment, rng: Generator, log: Log) -> Findings:
+    return survived(lambda: experiment.run(rng, log), experiment.failed)
+
+
+def survived(run: Callable[[], T], failed: Callable[[str], T]) -> T:
     """One awkward data set is a failure to count. It must not stop the thousand others."""
     try:
-        return experiment.run(rng, log)
+        return run()
     except Refusal as refusal:
-        return experiment.failed(refusal.cause)
+        return failed(refusal.cause)
     except (ArithmeticError, LinAlgError) as error:
-        return experiment.failed(f"the arithmetic broke down: {error}")
+        return failed(f"the arithmetic broke down: {error}")
 
 
 def quiet(plan: SearchPlan) -> SearchPlan:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from math import sqrt
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from covaria.registry.records import Metric
 from covaria.runtime.study.answers import pair_text
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.resampled import PROCEDURE, Bootstrap
+from covaria.runtime.study.summaries import Interval, StandIn
 from covaria.runtime.study.tally import Tally
 
 MOST_MODELS = 20
@@ -24,33 +24,6 @@ STAND_IN_Z = 3.0
 LEAST_FOR_INTERVAL = 20
 
 Selection = tuple[Relation, ...]
-
-
-class StandIn(NamedTuple):
-    first: str
-    second: str
-    either: float
-    both: float
-    correlation: float
-
-
-class Interval(NamedTuple):
-    """95% intervals of one estimate of the run."""
-
-    name: str
-    relation: str | None
-    estimate: float | None
-    naive_lower: float | None
-    naive_upper: float | None
-    """From the final model's standard error, as if that model had been given."""
-    median: float | None
-    lower: float | None
-    upper: float | None
-    """Over all replicates; a relation that was not selected counts as 0."""
-    selected_median: float | None
-    selected_lower: float | None
-    selected_upper: float | None
-    n_selected: int
 
 
 Naive = tuple[float | None, float | None, float | None]

@@ -11,7 +11,7 @@ from covaria.registry.ingest import append
 from covaria.registry.query import Rows, query
 from covaria.registry.records import Note, now
 from covaria.runtime.display import Part, Shown, Verbatim, counted, frame
-from covaria.runtime.runs.location import File, check_writable, read
+from covaria.runtime.runs.location import AnyRun, File, check_writable, read, read_run
 from covaria.runtime.runs.stored import user
 
 if TYPE_CHECKING:
@@ -56,22 +56,22 @@ def listed_runs(tag: str | None, limit: int | None, registry: File | None) -> Ro
         return Rows(tuple(column[0] for column in found.description), found.fetchall())
 
 
-def note(run: str, text: str, *, registry: File | None = None) -> str:
+def note(run: AnyRun, text: str, *, registry: File | None = None) -> str:
     """Adds a note to a run, and returns the run's id. A note cannot be changed or removed."""
     return _annotate(run, "note", text, registry)
 
 
-def tag(run: str, name: str, *, registry: File | None = None) -> str:
+def tag(run: AnyRun, name: str, *, registry: File | None = None) -> str:
     """Adds a tag to a run, and returns the run's id."""
     return _annotate(run, "tag", name.strip(), registry)
 
 
-def _annotate(run: str, kind: str, text: str, registry: File | None) -> str:
+def _annotate(run: AnyRun, kind: str, text: str, registry: File | None) -> str:
     if not text.strip():
         raise Refusal(f"the {kind} is empty", "Give its text.")
-    with read(registry) as reader:
-        run_id = reader.resolve(run)
-    append(reader.path, run_id, Note(kind, text, now(), user()))
+    with read_run(run, registry) as (reader, run_id):
+        path = reader.path
+    append(path, run_id, Note(kind, text, now(), user()))
     return run_id
 
 

@@ -1,15 +1,20 @@
 """A finished search, run again on resampled subjects."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
-from covaria.runtime.results.bootstrap import BootstrapRun
-from covaria.runtime.results.metrics import FAILURES
-from covaria.runtime.runs.examined import REPLICATES, Examined, Running, request_about
-from covaria.runtime.runs.replicates import Replicates
+from covaria.runtime.results.bootstrap import INTERVALS, STAND_INS, BootstrapRun
+from covaria.runtime.results.metrics import FAILURES, SELECTED
+from covaria.runtime.runs.batch import searched
+from covaria.runtime.runs.examination import (
+    REPLICATES,
+    Running,
+    examining,
+    request_about,
+)
+from covaria.runtime.runs.location import AnyRun
 from covaria.runtime.runs.request import Request
-from covaria.runtime.runs.session import recorded
-from covaria.runtime.runs.stored import fact
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
@@ -18,7 +23,7 @@ from covaria.runtime.study.stability import Stability
 
 
 def bootstrap(
-    run: str = "last",
+    run: AnyRun = "last",
     *,
     replicates: int = REPLICATES,
     strata: str | Sequence[str] = (),
@@ -27,33 +32,33 @@ def bootstrap(
 ) -> BootstrapRun:
     """Would another sample of subjects select the same relations? `strata` names data columns."""
     columns = [strata] if isinstance(strata, str) else list(strata)
-    return perform(request_about(run, running, replicates=replicates, strata=columns, seed=seed))
+    return perform(
+        request_about(run, running, ["scm"], replicates=replicates, strata=columns, seed=seed)
+    )
 
 
 def perform(request: Request) -> BootstrapRun:
-    with recorded("bootstrap", request) as session:
-        search = Examined.of(session)
-        inputs, selected = search.inputs, search.final.relations
+    with examining("bootstrap", request) as search:
+        inputs, selected = search.inputs, search.final.attempt.relations
         experiment = Bootstrap(inputs.scope, inputs.control, search.strata(), selected)
         names = [*map(str, selected)]
-        series = [search.series(1, "bootstrap", experiment, request.options["strata"], names)]
-        replicates = Replicates(session, series)
-        search.accept(session, series)
+        work, options = partial(searched, experiment), request.options
+        series = [search.series("bootstrap", work, options["replicates"], options["strata"], names)]
         stability = Stability(experiment)
         card = Scorecard(1, {PROCEDURE: Answers({}, {})}, "separate")
 
-        def count(_: int, findings: Findings) -> None:
+        def count(_: int, details: dict[str, str]) -> None:
+            findings = Findings.read(details)
             stability.add(findings)
             card.add(findings)
 
-        with replicates.run(count):
-            pass
+        search.replicate(series, count)
         naive = {p.name: (p.estimate, p.lower, p.upper) for p in search.parameters if not p.fixed}
-        session.add(
+        search.session.add(
             *stability.metrics(),
             *(row for row in card.metrics() if row.metric in FAILURES),
-            fact("selected", names),
-            fact("stand_ins", [entry._asdict() for entry in stability.stand_ins()]),
-            fact("intervals", [entry._asdict() for entry in stability.intervals(naive)]),
+            SELECTED.of(names),
+            STAND_INS.of(stability.stand_ins()),
+            INTERVALS.of([*stability.intervals(naive)]),
         )
-    return BootstrapRun(session.stored, request.registry)
+    return BootstrapRun(search.session.stored)

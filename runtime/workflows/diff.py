@@ -9,7 +9,8 @@ from covaria.registry.compare import Divergence, Side, divergences
 from covaria.registry.reader import Reader
 from covaria.registry.records import Fit, Model, Run, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim, plain
-from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.facts import FILES
+from covaria.runtime.runs.location import AnyRun, File, id_of, read_run
 from covaria.runtime.runs.stored import Stored
 
 Changes = Mapping[str, tuple[Any, Any]]
@@ -48,10 +49,10 @@ class Difference(Shown):
             yield f"No difference in {', '.join(same)}."
 
 
-def diff(first: str, second: str, *, registry: File | None = None) -> Difference:
+def diff(first: AnyRun, second: AnyRun, *, registry: File | None = None) -> Difference:
     """Compares two recorded runs."""
-    with read(registry) as reader:
-        a, b = (Stored.read(reader, reader.resolve(run), Model) for run in (first, second))
+    with read_run(first, registry) as (reader, run_id):
+        a, b = (Stored.read(reader, reader.resolve(run), Model) for run in (run_id, id_of(second)))
         results = changes(_results(reader, a), _results(reader, b))
         decisions = divergences(reader.connection, Side(a.run_id), Side(b.run_id))
     texts = [stored.run.spec_text.splitlines() for stored in (a, b)]
@@ -108,8 +109,8 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
 def _data(stored: Stored) -> dict[str, Any]:
     setup = stored.one(Setup)
     sizes = {"subjects": setup.n_subjects, "observations": setup.n_observations} if setup else {}
-    files = stored.fact("files", {})
-    return {f"SHA-256 of {name}": file["sha256"] for name, file in files.items()} | sizes
+    files = stored[FILES]
+    return {f"SHA-256 of {name}": file.sha256 for name, file in files.items()} | sizes
 
 
 def _results(reader: Reader, stored: Stored) -> dict[str, Any]:

@@ -32,4 +32,4 @@ def perform(request: Request) -> FitRun:
             logging.getLogger("covaria").warning(f"The fit found no optimum: {attempt.message}.")
         fitted = Fitted(inputs, attempt)
         fitted.record(session, "final")
-    return FitRun(session.stored, request.registry, fitted)
+    return FitRun(session.stored, fitted)

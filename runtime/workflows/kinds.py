@@ -1,12 +1,15 @@
-"""The kinds of run. `run`, `show`, `replay` and `diff` know them only through this table."""
+"""The kinds of run. `run`, `show`, `replay` and `report` know them only through this table.
+
+A new kind is a row here, its module in `workflows` and in `results`, and its command.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from covaria.registry.reader import Reader
+from covaria.registry.records import Run
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs.location import File, read
-from covaria.runtime.runs.stored import Stored
+from covaria.runtime.runs.location import AnyRun, File, read_run
 
 if TYPE_CHECKING:
     from covaria.compiler.spec import Spec
@@ -14,37 +17,47 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    """Functions by name, so that reading a run back never loads the engine."""
+    """By name, so that reading a run back loads neither the engine nor the figures."""
 
     perform: str
-    """Takes a `Request`, records the run and returns its `RunResult`."""
-    recall: str
-    """Takes a `Reader` and the id of a run that finished, and returns the same result."""
-    in_part: bool = False
-    """`recall` also takes a run that did not finish."""
+    """Takes a `Request`, records the run and returns its result."""
+    result: str
+    """The result's class, a `RunResult`."""
+    report: str = "report.contents:findings"
+    """Takes the result and the `Contents`, and gives its sections. Those of a run with a parent
+    stand in the parent's report."""
 
 
 KINDS = {
-    "fit": Kind("workflows.fit:perform", "results.fit:recall", in_part=True),
-    "scm": Kind("workflows.search:perform", "results.search:recall", in_part=True),
-    "study": Kind("workflows.study:perform", "results.study:StudyRun.recall"),
-    "calibrate": Kind("workflows.calibrate:perform", "results.calibrate:CalibrationRun.recall"),
-    "bootstrap": Kind("workflows.bootstrap:perform", "results.bootstrap:BootstrapRun.recall"),
+    "fit": Kind("workflows.fit:perform", "results.fit:FitRun", "report.model_page:of_fit"),
+    "scm": Kind(
+        "workflows.search:perform", "results.search:SearchRun", "report.model_page:of_search"
+    ),
+    "study": Kind(
+        "workflows.study:perform", "results.study:StudyRun", "report.study_sections:of_study"
+    ),
+    "calibrate": Kind(
+        "workflows.calibrate:perform",
+        "results.calibrate:CalibrationRun",
+        "report.trust_sections:of_calibration",
+    ),
+    "bootstrap": Kind(
+        "workflows.bootstrap:perform",
+        "results.bootstrap:BootstrapRun",
+        "report.trust_sections:of_bootstrap",
+    ),
 }
 
 
-def show(run: str = "last", *, registry: File | None = None) -> RunResult:
+def show(run: AnyRun = "last", *, registry: File | None = None) -> RunResult:
     """A recorded run's result, as the run itself returned it."""
-    with read(registry) as reader:
-        return recall(reader, reader.resolve(run))
+    with read_run(run, registry) as (reader, run_id):
+        return recall(reader, run_id)
 
 
 def recall(reader: Reader, run_id: str) -> RunResult:
-    query = "SELECT kind, status FROM runs WHERE run_id = ?"
-    [(name, status)] = reader.connection.execute(query, [run_id]).fetchall()
-    if (kind := KINDS.get(name)) and (status == "completed" or kind.in_part):
-        return cast(RunResult, function(kind.recall)(reader, run_id))
-    return RunResult(Stored.read(reader, run_id))
+    kind = KINDS.get(reader.rows(Run, run_id)[0].kind)
+    return cast(RunResult, (function(kind.result) if kind else RunResult).recall(reader, run_id))
 
 
 def perform(kind: str, request: "Request") -> RunResult:

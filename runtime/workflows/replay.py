@@ -11,7 +11,8 @@ from covaria.registry.compare import Divergence, Gap, Side, divergences, gaps
 from covaria.registry.database import literal
 from covaria.registry.records import Setup
 from covaria.runtime.display import Part, Shown, Table, figure
-from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.facts import CIRCUMSTANCES
+from covaria.runtime.runs.location import AnyRun, File, read, read_run
 from covaria.runtime.runs.request import Progress, Request
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.workflows.diff import Changes, changes, divergence_parts, settings, versions
@@ -67,7 +68,7 @@ class Replay(Shown):
 
 
 def replay(
-    run: str,
+    run: AnyRun,
     *,
     tolerance: float = 0.0,
     workers: int | None = None,
@@ -75,8 +76,8 @@ def replay(
     progress: Progress | None = None,
 ) -> Replay:
     """Reuses no fit, needs none of the run's files, and adds nothing to the registry."""
-    with read(registry) as reader:
-        stored = Stored.read(reader, reader.resolve(run))
+    with read_run(run, registry) as (reader, run_id):
+        stored = Stored.read(reader, run_id)
         if stored.status not in ("completed", "failed") or not stored.one(Setup):
             cause = f"run {stored.run_id} has no result to replay: it is {stored.status}"
             raise Refusal(cause, "Name a run that finished.")
@@ -85,9 +86,10 @@ def replay(
         scratch = Path(folder) / "replay.duckdb"
         again = perform(stored.run.kind, replace(request, restart=True, replay_into=scratch))
         sides = Side(stored.run_id), Side(again.run, "covaria_replay")
-        with read(registry) as reader:
+        with read(stored.registry) as reader:
             reader.connection.execute(f"ATTACH {literal(scratch)} AS covaria_replay (READ_ONLY)")
-            found = gaps(reader.connection, *sides), divergences(reader.connection, *sides)
+            apart = gaps(reader.connection, *sides, [topic.name for topic in CIRCUMSTANCES])
+            decisions = divergences(reader.connection, *sides)
     # A newer version may have other defaults.
     moved = changes(*(versions(s.run) | settings(s) for s in (stored, again.stored)))
-    return Replay(stored.run_id, *found, moved, tolerance)
+    return Replay(stored.run_id, apart, decisions, moved, tolerance)

@@ -9,7 +9,7 @@ from covaria.compiler.errors import Refusal
 from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.columns import Columns
-from covaria.runtime.runs.location import File, output_of_run, read, writing
+from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run, writing
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.runs.study_inputs import StudyInputs
@@ -28,25 +28,25 @@ _OF_A_DOSE = {
 
 
 def replicate_data(
-    run: str = "last", scenario: int = 1, replicate: int = 1, *, registry: File | None = None
+    run: AnyRun = "last", scenario: int = 1, replicate: int = 1, *, registry: File | None = None
 ) -> "DataFrame":
     """The data that a study's searches were given, from the registry alone."""
     return _redrawn(*_study(run, registry), scenario, replicate).frame()
 
 
 def save_replicate(
-    run: str, scenario: int, replicate: int, out: File, registry: File | None
+    run: AnyRun, scenario: int, replicate: int, out: File, registry: File | None
 ) -> None:
     stored, request = _study(run, registry)
-    path = output_of_run(out, request.registry, stored)
+    path = output_of_run(out, stored)
     columns = _redrawn(stored, request, scenario, replicate)
     with writing():
         columns.save(path)
 
 
-def _study(run: str, registry: File | None) -> tuple[Stored, Request]:
-    with read(registry) as reader:
-        stored = Stored.read(reader, reader.resolve(run))
+def _study(run: AnyRun, registry: File | None) -> tuple[Stored, Request]:
+    with read_run(run, registry) as (reader, run_id):
+        stored = Stored.read(reader, run_id)
         if stored.run.kind != "study" or not stored.settings:
             raise Refusal(
                 f"run {stored.run_id} is not a study that ran", "`covaria runs` lists them."

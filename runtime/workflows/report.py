@@ -10,29 +10,25 @@ from typing import TYPE_CHECKING
 from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader
+from covaria.registry.records import Run
 from covaria.runtime.analysis.relevance import BAND, Ratio, Relevance, checked_band
 from covaria.runtime.display import frame
 from covaria.runtime.report.canvas import Canvas, drawn
-from covaria.runtime.report.contents import Contents
+from covaria.runtime.report.contents import Contents, unfinished
 from covaria.runtime.report.fit_sections import CheckOptions
 from covaria.runtime.report.page import Chart, Section, as_page
 from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.results.search import SearchRun
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import File, output_of_run, read, writing
+from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run, writing
 from covaria.runtime.runs.request import Request
-from covaria.runtime.workflows.kinds import recall, show
+from covaria.runtime.workflows.kinds import KINDS, function, recall, show
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMATS = ("svg", "png", "pdf")
-_CAUSES = """
-    SELECT scenario, procedure, cause, count(*), min(message) FROM failures
-    WHERE run_id = ? AND fit_id IS NULL AND replicate IS NOT NULL GROUP BY ALL ORDER BY ALL
-"""
 
 
 class Figures(Mapping[str, Canvas]):
@@ -59,9 +55,9 @@ class Figures(Mapping[str, Canvas]):
 
 
 class Report:
-    def __init__(self, contents: Contents, registry: Path) -> None:
+    def __init__(self, contents: Contents) -> None:
         self.run = contents.result.run
-        self._contents, self._registry = contents, registry
+        self._contents = contents
 
     @cached_property
     def html(self) -> str:
@@ -72,7 +68,7 @@ class Report:
         return Figures(self._sections)
 
     def save(self, out: File) -> Path:
-        path = output_of_run(out, self._registry, self._contents.result.stored)
+        path = output_of_run(out, self._contents.result.stored)
         page = self.html
         with writing():
             path.write_text(page, encoding="utf-8")
@@ -106,7 +102,7 @@ class Report:
 
 
 def report(
-    run: str = "last",
+    run: AnyRun = "last",
     out: File | None = None,
     *,
     band: Sequence[float] = BAND,
@@ -116,31 +112,28 @@ def report(
 ) -> Report:
     """The report of a fit, a search or a study, written to `out` if that is given.
 
-    A calibration or a bootstrap stands for its search. `band` holds the ratios that are not
+    A run that examines another stands for it. `band` holds the ratios that are not
     clinically relevant; the next two keywords are options of the visual predictive check.
     """
     limits, check = checked_band(band), CheckOptions(prediction_corrected, time_after_dose)
-    with read(registry) as reader:
-        named = recall(reader, reader.resolve(run))
-        parent = named.stored.run.parent_run_id
-        result = recall(reader, parent) if parent else named
-        order = sorted(reader.children(result.run), key=lambda child: child != named.run)
-        children = [recall(reader, child) for child in order]
-        causes = reader.connection.execute(_CAUSES, [result.run]).fetchall()
-        digest = reader.digest(result.run)
-        request = _request(reader, result)
-    fitted = None
+    with read_run(run, registry) as (reader, named):
+        result = recall(reader, reader.rows(Run, named)[0].parent_run_id or named)
+        latest = [recall(reader, child) for child in reader.children(result.run)]
+        digest, request = reader.digest(result.run), _request(reader, result)
+    kinds = [*KINDS]
+    children = sorted(latest, key=lambda c: (kinds.index(c.stored.run.kind), c.run != named))
+    inputs = fitted = None
     if request and isinstance(result, ModelRun):
-        inputs = Inputs.of(request, search=isinstance(result, SearchRun))
+        inputs = Inputs.of(request, search=result.stored.run.kind == "scm")
         fitted = Fitted.of(inputs, result.final.fit, result.stored)
-    made = Report(Contents(result, children, causes, digest, fitted, limits, check), reader.path)
+    made = Report(Contents(result, children, _sections, digest, inputs, fitted, limits, check))
     if out is not None:
         made.save(out)
     return made
 
 
 def relevance(
-    run: str = "last", *, band: Sequence[float] = BAND, registry: File | None = None
+    run: AnyRun = "last", *, band: Sequence[float] = BAND, registry: File | None = None
 ) -> "DataFrame":
     """Each relation's ratio at its covariate's 5th and 95th percentiles, or at each level.
 
@@ -151,6 +144,12 @@ def relevance(
         raise Refusal(f"run {result.run} has no fitted model", "Name a fit or a search.")
     found = Relevance(result.stored, result.final.fitted, limits)
     return frame(found.ratios([*found.selected, *found.rejected]), Ratio._fields)
+
+
+def _sections(result: RunResult, contents: Contents) -> Iterator[Section]:
+    bare = type(result) is RunResult
+    sections = unfinished if bare else function(KINDS[result.stored.run.kind].report)
+    yield from sections(result, contents)
 
 
 def _request(reader: Reader, result: RunResult) -> Request | None:

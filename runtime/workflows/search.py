@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Unpack
 
-from covaria.runtime.results.search import SearchRun
+from covaria.runtime.results.search import NOTES, RANKING, RankedModel, SearchRun
+from covaria.runtime.runs.facts import FOLDER
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File, check_writable, writing
@@ -11,7 +12,6 @@ from covaria.runtime.runs.recorder import RegistryRecorder
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.runs.search_records import covariate_records
 from covaria.runtime.runs.session import Session, recorded
-from covaria.runtime.runs.stored import fact
 from covaria.runtime.search.files import check_output, save_files
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.search.results import SearchResult
@@ -43,7 +43,7 @@ def perform(request: Request) -> SearchRun:
         else:
             final.record(session, "final")
         _conclude(session, inputs, result)
-    return SearchRun(session.stored, request.registry, base, final)
+    return SearchRun(session.stored, base, final)
 
 
 def _approve(inputs: Inputs) -> None:
@@ -62,13 +62,10 @@ def _approve(inputs: Inputs) -> None:
 
 
 def _conclude(session: Session, inputs: Inputs, result: SearchResult) -> None:
-    ranking = [
-        {"relations": [*map(str, model.relations)], "score": model.score, "penalty": model.penalty}
-        for model in result.ranking
-    ]
-    session.add(fact("notes", result.notes), fact("ranking", ranking))
+    ranking = [RankedModel([*map(str, m.relations)], m.score, m.penalty) for m in result.ranking]
+    session.add(NOTES.of([*result.notes]), RANKING.of(ranking))
     if not session.request.replay_into:
         with writing():
             folder = save_files(result, inputs.spec, inputs.data_file)
         if folder:
-            session.add(fact("folder", str(folder)))
+            session.add(FOLDER.of(str(folder)))

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 from covaria.compiler.model.writing import model_text
-from covaria.compiler.settings.table import resolved
 from covaria.compiler.study.differences import differences
 from covaria.registry.records import Metric, Setup
-from covaria.runtime.results.study import StudyRun
+from covaria.runtime.results.study import DIAGNOSTICS, SCENARIOS, Described, StudyRun
 from covaria.runtime.runs.batch import Series
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.replicates import Replicates
 from covaria.runtime.runs.request import DATA, Options, Request
 from covaria.runtime.runs.session import Session, key_of, recorded, settings_text
-from covaria.runtime.runs.stored import fact
 from covaria.runtime.runs.study_inputs import StudyInputs
 from covaria.runtime.study.answers import labels
 from covaria.runtime.study.diagnostics import Diagnostics, flagged
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard, weighted
+from covaria.runtime.study.pool import open_pool
 from covaria.runtime.study.power import Power, analytical_power
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.simulator import Simulator
@@ -43,11 +42,14 @@ def perform(request: Request) -> StudyRun:
         cards = [Scorecard.of(n, scenario) for n, scenario in enumerate(plan.scenarios, 1)]
         checks = [Diagnostics(card.scenario) for card in cards]
 
-        def count(scenario: int, findings: Findings) -> None:
+        def count(scenario: int, details: dict[str, str]) -> None:
+            findings = Findings.read(details)
             cards[scenario - 1].add(findings)
             checks[scenario - 1].add(findings.reference.checks if findings.reference else ())
 
-        with replicates.run(count) as pool:
+        tasks = max(replicates.left, len(series))
+        with open_pool(request.workers, request.scheduler, tasks) as pool:
+            replicates.run(pool, count)
             pairs = zip(simulators, series, strict=True)
             powers = list(pool(partial(analytical_power, s, one.seeds.rng(0)) for s, one in pairs))
         metrics = [
@@ -57,8 +59,8 @@ def perform(request: Request) -> StudyRun:
         ]
         averages = weighted(metrics, plan.settings.weights) if plan.settings.weights else ()
         diagnostics = flagged([row for check in checks for row in check.rows()])
-        session.add(*metrics, *averages, fact("diagnostics", [r._asdict() for r in diagnostics]))
-    return StudyRun(session.stored, request.registry)
+        session.add(*metrics, *averages, DIAGNOSTICS.of(diagnostics))
+    return StudyRun(session.stored)
 
 
 def outline(request: Request) -> list[str]:
@@ -102,20 +104,23 @@ def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> 
             data.sha256 if data else None,
         )
     )
-    session.add(fact("scenarios", [*map(_described, inputs.simulators)]))
+    session.add(SCENARIOS.of([*map(_described, inputs.simulators)]))
 
 
-def _described(simulator: Simulator) -> dict[str, Any]:
-    scenario = simulator.scenario
+def _described(simulator: Simulator) -> Described:
+    scenario, settings = simulator.scenario, simulator.scenario.settings
     names = labels(scenario)
-    return {
-        **resolved(scenario.settings),
-        "subjects": simulator.schedule.subjects,
-        "procedures": list(scenario.procedures),
-        "effects": list(names.values()),
-        "true_values": {names.get(k, k): x for k, x in scenario.truth.all_values.items()},
-        "differences": differences(scenario),
-    }
+    return Described(
+        settings.failures,
+        settings.replicates,
+        settings.alpha,
+        settings.power,
+        simulator.schedule.subjects,
+        list(scenario.procedures),
+        list(names.values()),
+        {names.get(k, k): x for k, x in scenario.truth.all_values.items()},
+        differences(scenario),
+    )
 
 
 def _power_metrics(scenario: int, powers: Sequence[Power]) -> Iterator[Metric]:

@@ -12,7 +12,7 @@ from covaria.registry.query import Rows
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Fit, Model, Replicate
 from covaria.runtime.display import Part, Shown, Table, Verbatim
-from covaria.runtime.runs.location import File, read
+from covaria.runtime.runs.location import AnyRun, File, read_run
 from covaria.runtime.workflows.history import History
 
 _KNOWN = """
@@ -51,7 +51,7 @@ class Explanation(Shown):
 
 
 def why(
-    run: str,
+    run: AnyRun,
     relation: str,
     *,
     scenario: int = 1,
@@ -60,8 +60,7 @@ def why(
 ) -> Explanation:
     """Every test of a relation. `cl ~ wt` stands for all shapes and levels of that pair."""
     asked = _asked(relation)
-    with read(registry) as reader:
-        run_id = reader.resolve(run)
+    with read_run(run, registry) as (reader, run_id):
         known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
         rivals = [text for text, other in known.items() if other.pair == asked.pair]
         texts = [text for text in rivals if _means(asked, known[text])]

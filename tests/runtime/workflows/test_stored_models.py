@@ -104,6 +104,6 @@ def test_a_variant_with_another_structure_is_fitted_stored_and_restored():
     assert valid and child.ofv > parent.ofv and "eta.ka" not in child.result.estimates
     assert child.job.start["tv"] == parent.result.estimates["tv"]
     stored = covaria.show().stored
-    restored = Fitted.restored(request.registry, stored, stored.rows(records.Fit)[-1])
+    restored = Fitted.restored(stored, stored.rows(records.Fit)[-1])
     assert restored.model == Fitted.made(inputs, child).model
     assert set(restored.individuals.etas) == {"eta.cl", "eta.v"}
