@@ -27,6 +27,7 @@ from covaria.runtime.data.table import Covariate, Floats
 from covaria.runtime.study.observe import chance_of_missing
 from covaria.runtime.study.population import Columns, level_codes
 from covaria.runtime.study.simulator import Trial
+from covaria.runtime.study.summaries import Diagnostic
 from covaria.runtime.study.tally import Tally
 
 FEWEST = 200  # values; a skewed mean of fewer is too far from normal to judge
@@ -49,17 +50,6 @@ class Check(NamedTuple):
     scatter: float
     target: float | None
     """The sum of the targets."""
-
-
-class Diagnostic(NamedTuple):
-    scenario: int
-    quantity: str
-    name: str
-    value: float
-    target: float | None
-    se: float | None
-    n: int
-    flagged: bool = False
 
 
 def checks(scenario: Scenario, files: Sequence[Columns], trial: Trial) -> list[Check]:
