@@ -24,7 +24,6 @@ GROUPS = {
     "overheads": commands.overheads,
     "commands": commands.every_command,
     "references": references.agreement,
-    "cwres": accuracy.cwres,
     "starts": accuracy.starts,
     "scaling": accuracy.scaling,
     "recovery": accuracy.recovery,

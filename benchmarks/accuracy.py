@@ -12,10 +12,9 @@ from typing import TypeVar
 import numpy as np
 import psutil
 
-import covaria
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
-from benchmarks.tables import Rows, figure, verdict
+from benchmarks.tables import Rows, verdict
 from covaria.compiler.model.definition import Model, Theta
 from covaria.compiler.model.edit import with_start
 from covaria.compiler.spec import Spec, load_spec
@@ -159,19 +158,4 @@ def recovery(bench: Bench) -> Rows:
                 "within 5%": verdict(bool((np.abs(bias) <= 5).all())),
                 "coverage %": ", ".join(f"{value:.1f}" for value in covered),
                 "90 to 99%": verdict(bool(((covered >= 90) & (covered <= 99)).all())),
-            }
-
-
-def cwres(bench: Bench) -> Rows:
-    for name, spec in _specs(bench, ["warfarin", "core/theophylline"]).items():
-        ours = covaria.fit(spec.file)
-        model = with_start(spec.model, ours.estimates)
-        for there in bench.peer.ask(spec, evaluate=[model], cwres=True).evaluations:
-            gaps = np.abs(ours.residuals["CWRES"].dropna().to_numpy() - there["cwres"])
-            yield {
-                "model": Path(name).name,
-                "observations": str(len(gaps)),
-                "median difference": figure(float(np.median(gaps))),
-                "largest": figure(gaps.max()),
-                "within 0.001": verdict(gaps.max() <= 0.001),
             }

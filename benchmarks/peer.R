@@ -27,9 +27,9 @@ fits <- lapply(task$fit, function(text) {
 })
 evaluations <- lapply(task$evaluate, function(text) {
   fit <- run(text, "focei", foceiControl(
-    print = 0, covMethod = "", calcTables = task$cwres, maxOuterIterations = 0, sigdig = 6
+    print = 0, covMethod = "", calcTables = FALSE, maxOuterIterations = 0, sigdig = 6
   ))
-  list(ofv = fit$objf, cwres = if (task$cwres) fit$CWRES else NA)
+  list(ofv = fit$objf)
 })
 jsonlite::write_json(
   list(

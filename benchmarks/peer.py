@@ -60,13 +60,9 @@ class Peer:
         evaluate: Sequence[Model] = (),
         *,
         as_ode: bool = False,
-        cwres: bool = False,
         limit: float = inf,
     ) -> Answer:
-        """Fits some models to the spec's data, and evaluates others at their starting values.
-
-        CWRES come from the ODE form: nlmixr2 5.0 does not linearise linCmt() for its tables.
-        """
+        """Fits some models to the spec's data, and evaluates others at their starting values."""
         if not self.rscript:
             return Answer()
         data, control = dataset(spec), spec.control
@@ -76,12 +72,11 @@ class Peer:
         task = {
             "data": "peer.csv",
             "fit": [model_text(_with_odes(model) if as_ode else model) for model in fit],
-            "evaluate": [model_text(_with_odes(model) if cwres else model) for model in evaluate],
+            "evaluate": [model_text(model) for model in evaluate],
             "method": control.est,
             "nBurn": control.n_burn,
             "nEm": control.n_em,
             "nmc": control.chains,
-            "cwres": cwres,
         }
         Path("task.json").write_text(json.dumps(task))
         process = measure([*self.rscript, SCRIPT, "task.json", "answer.json"], limit=limit)

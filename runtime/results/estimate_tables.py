@@ -1,6 +1,7 @@
 """A model's estimates as tables that fit in 80 columns."""
 
 from collections.abc import Iterator, Sequence
+from math import expm1, tanh
 
 from covaria.registry.records import Parameter
 from covaria.runtime.display import Part, Table, decimals, fields, figure
@@ -13,25 +14,46 @@ def estimate_tables(rows: Sequence[Parameter]) -> Iterator[Part]:
     thetas = [row for row in rows if row.transform not in _SPREADS]
     yield Table(
         "",
-        ("parameter", "estimate", "SE", "RSE%", "back-transf.", "95% CI"),
+        ("parameter", "estimate", "SE", "back-transf.", "RSE%", "95% CI"),
         "<>>>>>",
-        [(*_estimate(row), figure(row.back), _interval(row)) for row in thetas],
+        [(*_estimate(row), figure(row.back), _rse(row), _interval(row)) for row in thetas],
     )
     yield Table(
         "",
-        ("eta", "variance", "SE", "RSE%", "BSV", "95% CI", "shrink%"),
+        ("eta", "variance", "SE", "BSV", "RSE%", "95% CI", "shrink%"),
         "<>>>>>>",
         [
-            (*_estimate(row), _spread(row), _interval(row), decimals(row.shrinkage, 1))
+            (*_estimate(row), _spread(row), _rse(row), _interval(row), decimals(row.shrinkage, 1))
             for row in random
         ],
     )
     yield fields("", {row.name: row.label or "" for row in rows})
 
 
+def back_rse(row: Parameter) -> float | None:
+    """In percent of the back-transformed value, by the delta method."""
+    if row.se is None or not row.back or row.transform == "correlation":
+        return None
+    x = row.estimate
+    if row.transform == "expit":  # its range is not recorded, but its interval gives it away
+        ends = row.lower, row.upper, row.back_lower, row.back_upper
+        low, high, back_low, back_high = (end or 0.0 for end in ends)
+        spanned = tanh(high / 2) - tanh(low / 2)
+        slope = (back_high - back_low) * (1 - tanh(x / 2) ** 2) / (2 * spanned) if spanned else 0.0
+        return 100 * row.se * slope / abs(row.back)
+    if row.transform == "exp":
+        return 100 * row.se
+    return 50 * row.se / (-expm1(-x) if row.transform == "cv" else x)
+
+
 def _estimate(row: Parameter) -> tuple[str, ...]:
-    rse = decimals(row.rse, 1) if (row.rse or 0) < 1000 else ">999"
-    return row.name, figure(row.estimate), "fixed" if row.fixed else figure(row.se, 3), rse
+    return row.name, figure(row.estimate), "fixed" if row.fixed else figure(row.se, 3)
+
+
+def _rse(row: Parameter) -> str:
+    """Of the back-transformed value, where there is one."""
+    rse = back_rse(row) if row.transform else row.rse
+    return decimals(rse, 1) if (rse or 0) < 1000 else ">999"
 
 
 def _spread(row: Parameter) -> str:

@@ -2,8 +2,17 @@
 
 import numpy as np
 import pytest
-from pk_problems import ORAL, ORAL_INI, dose, population, problem_of, samples, simulated
-from scipy import stats
+from pk_problems import (
+    ORAL,
+    ORAL_INI,
+    dose,
+    population,
+    problem_of,
+    samples,
+    simulated,
+    with_events,
+)
+from scipy import linalg, stats
 
 from covaria.runtime.estimate.diagnostics import individuals, residuals
 from covaria.runtime.estimate.fit import fit
@@ -83,7 +92,8 @@ def test_etas_shrinkage_and_residuals_of_a_random_intercept():
     assert found.shrinkage["e"] == pytest.approx(100 * (1 - etas.std(ddof=1) / omega**0.5))
     np.testing.assert_allclose(rows["PRED"], m)
     np.testing.assert_allclose(rows["IWRES"], ((y - m - etas[:, None]) / a).ravel(), atol=1e-6)
-    np.testing.assert_allclose(rows["CWRES"], (y.ravel() - m) / (omega + a * a) ** 0.5, atol=1e-6)
+    root = linalg.sqrtm(omega + a * a * np.eye(4))
+    np.testing.assert_allclose(rows["CWRES"], np.linalg.solve(root, (y - m).T).T.ravel(), atol=1e-6)
     white = np.linalg.solve(np.linalg.cholesky(omega + a * a * np.eye(4)), (y - m).T).T.ravel()
     assert np.abs(rows["NPDE"] - white).mean() < 0.1
 
@@ -96,6 +106,9 @@ def test_etas_are_named_by_occasion_and_unobserved_ones_are_not_shrunk():
     assert np.isnan(found.etas["o[2]"][0])
     assert found.etas["o[5]"][0] == found.modes[0, 0] != 0
     assert abs(found.shrinkage["o"]) < 3
+    assert set(found.parameters) == {"y[first]"}
+    second = problem.table.rows_of(np.array([1]))
+    np.testing.assert_allclose(np.diff(found.changing["y"][second])[1], np.diff(found.modes[1]))
 
 
 def test_npde_is_standard_normal_under_the_true_model():
@@ -104,6 +117,19 @@ def test_npde_is_standard_normal_under_the_true_model():
     npde = residuals(problem, JOB, fit(problem, FitJob(evaluate_only=True)))["NPDE"]
     assert np.isnan(npde).sum() == 100
     assert stats.kstest(npde[~np.isnan(npde)], "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_npde_is_standard_normal_at_every_time_under_censoring(side):
+    rows = population([dose(), *samples()], 300)
+    problem = simulated(problem_of(ORAL_INI + "b <- 0.2", ORAL + "linCmt() ~ prop(b)", rows), 5)
+    events, limit = problem.table.events, 1.0 if side > 0 else 3.2
+    beyond = events["scored"] & (side * events["dv"] < side * limit)
+    problem = with_events(problem, dv=np.where(beyond, limit, events["dv"]), censored=side * beyond)
+    npde = residuals(problem, JOB, fit(problem, FitJob(evaluate_only=True)))["NPDE"]
+    by_time = npde.reshape(300, -1)[:, 1:]
+    assert beyond.reshape(300, -1).mean(axis=0).max() > 0.5
+    assert np.abs(by_time.mean(axis=0)).max() < 0.2 and np.abs(by_time.std(axis=0) - 1).max() < 0.15
 
 
 @pytest.mark.parametrize(
