@@ -1,18 +1,17 @@
-"""Compiles the engine with numba, and writes its object code to the file named as the argument.
+"""Compiles the engine with numba, and prints its object code in hexadecimal.
 
 It runs in a process of its own, where numba can be told to leave optimisation to the end: it would
 otherwise optimise each function again inside every caller.
 """
 
 import gc
-import sys
+import os
 from collections.abc import Callable
-from pathlib import Path
-
-from covaria.compiler.native.machine import object_code
+from threading import Event, Thread
 
 
 def export() -> bytes:
+    from covaria.compiler.native.machine import object_code
     from covaria.runtime.engine import chains, decoder, jit, marginal, predict, quadratic, trial
 
     modules = [text for _, text in jit.MODULES.values()]
@@ -22,6 +21,21 @@ def export() -> bytes:
     return object_code(*modules, exported=names)
 
 
+def _end_with_reader(done: Event) -> None:
+    """A write fails once the process that asked has gone, even if it was killed."""
+    try:
+        while not done.wait(0.1):
+            os.write(1, b"\n")
+    except OSError:
+        os._exit(1)
+
+
 if __name__ == "__main__":
     gc.disable()  # collecting numba's short-lived objects takes a fifth of the time
-    Path(sys.argv[1]).write_bytes(export())
+    done = Event()
+    watcher = Thread(target=_end_with_reader, args=(done,), daemon=True)
+    watcher.start()
+    code = export()
+    done.set()
+    watcher.join()
+    print(code.hex())

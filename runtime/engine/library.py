@@ -7,12 +7,10 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covaria.compiler.cache import cached, digest
@@ -46,10 +44,11 @@ def _build() -> bytes:
     )
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-P", "-m", f"{__package__}.export", f"{folder}/engine"]
-        subprocess.run(command, env=environment, check=True)
-        return Path(folder, "engine").read_bytes()
+    command = [sys.executable, "-P", "-m", f"{__package__}.export"]
+    done = subprocess.run(  # In a session of its own, Ctrl-C does not make it print a traceback.
+        command, env=environment, stdout=subprocess.PIPE, check=True, start_new_session=True
+    )
+    return bytes.fromhex(done.stdout.split()[-1].decode())
 
 
 def _entry(library: Library, name: str) -> Entry:

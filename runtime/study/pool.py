@@ -1,18 +1,16 @@
 """Where tasks run: in this process, in local worker processes or on a Dask cluster."""
 
 import gc
-import logging
 import os
 import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
-from multiprocessing import Pipe
-from operator import call
-from threading import Thread
+from multiprocessing import Pipe, resource_tracker
+from operator import call, methodcaller
+from threading import Thread, current_thread, main_thread
 from typing import Any, Protocol, TypeVar
 
 from covaria.compiler.errors import Refusal
@@ -20,7 +18,6 @@ from covaria.compiler.errors import Refusal
 T = TypeVar("T")
 
 TASKS_AHEAD = 4  # for each worker: enough to keep it busy behind a slow task
-CONNECT_SECONDS = 10
 
 
 class WorkersLost(RuntimeError):
@@ -72,15 +69,18 @@ def _work(task: Callable[[], T]) -> T:
 
 
 def _in_order(
-    submit: Callable[..., Any], workers: Callable[[], int], tasks: Iterable[Callable[[], T]]
+    submit: Callable[..., Any],
+    result: Callable[[Any], T],
+    workers: Callable[[], int],
+    tasks: Iterable[Callable[[], T]],
 ) -> Iterator[T]:
     running: deque[Any] = deque()
     for task in tasks:
         running.append(submit(_work, task))
         while len(running) > TASKS_AHEAD * workers():
-            yield running.popleft().result()
+            yield result(running.popleft())
     while running:
-        yield running.popleft().result()
+        yield result(running.popleft())
 
 
 @contextmanager
@@ -92,7 +92,9 @@ def _processes(count: int) -> Iterator[Pool]:
     try:
         with lifeline, held:
             try:
-                yield partial(_in_order, executor.submit, lambda: count)
+                yield partial(
+                    _in_order, _sheltered()(executor.submit), methodcaller("result"), lambda: count
+                )
             finally:
                 executor.shutdown(kill_workers=sys.exception() is not None)
     except BrokenProcessPool as error:
@@ -100,6 +102,25 @@ def _processes(count: int) -> Iterator[Pool]:
             "A worker process was killed, perhaps for lack of memory. "
             "Run the same command again to resume, with fewer workers if need be."
         ) from error
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Puts Ctrl-C off. A worker that starts meanwhile inherits the mask, and never sees one."""
+    if sys.platform == "win32" or current_thread() is not main_thread():
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting it lifts the mask.
+    caught = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _serve(lifeline: Any) -> None:
@@ -117,27 +138,11 @@ def _serve(lifeline: Any) -> None:
 @contextmanager
 def _cluster(address: str) -> Iterator[Pool]:
     try:
-        from distributed import Client, KilledWorker
+        from covaria.runtime.study.cluster import Lost, connected
     except ImportError:
         raise Refusal("a scheduler needs Dask", 'Run: pip install "covaria[dask]"') from None
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise Refusal(
-            f"no Dask scheduler answers at {address}: {error}",
-            "Start one with `dask scheduler`, and give the address that it prints.",
-        ) from None
-
-    def threads() -> int:
-        """Asked again and again, since a job queue adds workers while the study runs."""
-        return max(1, sum(client.nthreads().values()))
-
-    try:
-        with client:
-            if not client.nthreads():
-                logging.getLogger("covaria").info(f"Waiting for workers to join {address}.")
-            yield partial(_in_order, partial(client.submit, pure=False), threads)
-    except (KilledWorker, CancelledError) as error:
-        raise WorkersLost(
-            f"The cluster could not finish a task: {error}. Run the same command again to resume."
-        ) from error
+        with connected(address) as cluster:
+            yield partial(_in_order, cluster.submit, cluster.result, cluster.threads)
+    except Lost as error:
+        raise WorkersLost(f"{error} Run the same command again to resume.") from error

@@ -1,8 +1,11 @@
 import os
 import random
+import signal
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -31,7 +34,7 @@ covaria.study("a.model", workers=int(sys.argv[1]), progress=report, registry="a.
 
 def outcome(run):
     query = "SELECT scenario, replicate, ofv FROM fits WHERE run_id = '{}' ORDER BY ALL"
-    fits = covaria.sql(query.format(run.run), registry=run._registry)
+    fits = covaria.sql(query.format(run.run), registry=run.stored.registry)
     return run.stored.rows(Metric), run.diagnostics.to_csv(), run.replicates.to_csv(), fits.to_csv()
 
 
@@ -78,17 +81,17 @@ def cluster(tmp_path):
         with distributed.Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
             address = client.scheduler.address
-        yield address, processes[1:]
+        yield address, processes
     finally:
         for process in processes:
             process.kill()
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_result_of_one(
-    alone, cluster, tmp_path, monkeypatch
+def test_a_cluster_that_loses_a_worker_gives_the_result_of_one_and_other_losses_are_told(
+    alone, cluster, tmp_path, monkeypatch, capfd
 ):
-    (address, workers), registry = cluster, tmp_path / "a.duckdb"
+    (address, (scheduler, *workers)), registry = cluster, tmp_path / "a.duckdb"
 
     def kill_midway(_, done, total):
         if done == total // 2:
@@ -97,9 +100,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_result_of_one(
     run = covaria.study(STUDY, scheduler=address, progress=kill_midway, registry=registry)
     assert [worker.poll() is None for worker in workers] == [False, True]
     assert outcome(run) == alone
-    monkeypatch.setattr(replicates, "VERSIONS", "Covaria 0")
-    with pytest.raises(covaria.Refusal, match="but this machine has Covaria 0"):
-        covaria.study(STUDY, scheduler=address, restart=True, registry=registry)
+    with monkeypatch.context() as patch:
+        patch.setattr(replicates, "VERSIONS", "Covaria 0")
+        with pytest.raises(covaria.Refusal, match="but this machine has Covaria 0"):
+            covaria.study(STUDY, scheduler=address, restart=True, registry=registry)
+    monkeypatch.setattr("covaria.runtime.study.cluster.PATIENCE", 1.0)
+    with pytest.raises(WorkersLost, match="last worker"), open_pool(None, address, 9) as pool:
+        assert list(pool([int])) == [0]
+        workers[1].kill()
+        list(pool([int]))
+    capfd.readouterr()
+    with pytest.raises(WorkersLost, match="scheduler"), open_pool(None, address, 9) as pool:
+        threading.Timer(0.1, scheduler.kill).start()
+        list(pool([int]))
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(
@@ -127,6 +141,50 @@ def test_workers_start_from_an_unguarded_script_and_end_with_it(script):
         process.kill()
         process.stdout.read()  # ends when the last process that holds the pipe does
     assert len(workers) >= 2
+
+
+INTERRUPTED = """
+import os, signal, time
+from covaria.runtime.study.pool import open_pool
+def tasks():
+    yield int
+    time.sleep(0.03)  # The workers are importing.
+    try:
+        os.killpg(0, signal.SIGINT)
+        time.sleep(60)
+    finally:
+        time.sleep(0.5)
+try:
+    with open_pool(2, None, 9) as pool:
+        list(pool(tasks()))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="process groups are POSIX")
+def test_ctrl_c_as_workers_start_prints_no_traceback():
+    default = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED],
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        preexec_fn=default,
+    )
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
+
+
+def test_the_first_compilation_ends_with_the_process_that_asked(tmp_path):
+    script = "from covaria.runtime.engine.library import engine; engine('evaluate')"
+    environment = os.environ | {"COVARIA_CACHE": str(tmp_path)}
+    with psutil.Popen(
+        [sys.executable, "-c", script], env=environment, stderr=subprocess.PIPE
+    ) as process:
+        while not process.children():
+            time.sleep(0.01)
+        process.terminate()
+        assert process.stderr.read() == b""  # One that finished would complain of the broken pipe.
 
 
 def test_workers_have_one_thread_each_and_their_loss_is_explained():
