@@ -172,7 +172,9 @@ def export(
     """
     out = out or Path("covaria_export" + ".duckdb" * (format == "duckdb"))
     covaria.export(out, format, subject_data=subject_data, registry=registry)
-    _done(f"Wrote {out}.", {"out": str(out)}, json)
+    holds = "It holds subject data; --no-subject-data leaves those out."
+    said = f"Wrote {out}. {holds}" if subject_data else f"Wrote {out}, without subject data."
+    _done(said, {"out": str(out), "subject_data": subject_data}, json)
 
 
 def note(

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from charset_normalizer import from_bytes
-
 from covaria.compiler import limits
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.check import check_model
@@ -18,6 +16,7 @@ from covaria.compiler.search.plan import SearchPlan, read_search
 from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import read_settings, written
+from covaria.compiler.text.decoding import decoded, encoding_of
 from covaria.compiler.text.overrides import overridden
 from covaria.compiler.text.parser import parse, too_long
 from covaria.compiler.text.printer import block_text
@@ -31,9 +30,6 @@ STUDY_BLOCKS = (
     *("population", "design", "truth", "truthIni", "truthModel"),
     *("procedures", "scenarios", "study"),
 )
-
-_ENCODINGS = ["utf_16", "utf_8", "cp1252"]
-"""What editors save, the surest first. A spec has too few accents for a guess by language."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +65,7 @@ def spec_source(path: str | Path) -> str:
         raise Refusal(f"cannot read the spec: {error.strerror}", "Check the path.", at) from None
     if len(content) > most:
         raise too_long(at.file)
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
-    if not readings:
-        raise Refusal("the spec is not plain text", "Save it as text, in UTF-8.", at)
-    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    return decoded(content, encoding_of(content), at.file, "Save it as plain text, in UTF-8.")
 
 
 def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:

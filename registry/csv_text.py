@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TextIO
 
 # The openings that OWASP lists under "CSV Injection", with their full-width forms.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Text that already starts with ' gets another, so that a reader can take one off.
+_FORMULA = re.compile(r"[\t\r\n]|'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 
 

@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 from locket import lock_file
 
 from covaria.registry.errors import Busy, RegistryError, Rejected
+from covaria.registry.privacy import PRIVATE, touch
 
 PATIENCE = 20.0
 FORMATS = sorted((Path(__file__).parent / "formats").glob("*.sql"))
@@ -47,20 +48,23 @@ def opened(
                     return
         with _connect(path, patience, write) as connection:
             if _format(connection, path) == len(FORMATS):
-                yield connection
+                with _logged(path, write):
+                    yield connection
                 return
         with _connect(path, patience, write=True) as connection:
             _migrate(connection, path)
-        with _connect(path, patience, write) as connection:
+        with _connect(path, patience, write) as connection, _logged(path, write):
             yield connection
 
 
 @contextmanager
 def created(path: Path) -> Iterator[DuckDBPyConnection]:
     with drafted(path) as draft, duckdb.connect(draft, config=_WRITING) as connection:
-        _upgrade(connection, 0)
-        yield connection
-        connection.execute("CHECKPOINT")  # Closing would hide a failure.
+        draft.chmod(PRIVATE)
+        with _logged(draft):
+            _upgrade(connection, 0)
+            yield connection
+            connection.execute("CHECKPOINT")  # Closing would hide a failure.
 
 
 @contextmanager
@@ -79,6 +83,20 @@ def drafted(path: Path) -> Iterator[Path]:
 def literal(text: object) -> str:
     """For the statements that take no parameters."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+@contextmanager
+def _logged(path: Path, write: bool = True) -> Iterator[None]:
+    """DuckDB would make its log of changes for all to read, unless it finds one."""
+    log = Path(f"{path}.wal")
+    if write:
+        touch(log, path)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if write and not log.stat().st_size:
+                log.unlink()
 
 
 @contextmanager
@@ -153,11 +171,13 @@ def _migrate(connection: DuckDBPyConnection, path: Path) -> None:
         backup = Path(f"{path}.format{found}.{os.urandom(3).hex()}.backup")
         [(name,)] = connection.execute("SELECT current_database()").fetchall()
         source = '"' + name.replace('"', '""') + '"'
-        connection.execute(
-            f"ATTACH {literal(backup)} AS covaria_backup;"
-            f"COPY FROM DATABASE {source} TO covaria_backup;"
-            "CHECKPOINT covaria_backup; DETACH covaria_backup"
-        )
+        connection.execute(f"ATTACH {literal(backup)} AS covaria_backup")
+        backup.chmod(PRIVATE)
+        with _logged(backup):
+            connection.execute(
+                f"COPY FROM DATABASE {source} TO covaria_backup;"
+                "CHECKPOINT covaria_backup; DETACH covaria_backup"
+            )
         _upgrade(connection, found)
 
 

@@ -35,8 +35,8 @@ def snapshot(source: DuckDBPyConnection, target: Path, subject_data: bool) -> No
 
 
 def tables(source: DuckDBPyConnection, folder: Path, kind: Format, subject_data: bool) -> None:
-    """Each view as a file, and in `data` each data file as it was read, named by its hash."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Each view as a file, and in `data` each data file as it was stored, named by its hash."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     for view in views(source):
         selection = f"SELECT * FROM {view}"
         if view in _OF_NO_SUBJECT and not subject_data:
@@ -48,7 +48,7 @@ def tables(source: DuckDBPyConnection, folder: Path, kind: Format, subject_data:
             header = [column[0] for column in source.execute(selection).description]
             save_csv(file, header, map(flat, _fetched(source)))
     if subject_data:
-        (folder / "data").mkdir()
+        (folder / "data").mkdir(0o700)
         source.execute("SELECT sha256, content FROM stored_data")
         for sha256, content in _fetched(source, size=1):
             (folder / "data" / Path(sha256).name).write_bytes(content)

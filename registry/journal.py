@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from locket import LockError, lock_file
 
+from covaria.registry.privacy import touch
 from covaria.registry.records import Record
 from covaria.registry.tables import TABLES
 
@@ -32,6 +33,10 @@ class Segment(NamedTuple):
     @property
     def path(self) -> Path:
         return Path(f"{self.registry}.{self.run_id}.{self.number}.journal")
+
+    def begin(self) -> FileIO:
+        touch(self.path, self.registry)
+        return FileIO(self.path, "a")
 
     def rows(self) -> dict[str, list[bytes]]:
         tables = defaultdict(list)
@@ -52,7 +57,7 @@ class Journal:
         self._torn = False
         with ExitStack() as lock:
             lock.enter_context(_locked(registry, run_id))
-            self._file = FileIO(self._current.path, "x")
+            self._file = self._current.begin()
             self.release = lock.pop_all().close
 
     def append(self, records: Iterable[Record]) -> None:
@@ -82,7 +87,7 @@ class Journal:
 
     def _begin_segment(self) -> None:
         following = self._current._replace(number=self._current.number + 1)
-        finished, self._file = self._file, FileIO(following.path, "x")
+        finished, self._file = self._file, following.begin()
         self._current, self._torn = following, False
         finished.close()
 

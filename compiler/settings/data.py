@@ -27,9 +27,14 @@ class DataSettings:
         "encoding", None, 'The file\'s text encoding, such as `"cp1252"`; detected if not given.'
     )
     missing_token: float | None = setting(
-        "missingToken", None, "The number that stands for a missing covariate, such as -99."
+        "missingToken", None, "The number that stands for a missing value, such as -99."
     )
-    sheet: str | None = setting("sheet", None, "The worksheet, if a workbook has several.")
+    na_level: tuple[str, ...] = setting(
+        "naLevel", (), "Columns in which NA is a level, such as a region, and no missing value."
+    )
+    sheet: str | None = setting(
+        "sheet", None, "The worksheet or SAS member, if the file has several."
+    )
     date_order: Literal["dmy", "mdy", "ymd"] | None = setting(
         "dateOrder", None, "The order of day, month and year, where the dates do not show it."
     )

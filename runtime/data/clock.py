@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,8 @@ from covaria.runtime.data.values import numbers
 # NONMEM tells the order of day, month and year by the column's name.
 DATE_COLUMNS = {"date": None, "dat1": "dmy", "dat2": "ymd", "dat3": "ydm"}
 _HOUR, _DAY = 3_600_000, 86_400_000  # in milliseconds, which floats add without rounding
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NUMERIC = {"dmy": "%d %m %y", "mdy": "%m %d %y", "ymd": "%y %m %d", "ydm": "%y %d %m"}
+_NAMED = ("%d %b %y", "%b %d %y", "%d %B %y", "%B %d %y", "%Y %b %d", "%Y %B %d")
 _CLOCK = re.compile(
     r"(?:(?P<date>.{6,30}?)[T :,]+)??(?P<hour>\d{1,5}):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AP]M)?"
@@ -73,6 +76,8 @@ def _iso_stamps(column: Column) -> Floats | None:
 
 def _parts(text: str) -> tuple[str, float, bool]:
     """The date, the milliseconds since its midnight in UTC, and whether a zone was given."""
+    if re.match(r"-\d+:", text):  # a length of time, before the dose
+        return "", -_parts(text[1:])[1], False
     found = _CLOCK.fullmatch(text)
     if not found:
         return (text, 0.0, False) if re.search(_DATE_LIKE, text) else ("", np.nan, False)
@@ -129,26 +134,18 @@ def _days(
 
 def _day(text: str, order: str) -> float:
     """A date's day number. A year of four digits in front, or a month's name, sets the order."""
-    if re.fullmatch(r"[12]\d{7}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-    parts = re.findall(r"[0-9]+|[a-z]+", text.lower()[:40])
-    if len(parts) != 3:
-        return np.nan
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        order = order if order == "ydm" else "ymd"
-    elif parts[0].isalpha():
-        order = "mdy"
-    elif parts[1].isalpha():
-        order = "dmy"
-    year, month, day = (parts[order.index(letter)] for letter in "ymd")
-    if len(year) not in (2, 4) or len(day) > 2 or len(month) > 9:
-        return np.nan
-    try:
-        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-        number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-        return date(century + int(year), number, int(day)).toordinal()
-    except ValueError:
-        return np.nan
+    words = re.sub(r"^([12]\d{3})(\d\d)(\d\d)$", r"\1 \2 \3", text[:40].lower())
+    words = " ".join(re.findall(r"[0-9]+|[a-z]+", words)).replace("sept ", "sep ")
+    for form in _forms(order):
+        with suppress(ValueError):
+            return datetime.strptime(words, form).toordinal()
+    return np.nan
+
+
+@cache
+def _forms(order: str) -> list[str]:
+    short = [_NUMERIC[order], *_NAMED]
+    return [*(form.replace("%y", "%Y") for form in short), *["%Y %m %d"] * (order != "ydm"), *short]
 
 
 def _check_elapsed(

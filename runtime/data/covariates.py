@@ -79,36 +79,26 @@ def check_present(sheet: Sheet, model: Model, wanted: Iterable[Use], faults: Fau
                 faults.add(*values.unknown_level(column, text), at)
 
 
-def read_column(sheet: Sheet, use: Use, token: float | None, faults: Faults) -> Covariate:
+def read_column(sheet: Sheet, use: Use, faults: Faults) -> Covariate:
     """Numbers, or levels if it holds text and is not used as a number. Gaps remain."""
     key = use.name.lower()
     column = sheet.columns[key]
-    coded = values.coded(column, token)
     text = column.is_text
     if use.numeric or not text.any():
         found = values.numbers(sheet, key, faults)
-        found[coded] = np.nan
-        negative = found < 0
-        if negative.any() and np.isin(found[negative], values.MISSING_CODES).all():
-            cause = f"{column.name} is {{}} among positive values, which looks like a missing value"
-            remedy = f"Set missingToken <- {found[negative][0]:g} in the data block."
-            faults.rows(sheet, negative, key, cause, remedy)
+        values.refuse_codes(sheet, key, found, faults)
         return Covariate(column.name, found)
     if _is_measurement(column):
         values.refuse_text(sheet, key, text, faults)
     else:
         cause = f'{column.name} is "{{}}", which may be a level or a missing value'
         remedy = "For a missing value write nothing, . or NA. Give a level a plainer name."
-        vague = column.matching(values.MISSING_LIKE) | np.isin(
-            column.cell_numbers, values.MISSING_CODES
-        )
-        vague_rows = column.where(vague & ~column.blank) & ~coded
+        vague = column.matching(values.MISSING_LIKE) & ~column.matching("^NA$")
+        vague |= np.isin(column.cell_numbers, values.MISSING_CODES)
+        vague_rows = column.where(vague & ~column.blank)
         faults.rows(sheet, vague_rows, key, cause, f"{remedy} Declare a number as missingToken.")
-    known = np.flatnonzero(~coded)
-    levels, index = values.levels(sheet.take(known) if coded.any() else sheet, key, faults)
-    found = np.full(len(sheet), np.nan)
-    found[known] = np.where(index < 0, np.nan, index)
-    return Covariate(column.name, found, levels)
+    levels, index = values.levels(sheet, key, faults)
+    return Covariate(column.name, np.where(index < 0, np.nan, index), levels)
 
 
 def _is_measurement(column: Column) -> bool:
@@ -119,9 +109,9 @@ def _is_measurement(column: Column) -> bool:
     return column.name.lower() != "id" and numeric > max(_MOST_CODES, len(texts))
 
 
-def read_covariate(rows: Rows, use: Use, token: float | None, backward: bool) -> Covariate:
+def read_covariate(rows: Rows, use: Use, backward: bool) -> Covariate:
     own = Faults()
-    covariate = read_column(rows.sheet, use, token, own)
+    covariate = read_column(rows.sheet, use, own)
     rows.faults.extend(own)
     gaps = np.isnan(covariate.values)
     if own or not gaps.any():
@@ -131,7 +121,7 @@ def read_covariate(rows: Rows, use: Use, token: float | None, backward: bool) ->
         remedy = (
             f"Give it on one of the subject's rows, leave the subject out with keep, "
             f"or say what stands in for it in the model: ifelse(is.na({use.name}), ...)."
-        )
+        ) + f" {values.na_advice(name)}" * bool(covariate.levels)
         rows.refuse(
             subjects.first_rows(~subjects.any(~gaps)),
             name.lower(),

@@ -28,6 +28,7 @@ _SAMPLE_BYTES = 1_000_000
 _SAMPLE_CELLS = 500
 _THREADED_BYTES = 8_000_000
 _TEXT = pa.dictionary(pa.int32(), pa.string())
+_GUARDED = "^'('*[=+@\uff1d\uff0b\uff0d\uff20-])"
 _RAGGED = (
     "Give each row one cell for each column, with . for a missing value, and quotes around a "
     "cell that holds the separator. Start a line that is not data with #."
@@ -51,9 +52,16 @@ def read_delimited(
     check_size(file, rows=int(breaks) - layout.line, columns=len(layout.names))
     columns, numbers = _rows(_tidied(text, layout), layout, file, faults)
     form = f"text separated by {SEPARATORS[layout.separator]}"
-    if _has_decimal_commas(columns, layout.separator):
-        columns, form = [_with_points(column) for column in columns], f"{form}, decimal commas"
-    return columns, Sheet(file, {}, numbers, layout.line, form)
+    commas = has_decimal_commas(columns, likely=layout.separator == ";")
+    if b"'" in text:
+        columns = [_unguarded(column) for column in columns]
+    return columns, Sheet(file, {}, numbers, layout.line, form, decimal_commas=commas)
+
+
+def _unguarded(column: Column) -> Column:
+    """Without the ' that Covaria, like others, puts before text that looks like a formula."""
+    cells = pc.replace_substring_regex(column.cells, pattern=_GUARDED, replacement=r"\1")
+    return replace(column, name=re.sub(_GUARDED, r"\1", column.name), cells=cells)
 
 
 def _tidied(text: bytes, layout: Layout) -> bytes:
@@ -193,20 +201,20 @@ def _thousands(mark: str) -> str:
     return rf"^[+-]?[1-9][0-9]{{0,2}}{re.escape(mark)}[0-9]{{3}}$"
 
 
-def _has_decimal_commas(columns: Sequence[Column], separator: str) -> bool:
+def has_decimal_commas(columns: Sequence[Column], likely: bool = False) -> bool:
     """Columns vote with the numbers that cannot be thousands, such as 12,5 but not 1,250."""
     heads = [replace(column, cells=column.cells[:_SAMPLE_CELLS]) for column in columns]
-    if separator != ";" and not any(head.matching(_decimal(",")).any() for head in heads):
+    if not likely and not any(head.matching(_decimal(",")).any() for head in heads):
         return False
 
     def votes(mark: str) -> int:
         clear = [h.matching(_decimal(mark)) & ~h.matching(_thousands(mark)) for h in heads]
         return sum(map(any, clear))
 
-    return votes(",") + (separator == ";") > votes(".")
+    return votes(",") + likely > votes(".")
 
 
-def _with_points(column: Column) -> Column:
+def with_points(column: Column) -> Column:
     """Numbers with a decimal point in place of the comma."""
     cells = pc.replace_substring_regex(column.cells, pattern=_decimal(","), replacement=r"\1.\2")
     return replace(column, cells=cells, doubtful=column.matching(_thousands(".")))

@@ -15,7 +15,7 @@ _EVIDS = (0, 1, 2, 3, 4, *range(101, 10_000, 100))
 _BLOCK = 4096  # rows that fit in the processor's cache
 
 
-def read_events(rows: Rows, time: Floats, token: float | None, need_dv: bool) -> NDArray[np.void]:
+def read_events(rows: Rows, time: Floats, need_dv: bool) -> NDArray[np.void]:
     """The events. They mean nothing if a fault was found."""
     values = {key: rows.numbers(key) for key in DOSE_COLUMNS if key != "ss"}
     values["ss"] = rows.choice("ss", (0, 1, 2), "SS is 1 or 2 for steady state, else 0.")
@@ -42,7 +42,7 @@ def read_events(rows: Rows, time: Floats, token: float | None, need_dv: bool) ->
     _check_lookalikes(rows, time, dose)
     dosed = np.flatnonzero(dose)
     doses = read_doses(rows, dosed, values, np.floor(evid[dosed] / 100))
-    fields = read_observations(rows, observed, token, need_dv)
+    fields = read_observations(rows, observed, need_dv)
     kind = np.where(observed, np.int8(OBSERVATION), np.where(dose, np.int8(DOSE), np.int8(OTHER)))
     fields |= {"time": time, "kind": kind, "reset": reset, "line": rows.sheet.lines}
     return np.zeros(time.size, EVENT) if rows.faults else _packed(fields, dosed, doses)

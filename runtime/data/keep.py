@@ -41,11 +41,11 @@ _LENIENT: dict[str, Callable[..., Floats]] = {
 """Calls that can be known although an argument is not."""
 
 
-def kept(sheet: Sheet, keep: Expr, token: float | None, faults: Faults) -> Sheet:
+def kept(sheet: Sheet, keep: Expr, faults: Faults) -> Sheet:
     """The rows that meet the condition. A row for which it is unknown is a fault."""
     own = Faults()
     with np.errstate(all="ignore"):
-        truth = np.broadcast_to(_Filter(sheet, token, own).value(keep), len(sheet))
+        truth = np.broadcast_to(_Filter(sheet, own).value(keep), len(sheet))
     text = expression_text(keep)
     if not own:
         used = [name for name in names(keep) if name.lower() in sheet.columns] or [""]
@@ -64,8 +64,8 @@ def kept(sheet: Sheet, keep: Expr, token: float | None, faults: Faults) -> Sheet
 
 
 class _Filter:
-    def __init__(self, sheet: Sheet, token: float | None, faults: Faults) -> None:
-        self.sheet, self.token, self.faults = sheet, token, faults
+    def __init__(self, sheet: Sheet, faults: Faults) -> None:
+        self.sheet, self.faults = sheet, faults
         self.read: dict[str, Floats] = {}
         self.checked: set[str] = set()
 
@@ -99,13 +99,11 @@ class _Filter:
         return name.name.lower()
 
     def missing(self, key: str) -> Flags:
-        column = self.sheet.columns[key]
-        return column.missing | values.coded(column, self.token)
+        return self.sheet.columns[key].missing
 
     def numbers(self, key: str) -> Floats:
         if key not in self.read:
-            found = values.numbers(self.sheet, key, self.faults, finite=False)
-            self.read[key] = np.where(self.missing(key), np.nan, found)
+            self.read[key] = values.numbers(self.sheet, key, self.faults, finite=False)
         return self.read[key]
 
     def member(self, left: Expr, right: Expr) -> Floats:

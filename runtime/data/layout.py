@@ -76,6 +76,21 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
     return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]), varied)
 
 
+def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, list[str]]:
+    """The index and names of the header, among the first rows of a worksheet."""
+
+    def names(index: int) -> list[str]:
+        cells = [cell.strip(PADDING) for cell in rows[index]] if rows else []
+        return [cell if i else cell.lstrip("#@ ") for i, cell in enumerate(cells)]
+
+    def merit(index: int) -> tuple[int, bool, bool]:
+        filled = [name.lower() for name in names(index) if name]
+        return len(set(filled).intersection(expected)), len(filled) > 1, bool(filled)
+
+    header = max(range(len(rows)), key=merit, default=0)
+    return header, names(header)
+
+
 def _varies(cells: Sequence[str]) -> bool:
     distinct = set(cells)
     return len(distinct) == len(cells) or sum(map(len, distinct)) > _LONG * len(cells)

@@ -40,7 +40,7 @@ class Dataset:
     sheet: Sheet
     """Every column of the table's rows, as the file has it."""
     source: Source
-    """Store its content: `load_data(Source(name, content), ...)` gives this data set again."""
+    """`load_data(source.stored(), ...)` gives this data set again."""
     clock: bool = False
     """TIME was worked out from clock times or dates."""
 
@@ -65,21 +65,21 @@ def load_data(
 
     `interpolation` is the model's `covsInterpolation`: gaps in a covariate are filled likewise.
     """
-    source, faults, token = source_of(source), Faults(), settings.missing_token
+    source, faults = source_of(source), Faults()
     wanted = uses(model, covariates)
     sheet = read_sheet(source, settings, [*EVENT_COLUMNS, *wanted], faults)
     _require(sheet, ["ID", "TIME", "DV"] if need_dv else ["ID", "TIME"], faults)
     check_present(sheet, model, wanted.values(), faults)
     if settings.keep is not None:
-        sheet = kept(sheet, settings.keep, token, faults)
+        sheet = kept(sheet, settings.keep, faults)
     rows = Rows(sheet, read_subjects(sheet, faults), model, faults)
     time, clock = read_time(sheet, rows.subjects, settings.date_order, faults)
     columns = {
-        key: read_covariate(rows, use, token, interpolation == "nocb")
+        key: read_covariate(rows, use, interpolation == "nocb")
         for key, use in wanted.items()
         if rows.has(key)
     }
-    events = read_events(rows, time, token, need_dv)
+    events = read_events(rows, time, need_dv)
     faults.refuse()
     table = EventTable(events, rows.subjects.starts, rows.subjects.names, columns, source.name)
     _check_whole(table, rows, need_dv)

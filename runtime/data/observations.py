@@ -8,13 +8,13 @@ from covaria.runtime.data.doses import Fields, numbered, numbering
 from covaria.runtime.data.rows import Rows
 from covaria.runtime.data.sheet import listed
 from covaria.runtime.data.table import Flags, Floats, Integers
-from covaria.runtime.data.values import MISSING_CODES
+from covaria.runtime.data.values import refuse_codes
 
 
-def read_observations(rows: Rows, observed: Flags, token: float | None, need_dv: bool) -> Fields:
+def read_observations(rows: Rows, observed: Flags, need_dv: bool) -> Fields:
     dv = np.where(observed, rows.numbers("dv", np.nan), np.nan)
     wanted = observed & (rows.choice("mdv", (0, 1), "MDV is 1 for an unscored row, else 0.") == 0)
-    _clear_missing_codes(rows, dv, wanted, token)
+    refuse_codes(rows.sheet, "dv", np.where(wanted, dv, np.nan), rows.faults)
     scored = wanted & ~np.isnan(dv)
     fields = {"dv": dv, "scored": scored}
     if len(rows.model.endpoints) > 1:
@@ -22,17 +22,6 @@ def read_observations(rows: Rows, observed: Flags, token: float | None, need_dv:
     else:
         _check_one_endpoint(rows, observed, scored if need_dv else wanted)
     return fields | _censoring(rows, dv, wanted)
-
-
-def _clear_missing_codes(rows: Rows, dv: Floats, wanted: Flags, token: float | None) -> None:
-    """-99 among positive observations is no measurement."""
-    negative = wanted & (dv < 0)
-    if not negative.any() or not np.isin(dv[negative], MISSING_CODES).all():
-        return
-    dv[negative & (dv == token)] = np.nan
-    remedy = "Leave DV empty, or set missingToken to that number in the data block."
-    cause = "DV is {} among positive values, which looks like a code for a missing value"
-    rows.refuse(wanted & (dv < 0), "dv", cause, remedy)
 
 
 def _censoring(rows: Rows, dv: Floats, wanted: Flags) -> Fields:

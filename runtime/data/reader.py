@@ -1,5 +1,6 @@
 """Any data file to a sheet: its columns under their new names, and the rows that are data."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.settings.data import DataSettings
-from covaria.runtime.data.decoding import utf8
-from covaria.runtime.data.delimited import read_delimited
+from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
+from covaria.runtime.data.clock import DATE_COLUMNS
+from covaria.runtime.data.delimited import has_decimal_commas, read_delimited, with_points
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.layout import COMMENT
 from covaria.runtime.data.sheet import Column, Sheet, one_line
-from covaria.runtime.data.source import Source
+from covaria.runtime.data.source import Reading, Source, data_text
 from covaria.runtime.data.values import MISSING_LIKE
 
 _PARQUET, _TRANSPORT, _WORKBOOK = b"PAR1", b"HEADER RECORD*******LIB", b"PK\x03\x04"
@@ -23,6 +24,8 @@ _UNSUPPORTED = {
     bytes(12) + b"\xc2\xea\x81\x60": "a SAS data set (.sas7bdat)",
 }
 _FORMATS = "Save the data as CSV, .xlsx, SAS transport (.xpt) or Parquet."
+_USUAL = (-2, 99)
+"""From the first up to the second, a number in a column such as TIME, RATE or CMT is no token."""
 
 
 def read_sheet(
@@ -30,20 +33,30 @@ def read_sheet(
     settings: DataSettings,
     expected: Collection[str] = (),
     faults: Faults | None = None,
+    only: Collection[str] | None = None,
 ) -> Sheet:
     """`expected` names some columns, to tell the header from titles above it.
 
     Faults in single rows go to `faults`, so that the caller can add its own; else they are raised.
+    With `only`, which is in lower case, a run stores no other column.
     """
     found = Faults() if faults is None else faults
     wanted = {name.lower() for name in (*expected, *settings.renames.values())}
-    columns, sheet = _read(source, settings, wanted, found)
-    if columns:
-        columns, sheet = _data_rows(columns, sheet, found)
+    columns, sheet, alone = _read(source, settings, wanted, found)
+    sheet = replace(sheet, columns={str(i): column for i, column in enumerate(columns)})
+    if columns and sheet.withheld is None:
+        sheet = _without_units(_data_rows(sheet, found))
+    columns = list(sheet.columns.values())
     if not len(sheet):
         found.add("there are no rows of data", "Put them under a header.", Position(source.name))
         found.refuse()
-    sheet = _named(columns, sheet, settings, found)
+    written = {column.name.lower() for column in columns}
+    used = written.intersection(only or written) - {name.lower() for name in settings.ignore}
+    source.readings.append(Reading(sheet, frozenset(used), alone and used == written))
+    if sheet.decimal_commas:
+        columns = [with_points(column) for column in columns]
+        sheet = replace(sheet, form=f"{sheet.form}, decimal commas")
+    sheet = _with_missing(_named(columns, sheet, settings, found), settings, found)
     if faults is None:
         found.refuse()
     return sheet
@@ -51,30 +64,31 @@ def read_sheet(
 
 def _read(
     source: Source, settings: DataSettings, expected: Collection[str], faults: Faults
-) -> tuple[list[Column], Sheet]:
+) -> tuple[list[Column], Sheet, bool]:
+    """The columns, a sheet that has all but them, and whether the file holds nothing else."""
     content, file = source.content, source.name
     for start, kind in _UNSUPPORTED.items():
         if content.startswith(start):
             raise Refusal(f"the file is {kind}", _FORMATS, Position(file))
-    if not content.startswith((_PARQUET, _TRANSPORT, _WORKBOOK)):
-        text, encoding = utf8(source, settings.encoding)
-        columns, sheet = read_delimited(text, file, expected, faults)
-        return columns, replace(sheet, form=f"{sheet.form}, {encoding.replace('_', '-')}")
-    from covaria.runtime.data import typed
-
     if content.startswith(_WORKBOOK):
+        from covaria.runtime.data.workbook import read_workbook
+
         with _refusing_damage(file, "an Excel workbook"):
-            text, name = typed.workbook_text(source, settings.sheet, expected)
-        columns, sheet = read_delimited(text, file, expected, faults)
-        return columns, replace(sheet, form=f"Excel workbook, sheet {one_line(name)}")
-    form = "Parquet" if content.startswith(_PARQUET) else "SAS transport"
-    with _refusing_damage(file, form):
-        if form == "Parquet":
-            columns = typed.read_parquet(source)
-        else:
-            columns = typed.read_transport(source, settings.encoding)
-    rows = columns[0].codes.size if columns else 0
-    return columns, Sheet(file, {}, np.arange(rows) + 2, form=form)
+            columns, sheet = read_workbook(source, settings, expected, faults)
+        return columns, replace(sheet, decimal_commas=has_decimal_commas(columns)), False
+    if content.startswith(_TRANSPORT):
+        from covaria.runtime.data.transport import read_transport
+
+        with _refusing_damage(file, "SAS transport"):
+            return read_transport(source, settings)
+    if content.startswith(_PARQUET):
+        from covaria.runtime.data.typed import read_parquet
+
+        with _refusing_damage(file, "Parquet"):
+            return *read_parquet(source), True
+    text, encoding = data_text(source, settings.encoding)
+    columns, sheet = read_delimited(text.encode(), file, expected, faults)
+    return columns, replace(sheet, form=f"{sheet.form}, {encoding}"), True
 
 
 @contextmanager
@@ -88,13 +102,10 @@ def _refusing_damage(file: str, form: str) -> Iterator[None]:
         raise Refusal(cause, _FORMATS, Position(file)) from error
 
 
-def _data_rows(
-    columns: Sequence[Column], sheet: Sheet, faults: Faults
-) -> tuple[list[Column], Sheet]:
+def _data_rows(sheet: Sheet, faults: Faults) -> Sheet:
     """Without blank rows, comments, and rows marked in NONMEM's C column."""
-    sheet = replace(sheet, columns={str(i): column for i, column in enumerate(columns)})
     blank = np.ones(len(sheet), bool)
-    for column in columns:
+    for column in sheet.columns.values():
         if blank.any():
             blank &= column.where(column.matching("^$"))
     if blank.any():
@@ -109,32 +120,66 @@ def _data_rows(
         if not text.all():  # NONMEM's IGNORE=@ would leave these rows out, and IGNORE=C would not
             remedy = "Write C to leave the row out, or nothing to keep it."
             faults.rows(sheet, text, "0", 'the C column holds "{}"', remedy)
-    return list(sheet.columns.values()), sheet
+    return sheet
+
+
+def _without_units(sheet: Sheet) -> Sheet:
+    """A first row that has no number, shares no cell with the next, and has words above numbers."""
+    if len(sheet) < 2:
+        return sheet
+    columns = sheet.columns.values()
+    first, second = ([column.cell(row) for column in columns] for row in (0, 1))
+    if any(re.fullmatch(r"[-+.,:/ 0-9eE]*[0-9]", cell) for cell in first):
+        return sheet
+    pairs = [(a, b) for a, b in zip(first, second, strict=True) if a not in Column.absent]
+    units = all(a != b for a, b in pairs) and any(re.match(r"[-+.]*[0-9]", b) for _, b in pairs)
+    return sheet.without((np.arange(len(sheet)) == 0) & units, "holds units")
+
+
+def _with_missing(sheet: Sheet, settings: DataSettings, faults: Faults) -> Sheet:
+    """The columns, knowing which of their cells are missing."""
+    columns, token = dict(sheet.columns), settings.missing_token
+    if token is not None:
+        usual = _USUAL[0] <= token < _USUAL[1]
+        spared = {*EVENT_COLUMNS, *DATE_COLUMNS} - {"dv", "limit"} if usual else {"id"}
+        columns |= {key: replace(c, token=token) for key, c in columns.items() if key not in spared}
+    for name in settings.na_level:
+        if (key := name.lower()) in columns:
+            columns[key] = replace(columns[key], absent=("", "."))
+        else:
+            faults.absent(sheet, name, "which naLevel names", nearest(name, sheet.names).strip())
+    return replace(sheet, columns=columns)
 
 
 def _named(
     columns: Sequence[Column], sheet: Sheet, settings: DataSettings, faults: Faults
 ) -> Sheet:
     """Columns by their lower-case names, after `rename` and `ignore`."""
-    whole = replace(sheet, columns={str(i): column for i, column in enumerate(columns)})
     written = [column.name.lower() for column in columns]
     renamed = {old.lower(): new for new, old in settings.renames.items()}
     ignored = {name.lower() for name in settings.ignore}
-    for use, names in [("rename", settings.renames.values()), ("ignore", settings.ignore)]:
-        for name in names:
-            if name.lower() not in written:
-                faults.absent(whole, name, f"which {use} names", nearest(name, whole.names).strip())
-                faults.refuse()
+    # In a table that Covaria wrote, the columns have been renamed and left out already.
+    if not {"pred", "ipred"} <= {*written}:
+        _check_named(sheet, settings, faults)
     named: dict[str, Column] = {}
     for place, (old, column) in enumerate(zip(written, columns, strict=True)):
         name = renamed.get(old, column.name)
         if not old and any(written[:place]):  # before the first name, they are row names
             remedy = "Name the column in the header, or remove the cell."
             cause = 'a ragged row: "{}" is in a column without a name'
-            faults.rows(whole, ~column.missing, str(place), cause, remedy)
+            faults.rows(sheet, ~column.missing, str(place), cause, remedy)
         elif old and old not in ignored:
             if name.lower() in named:
                 remedy = "Rename one, or list it under ignore in the data block."
-                faults.add(f"two columns are called {one_line(name)}", remedy, whole.header)
+                faults.add(f"two columns are called {one_line(name)}", remedy, sheet.header)
             named[name.lower()] = replace(column, name=name)
     return replace(sheet, columns=named)
+
+
+def _check_named(sheet: Sheet, settings: DataSettings, faults: Faults) -> None:
+    known = {name.lower() for name in (*sheet.names, *(sheet.withheld or ()))}
+    for use, names in [("rename", settings.renames.values()), ("ignore", settings.ignore)]:
+        for name in names:
+            if name.lower() not in known:
+                faults.absent(sheet, name, f"which {use} names", nearest(name, sheet.names).strip())
+                faults.refuse()

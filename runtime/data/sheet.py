@@ -6,7 +6,7 @@ conversion cost time per cell rather than per row.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,6 @@ from covaria.compiler.errors import Position
 from covaria.runtime.data.table import Flags, Floats, Integers
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-MISSING = r"^(?:|\.|NA)$"
 PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -33,11 +32,19 @@ class Column:
     codes: NDArray[np.int32] | Integers
     doubtful: Flags | None = None
     """Cells that are not taken for numbers: among decimal commas, 1.234 may stand for 1234."""
+    token: float | None = None
+    """A number that stands for a missing value."""
+    absent: tuple[str, ...] = ("", ".", "NA")
+    """The texts that do."""
 
     @classmethod
     def of(cls, name: str, encoded: pa.DictionaryArray) -> "Column":
         cells = pc.utf8_trim(encoded.dictionary, characters=PADDING)
         return cls(name, cells, to_numpy(encoded.indices))
+
+    @classmethod
+    def of_texts(cls, name: str, texts: Sequence[str]) -> "Column":
+        return cls.of(name, pa.array(texts, pa.string()).dictionary_encode())
 
     @cached_property
     def texts(self) -> list[str]:
@@ -52,15 +59,8 @@ class Column:
     @cached_property
     def cell_numbers(self) -> Floats:
         """The number in each cell; NaN for a missing cell or text."""
-        numbers = np.full(len(self.cells), np.nan)
-        try:
-            numbers[~self.blank] = self._converted(~self.blank)
-        except pa.ArrowInvalid:
-            numeric = self.matching(f"^{NUMBER}$|^[+-]?(?i:inf)$")
-            numbers[numeric] = self._converted(numeric)
-        if self.doubtful is not None:
-            numbers[self.doubtful] = np.nan
-        return numbers
+        numbers = self._numbers
+        return numbers if self.token is None else np.where(numbers == self.token, np.nan, numbers)
 
     @property
     def numbers(self) -> Floats:
@@ -103,10 +103,27 @@ class Column:
 
     @cached_property
     def blank(self) -> Flags:
-        short = to_numpy(pc.binary_length(self.cells)) <= len("NA")
-        blank = np.zeros(len(self.cells), bool)
-        blank[short] = replace(self, cells=self._only(short)).matching(MISSING)
-        return blank
+        """The cells that are missing."""
+        return self._empty if self.token is None else self._empty | (self._numbers == self.token)
+
+    @cached_property
+    def _empty(self) -> Flags:
+        short = to_numpy(pc.binary_length(self.cells)) <= max(map(len, self.absent))
+        empty, words = np.zeros(len(self.cells), bool), "|".join(map(re.escape, self.absent))
+        empty[short] = replace(self, cells=self._only(short)).matching(f"^(?:{words})$")
+        return empty
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        numbers = np.full(len(self.cells), np.nan)
+        try:
+            numbers[~self._empty] = self._converted(~self._empty)
+        except pa.ArrowInvalid:
+            numeric = self.matching(f"^{NUMBER}$|^[+-]?(?i:inf)$")
+            numbers[numeric] = self._converted(numeric)
+        if self.doubtful is not None:
+            numbers[self.doubtful] = np.nan
+        return numbers
 
     def _converted(self, cells: Flags) -> Floats:
         return to_numpy(self._only(cells).cast(pa.float64()))
@@ -132,6 +149,9 @@ class Sheet:
     form: str = ""
     """What kind of file it was found to be, in words."""
     left_out: tuple[LeftOut, ...] = ()
+    decimal_commas: bool = False
+    withheld: Sequence[str] | None = None
+    """Of an extract: the lower-case names of the file's other columns."""
 
     def __len__(self) -> int:
         return self.lines.size

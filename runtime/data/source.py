@@ -1,17 +1,29 @@
 """Data as bytes: what is hashed, stored with a run and read again by a replay."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.text.decoding import decoded, encoding_of
 from covaria.runtime.data import limits
+from covaria.runtime.data.sheet import Sheet, listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+class Reading(NamedTuple):
+    sheet: Sheet
+    """With all of its columns, as the file names them."""
+    used: frozenset[str]
+    """The lower-case names of those that were not ignored."""
+    whole: bool
+    """The file holds no other column, sheet or member."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +32,23 @@ class Source:
 
     name: str
     content: bytes
+    path: Path | None = None
+    origin: str = ""
+    """Where `content` is what a run stored: the hash of the file that the run read."""
+    readings: list[Reading] = field(default_factory=list)
+    """Added by `read_sheet`."""
 
     @cached_property
     def sha256(self) -> str:
-        return sha256(self.content).hexdigest()
+        return self.origin or sha256(self.content).hexdigest()
+
+    def stored(self) -> "Source":
+        """As much of it as was read, for a run to store."""
+        if not self.readings or any(reading.whole for reading in self.readings):
+            return Source(self.name, self.content) if self.origin else self
+        from covaria.runtime.data.extract import extract
+
+        return Source(self.name, extract(self.readings))
 
 
 def source_of(data: "Source | PathLike[str] | str | DataFrame") -> Source:
@@ -34,6 +59,24 @@ def source_of(data: "Source | PathLike[str] | str | DataFrame") -> Source:
     from covaria.runtime.data.typed import frame_bytes
 
     return Source("DataFrame", frame_bytes(data))
+
+
+def data_text(source: Source, encoding: str | None) -> tuple[str, str]:
+    """The text, and the encoding that it was in."""
+    encoding = encoding or encoding_of(source.content)
+    remedy = 'Save the file as UTF-8, or name its encoding in the data block: encoding <- "cp1250".'
+    return decoded(source.content, encoding, source.name, remedy), encoding
+
+
+def chosen_sheet(
+    source: Source, wanted: str | None, names: Collection[str], likely: Sequence[str]
+) -> str:
+    """Of a workbook's sheets or a SAS file's members: the one that is named, or the only likely."""
+    if wanted in names or (not wanted and len(likely) == 1):
+        return wanted or likely[0]
+    cause = f"there is no sheet {wanted}" if wanted else "several sheets could be the data"
+    remedy = f'Name one in the data block, as sheet <- "...". They are {listed(likely)}.'
+    raise Refusal(cause, nearest(wanted or "", names) + remedy, Position(source.name))
 
 
 def check_size(file: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
@@ -56,7 +99,7 @@ def _read(path: Path) -> Source:
             remedy = nearest(path.name, beside) + "A path in a spec is relative to that spec."
             raise Refusal("there is no such data file", remedy, at)
         check_size(str(path), size=path.stat().st_size)
-        return Source(str(path), path.read_bytes())
+        return Source(str(path), path.read_bytes(), path)
     except OSError as error:
         remedy = "Check its permissions, and close it in other programs."
         raise Refusal(f"the data file cannot be read: {error.strerror}", remedy, at) from None

@@ -56,7 +56,7 @@ def starter_spec(data: Path, folder: Path = Path(), settings: DataSettings | Non
         "# A first model, with starting values from a pooled fit. Check the data block, then run.",
         block_text(Block("data", written(settings))).rstrip(),
         *_model(dataset),
-        *_search(dataset, settings.missing_token),
+        *_search(dataset),
     ]
     text = "\n".join(blocks) + "\n"
     load_data(source, read_spec(text).model, settings)
@@ -155,7 +155,7 @@ def _model(dataset: Dataset) -> list[str]:
     return [_block("ini", ini), _block("model", [*lines, "linCmt() ~ add(add.sd) + prop(prop.sd)"])]
 
 
-def _search(dataset: Dataset, token: float | None) -> list[str]:
+def _search(dataset: Dataset) -> list[str]:
     """An `scm` block, as a comment, of the columns that are constant within each subject."""
     table, sheet = dataset.table, dataset.sheet
     found: dict[str, list[Expr]] = {"covarsVec": [], "catvarsVec": []}
@@ -163,7 +163,7 @@ def _search(dataset: Dataset, token: float | None) -> list[str]:
         if key in (*EVENT_COLUMNS, *DATE_COLUMNS, *RESERVED, "c"):
             continue
         faults = Faults()
-        covariate = read_column(sheet, Use(key), token, faults)
+        covariate = read_column(sheet, Use(key), faults)
         highest = np.fmax.reduceat(covariate.values, table.starts[:-1])
         distinct = np.unique(highest[~np.isnan(highest)])
         if faults or (covariate.values < highest[table.subject]).any():

@@ -79,6 +79,16 @@ class EventTable:
         return len(self.subjects)
 
     @property
+    def observed(self) -> Flags:
+        """The subjects that have an observation. Others add nothing to a likelihood."""
+        return np.bincount(self.subject, self.events["scored"], self.n_subjects) > 0
+
+    @property
+    def n_observed(self) -> int:
+        """The size of the sample, in subjects."""
+        return int(self.observed.sum())
+
+    @property
     def n_observations(self) -> int:
         return int(self.events["scored"].sum())
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from covaria.compiler.errors import nearest
-from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.sheet import NUMBER, Column, Sheet, listed
 from covaria.runtime.data.table import Flags, Floats, Integers
 
 MISSING_LIKE = r"^(?i:n[./]?a\.?|nan|null|<na>|#[a-z/0]+[!?]?|\?+|-+)$"
-MISSING_CODES = (-99.0, -999.0)
+MISSING_CODES = (-99.0, -999.0, -9999.0)
+_OTHER_CODES = (-9, -66, -77, -88, -96, -97, -98, -666, -777, -888, -996, -997, -998)
 _TRUE, _FALSE = "^(?i:true)$", "^(?i:false)$"
 _ADVICE = {
     r"(?i)^[<>]|b[lq]o?[lq]|lo[qd]": "For a value beyond a limit of quantification, put the limit "
@@ -41,11 +41,21 @@ def numbers(sheet: Sheet, key: str, faults: Faults, *, finite: bool = True) -> F
     return values
 
 
-def coded(column: Column, token: float | None) -> Flags:
-    """The rows that hold `missingToken`, which means nothing in a column that defines events."""
-    if token is None or column.name.lower() in EVENT_COLUMNS:
-        return np.zeros(column.codes.size, bool)
-    return column.where(column.cell_numbers == token)
+def refuse_codes(sheet: Sheet, key: str, found: Floats, faults: Faults) -> None:
+    """A code for a missing value, unless measurements lie around it: within a factor of two."""
+    negative = np.unique(found[found < 0])
+    measured = negative[~np.isin(negative, (*MISSING_CODES, *_OTHER_CODES))]
+    codes = [c for c in MISSING_CODES if not ((measured > 2 * c) & (measured < c / 2)).any()]
+    coded = np.isin(found, codes if measured.size else negative)
+    if coded.any():
+        column = sheet.columns[key]
+        cause = (
+            f"{column.name} is {{}}, far from its other values, which looks like a missing value"
+        )
+        remedy = f"Set missingToken <- {found[coded][0]:g} in the data block."
+        if column.token is not None:
+            remedy = f"Write every missing value as {column.token:g}, the missingToken."
+        faults.rows(sheet, coded, key, cause, remedy)
 
 
 def refuse_text(sheet: Sheet, key: str, rows: Flags, faults: Faults) -> None:
@@ -95,4 +105,9 @@ def unknown_level(column: Column, text: str) -> tuple[str, str]:
     """The cause and the way out, for text that is compared with a column that never holds it."""
     known: Sequence[str] = column.levels()[0]
     remedy = f"{nearest(text, known[:1000])}Its values are {listed(known) or 'all missing'}."
+    remedy += f" {na_advice(column.name)}" * (text == "NA")
     return f'{column.name} is never "{text}" in the data', remedy
+
+
+def na_advice(name: str) -> str:
+    return f'NA is read as missing. If it is a level, set naLevel <- "{name}" in the data block.'

@@ -102,4 +102,5 @@ def cautions(run: RunResult) -> Iterator[Item]:
     if not run.ok:
         yield Caution(f"This run did not complete. Its status is: {run.stored.status}.")
     for failure in run.stored.rows(Failure):
-        yield Verbatim(failure.message) if "\n" in failure.message else failure.message
+        # A page is passed on, and the further lines of a refusal may quote subjects' rows.
+        yield failure.message.partition("\n")[0]

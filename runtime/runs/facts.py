@@ -37,6 +37,8 @@ class Topic(Generic[T]):
 class StoredFile(NamedTuple):
     name: str
     sha256: str
+    extract: str | None = None
+    """The hash of what is stored, if that is only the part of the file that was read."""
 
 
 class RowsLeftOut(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +66,8 @@ class Inputs:
     @property
     def data_file(self) -> Path | None:
         """None for a DataFrame."""
-        given = self.request.data
-        on_disk = given is None or isinstance(given, str | PathLike)
-        return Path(self.dataset.source.name).resolve() if on_disk else None
+        path = self.dataset.source.path
+        return path and path.resolve()
 
     @cached_property
     def problem(self) -> Problem:
@@ -123,7 +121,7 @@ class Inputs:
             self.problem.code_hash,
             self.dataset.source.name,
             self.dataset.sha256,
-            self.problem.table.n_subjects,
+            self.problem.table.n_observed,
             self.problem.table.n_observations,
         )
 

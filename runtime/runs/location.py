@@ -1,8 +1,8 @@
 """Where the registry and output files are, and how trouble with them reaches the user."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
@@ -80,7 +80,7 @@ def output_path(given: File, *inputs: File | None) -> Path:
         raise Refusal(f"cannot write {path}", "Name a file in a folder that exists.")
     check_writable(path)
     for other in filter(None, inputs):
-        if path.resolve() == Path(other).resolve():
+        if path.resolve() == Path(other).resolve() or _same_file(path, other):
             raise _an_input(path)
     return path
 
@@ -88,13 +88,37 @@ def output_path(given: File, *inputs: File | None) -> Path:
 def output_of_run(given: File, stored: Stored) -> Path:
     """A run's inputs are also known by their content: their paths are relative to where it ran."""
     files = stored[FILES].values()
-    path = output_path(given, stored.registry, stored.run.spec_file, *(f.name for f in files))
+    run = stored.run
+    path = output_path(given, stored.registry, run.spec_file, *(f.name for f in files))
+    if not path.is_file():
+        return path
+    own = own_data(run.spec_text, run.spec_file, run.overrides)
+    elsewhere = not Path(run.spec_file).exists()
+    if elsewhere and path.name in [file.name for file in own]:
+        raise _an_input(path)
+    output_path(path, *own)
     with writing():
-        content = path.read_bytes() if path.is_file() else b""
-    is_spec = content and content.decode("utf-8-sig", "replace") == stored.run.spec_text
+        content = path.read_bytes()
+    is_spec = content.decode("utf-8-sig", "replace") == run.spec_text
     if is_spec or sha256(content).hexdigest() in [file.sha256 for file in files]:
         raise _an_input(path)
     return path
+
+
+def own_data(text: str, file: str, overrides: Sequence[str]) -> list[Path]:
+    """The data that a spec names, which stays an input when `--data` or `--set` names another."""
+    from covaria.compiler.spec import read_spec
+
+    found = []
+    for changes in {(), tuple(overrides)}:
+        with suppress(Refusal):
+            found.append(read_spec(text, file, changes).data_path)
+    return [path for path in found if path]
+
+
+def _same_file(path: Path, other: File) -> bool:
+    """Through a hard link, or another case of its name."""
+    return path.exists() and os.path.exists(other) and path.samefile(other)
 
 
 def _an_input(path: Path) -> Refusal:

@@ -98,7 +98,9 @@ class Request:
             parent=run.parent_run_id,
             options=stored.options,
             files={
-                key: Source(file.name, reader.data(file.sha256).content)
+                key: Source(
+                    file.name, reader.data(file.extract or file.sha256).content, origin=file.sha256
+                )
                 for key, file in stored[FILES].items()
             },
         )
@@ -115,11 +117,17 @@ class Request:
         """A lone fit spreads its subjects over the workers. An examination shares out its own."""
         return replace(control, threads=1 if self.parent else self.workers or control.threads)
 
-    def source(self, name: str = DATA) -> Source:
-        """The event data, or another file by the name that the spec gives it."""
-        if name not in self._sources:
-            self._sources[name] = self.files.get(name) or source_of(self._located(name))
-        return self._sources[name]
+    def source(self, name: str = DATA, sheet: str | None = None) -> Source:
+        """The event data, or another file by the name that the spec gives it.
+
+        A sheet other than the spec's own counts as another file, since each is stored alone.
+        """
+        own = sheet is None or (name, sheet) == (DATA, self.spec.data.sheet)
+        key = name if own else f"{name}, sheet {sheet}"
+        if key not in self._sources:
+            stored = self.files.get(key) or self.files.get(name)
+            self._sources[key] = stored or source_of(self._located(name))
+        return self._sources[key]
 
     @property
     def sources(self) -> Mapping[str, Source]:

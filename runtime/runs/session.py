@@ -10,6 +10,7 @@ return StudyRun(session.stored)
 import json
 import logging
 import platform
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -23,6 +24,7 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
+from covaria.registry.privacy import restrict
 from covaria.registry.reader import Reader, exists, reading
 from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, Structure, now
 from covaria.registry.writer import Writer
@@ -63,10 +65,18 @@ class Session:
         return found
 
     def accept(self, setup: Setup) -> None:
-        """Records the setup, and every file that was read through `request.source`."""
-        sources = self.request.sources
-        files = {key: StoredFile(s.name, s.sha256) for key, s in sources.items()}
-        self.add(setup, FILES.of(files), *(Data(s.sha256, s.content) for s in sources.values()))
+        """Records the setup, and what was read of each file from `request.source`."""
+        self.begin()
+        files, contents = {}, []
+        for key, source in self.request.sources.items():
+            if source.path:
+                with refusing():
+                    restrict(self.request.registry, source.path)
+            part = source.stored()
+            extract = part.sha256 if part.sha256 != source.sha256 else None
+            files[key] = StoredFile(source.name, source.sha256, extract)
+            contents.append(Data(part.sha256, part.content))
+        self.add(setup, FILES.of(files), *contents)
 
     def add(self, *records: Record) -> None:
         """A kill keeps all of these records or none. A structure is kept once."""
@@ -154,7 +164,8 @@ def settings_text(spec: Spec, **more: object) -> str:
 
 def _ending(error: BaseException) -> tuple[str, Failure]:
     if isinstance(error, Refusal):
-        return "refused", Failure("refused", str(error))
+        # A quoted row may hold columns that are never to be stored.
+        return "refused", Failure("refused", re.sub(r"\n    .*", "", str(error)))
     if isinstance(error, Exception):
         return "failed", Failure("error", f"{type(error).__name__}: {error}")
     return "interrupted", Failure("interrupted", "The run was stopped before it finished.")

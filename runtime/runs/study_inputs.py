@@ -44,9 +44,10 @@ class StudyInputs:
         simulator = self.simulators[number - 1]
         scenario = simulator.scenario
         seeds = Seeds.of(scenario.settings.seed, scenario.factors)
-        names = [source.file for source in scenario.population.resampled]
-        names += [] if scenario.design.visits else [self._data_name(scenario)]
-        files = [self.request.source(name).sha256 for name in names]
+        names = [(source.file, None) for source in scenario.population.resampled]
+        data = self._data_name(scenario), scenario.data.sheet
+        read = names if scenario.design.visits else [*names, data]
+        files = [self.request.source(name, sheet).sha256 for name, sheet in read]
         return Series(
             number,
             scenario.label,
@@ -60,8 +61,8 @@ class StudyInputs:
     def _simulator(self, scenario: Scenario) -> Simulator:
         for plan in scenario.procedures.values():
             search_control(scenario.control, plan)
-        token = scenario.data.missing_token
-        files = [self._columns(source, token) for source in scenario.population.resampled]
+        missing = scenario.data.missing_token, scenario.data.na_level
+        files = [self._columns(source, *missing) for source in scenario.population.resampled]
         if scenario.design.visits:
             return Simulator(scenario, stated_schedule(scenario), files)
         return Simulator(scenario, copied_schedule(scenario.design, self._table(scenario)), files)
@@ -78,7 +79,7 @@ class StudyInputs:
         generated = set(map(str.lower, scenario.generated))
         own = tuple(name for name in scenario.model.covariates if name.lower() not in generated)
         dataset = load_data(
-            self.request.source(self._data_name(scenario)),
+            self.request.source(self._data_name(scenario), scenario.data.sheet),
             replace(scenario.model, covariates=own),
             scenario.data,
             [name.name for name in scenario.needed if name.name.lower() not in generated],
@@ -94,15 +95,19 @@ class StudyInputs:
             raise Refusal("the data have no samples to copy", "Add rows with EVID 0.", at)
         return dataset.table
 
-    def _read_columns(self, source: Resampled, token: float | None) -> Columns:
+    def _read_columns(self, source: Resampled, token: float | None, na: tuple[str, ...]) -> Columns:
         """One value for each row, or with an ID column, the first of each subject."""
         faults = Faults()
-        sheet = read_sheet(self.request.source(source.file), DataSettings(), source.columns, faults)
+        used = {"id", *map(str.lower, source.columns)}
+        settings = DataSettings(
+            missing_token=token, na_level=tuple(n for n in na if n.lower() in used)
+        )
+        sheet = read_sheet(self.request.source(source.file), settings, source.columns, faults, used)
         for name in source.columns:
             if name.lower() not in sheet.columns:
                 remedy = f"{nearest(name, sheet.names)}Check its name."
                 raise Refusal(f"{source.file} has no column {name}", remedy, source.at)
-        columns = [read_column(sheet, Use(name), token, faults) for name in source.columns]
+        columns = [read_column(sheet, Use(name), faults) for name in source.columns]
         faults.refuse()
         if "id" not in sheet.columns:
             return columns

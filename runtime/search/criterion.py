@@ -48,7 +48,7 @@ def penalty_of(criterion: str | float, table: EventTable) -> float | None:
     """The OFV that a coefficient costs; None for the likelihood-ratio test."""
     if not isinstance(criterion, str):
         return criterion
-    sizes = {"bic": table.n_observations, "bicSubjects": table.n_subjects}
+    sizes = {"bic": table.n_observations, "bicSubjects": table.n_observed}
     return log(sizes[criterion]) if criterion in sizes else {"aic": 2.0, "lrt": None}[criterion]
 
 

@@ -83,7 +83,7 @@ def _log(result: SearchResult, spec: Spec) -> Iterator[str]:
     settings, table = result.scope.plan.settings, result.scope.table
     yield f"Covariate search of {spec.file or 'a model'}"
     yield f"searchType {settings.search_type}, criterion {settings.criterion}"
-    yield f"{table.n_subjects} subjects, {table.n_observations} observations, {spec.control.est}"
+    yield f"{table.n_observed} subjects, {table.n_observations} observations, {spec.control.est}"
     yield f"Base OFV {result.base.ofv:.3f} ({result.base.result.status})"
     yield from ["", *scope_lines(result.scope), "", *candidate_lines(result.candidates), ""]
     yield "Decisions"

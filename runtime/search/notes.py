@@ -1,10 +1,15 @@
 """What the summary of a search must say beside its result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import hypot
 
+import numpy as np
+
 from covaria.compiler.search.relation import relations_text
+from covaria.runtime.data.table import EventTable
+from covaria.runtime.data.values import na_advice
 from covaria.runtime.estimate.job import ROUGH_OFV
+from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.state import Search
 
 FEW_SUBJECTS = 50
@@ -12,6 +17,7 @@ FEW_SUBJECTS = 50
 
 def notes(search: Search) -> Iterator[str]:
     yield from _failures(search)
+    yield from imputations(search.scope.summaries.values(), search.scope.table)
     if any(ROUGH_OFV in test.fit.result.message for test in search.candidates):
         yield (
             f"In some fits {ROUGH_OFV}, so small differences in OFV may reflect local optima. "
@@ -30,13 +36,27 @@ def notes(search: Search) -> Iterator[str]:
             f"may decide otherwise: {relations_text(sorted(close))}."
         )
     table, etas = search.scope.table, len(search.scope.plan.model.etas)
-    few = f"under {FEW_SUBJECTS} subjects" if table.n_subjects < FEW_SUBJECTS else ""
-    sparse = table.n_observations < etas * table.n_subjects
+    few = f"under {FEW_SUBJECTS} subjects" if table.n_observed < FEW_SUBJECTS else ""
+    sparse = table.n_observations < etas * table.n_observed
     if few or sparse:
         yield (
             f"With {few or 'fewer observations per subject than etas'}, the chi-square test may be "
             "inexact. `covaria calibrate` measures its real error rate."
         )
+
+
+def imputations(summaries: Iterable[Summary], table: EventTable) -> Iterator[str]:
+    for summary in summaries:
+        missing = summary.missing and np.isnan(summary.by_subject[table.observed]).sum()
+        if not missing:
+            continue
+        lack = f"{summary.name} is missing for {missing} of {table.n_observed} subjects"
+        typical = f"mode, {summary.reference}" if summary.factor else f"median, {summary.typical:g}"
+        if np.isnan(summary.typical):
+            yield f"{lack}, so it takes no part."
+        else:
+            advice = f" {na_advice(summary.name)}" * bool(summary.column.levels)
+            yield f"{lack}. It is imputed as the {typical}, which weakens its effect.{advice}"
 
 
 def _failures(search: Search) -> Iterator[str]:

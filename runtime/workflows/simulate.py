@@ -7,7 +7,7 @@ import numpy as np
 from covaria.runtime.estimate import simulate as simulation
 from covaria.runtime.runs.columns import Columns, data_columns
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import File, output_path, writing
+from covaria.runtime.runs.location import File, output_path, own_data, writing
 from covaria.runtime.runs.request import Options, Request
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def simulate(spec: File, **options: Unpack[Options]) -> "DataFrame":
 def save_simulation(spec: File, out: File, **options: Unpack[Options]) -> int:
     """Writes those rows as CSV, and returns how many they are."""
     request = Request.of(spec, options)
-    path = output_path(out, request.file, request.source().name, request.registry)
+    own = own_data(request.spec_text, request.file, request.overrides)
+    path = output_path(out, request.file, request.source().path, request.registry, *own)
     columns = _simulated(request)
     with writing():
         columns.save(path)

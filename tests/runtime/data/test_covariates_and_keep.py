@@ -42,7 +42,6 @@ def test_missing_codes():
     assert "missingToken <- -99" in refusal(text, covariates=["x"])
     assert "X is -99" in refusal(text, "missingToken <- -999", covariates=["x"])
     np.testing.assert_array_equal(covariate(text, "missingToken <- -99").values, [70, 70, np.nan])
-    assert covariate(column(-3, -99)).values.tolist() == [-3, -99]
     assert covariate(column("f", -99, "m"), "missingToken <- -99").levels == ("f", "m")
 
 

@@ -98,7 +98,6 @@ def test_the_missing_token_in_dv():
     text = "ID,TIME,AMT,DV / 1,0,5,-99 / 1,1,0,-99 / 1,2,0,0"
     assert "line 3: DV is -99" in refusal(text)
     assert events(text, "missingToken <- -99")["scored"].tolist() == [False, False, True]
-    assert events(text.replace("-99", "1"), "missingToken <- 0")["scored"].sum() == 2
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,8 @@ TEXTS = {
     "dots": missing_as("."),
     "NA": missing_as("NA"),
     "empty cells": missing_as(""),
+    "units": f"{HEADER}\n,h,mg,mg/L,,-,kg,years,\n{BODY}",
+    "units in brackets": f"{HEADER}\n[-],[h],[mg],[1/L],[-],[-],[kg],[y],M/F\n{BODY}",
 }
 
 

@@ -79,7 +79,7 @@ def test_the_summary():
         covariates=["wt"],
     )
     assert dict(summarise(dataset, read_spec(ORAL % "").model)) == {
-        "file": "test.csv (text separated by semicolons, decimal commas, ASCII)",
+        "file": "test.csv (text separated by semicolons, ASCII, decimal commas)",
         "rows": "4",
         "subjects": "2 (1 without observations)",
         "time": "0 to 3 hours since each subject's first row",
