@@ -39,6 +39,11 @@ class Refusal(Exception):
         return "\n".join([*lines, self.remedy] if self.remedy else lines)
 
 
+def unquoted(message: str) -> str:
+    """A refusal without the lines that it quotes, which may be subjects' rows."""
+    return "\n".join(line for line in message.split("\n") if not line.startswith("    "))
+
+
 def closest(name: str, known: Iterable[str]) -> str | None:
     """The known name that this one is most likely a misspelling of."""
     spelling = {word.lower()[:_SHOWN]: word for word in known}

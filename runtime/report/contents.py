@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from covaria import __version__
+from covaria.compiler.errors import unquoted
 from covaria.registry.records import Failure
 from covaria.runtime.display import Table, Verbatim, figure
 from covaria.runtime.engine.version import ENGINE
@@ -102,5 +103,5 @@ def cautions(run: RunResult) -> Iterator[Item]:
     if not run.ok:
         yield Caution(f"This run did not complete. Its status is: {run.stored.status}.")
     for failure in run.stored.rows(Failure):
-        # A page is passed on, and the further lines of a refusal may quote subjects' rows.
-        yield failure.message.partition("\n")[0]
+        message = unquoted(failure.message)  # 0.1.0 stored the quoted rows.
+        yield Verbatim(message) if "\n" in message else message

@@ -10,7 +10,6 @@ return StudyRun(session.stored)
 import json
 import logging
 import platform
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -20,7 +19,7 @@ from time import perf_counter
 from typing import TypeVar
 
 from covaria import __version__
-from covaria.compiler.errors import Refusal
+from covaria.compiler.errors import Refusal, unquoted
 from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
@@ -164,8 +163,7 @@ def settings_text(spec: Spec, **more: object) -> str:
 
 def _ending(error: BaseException) -> tuple[str, Failure]:
     if isinstance(error, Refusal):
-        # A quoted row may hold columns that are never to be stored.
-        return "refused", Failure("refused", re.sub(r"\n    .*", "", str(error)))
+        return "refused", Failure("refused", unquoted(str(error)))
     if isinstance(error, Exception):
         return "failed", Failure("error", f"{type(error).__name__}: {error}")
     return "interrupted", Failure("interrupted", "The run was stopped before it finished.")
