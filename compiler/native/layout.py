@@ -19,10 +19,11 @@ LANES = 4
 # Registers. Jets: the clock, the length of the interval to cross, and the time of a dose's arrival.
 TIME, SPAN = 0, 1
 # Plain numbers: how much of the interval is crossed, fields of the current row, a standard normal
-# draw, a factor on estimated lags, and the closed form's verdict on its own precision.
-FRACTION, AMOUNT, RATE, DURATION, DV, CENS, LIMIT, NOISE, LAG_SCALE, TRUSTED = range(2, 12)
+# draw, a factor on estimated lags, the closed form's verdict on its own precision, and the time at
+# which the subject's clock starts.
+FRACTION, AMOUNT, RATE, DURATION, DV, CENS, LIMIT, NOISE, LAG_SCALE, TRUSTED, ORIGIN = range(2, 13)
 # Then these for each compartment, and once more for all compartments together.
-FIRST_COMPARTMENT = 12
+FIRST_COMPARTMENT = 13
 INFUSION, LAST_DOSE_TIME, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT = range(4)
 PER_COMPARTMENT = 4
 # Then the inputs (thetas, etas, relation offsets, data columns), then what `prepare` stores.
@@ -71,3 +72,8 @@ class Layout:
     reads_time: bool
     """Whether a rate does."""
     reads_doses: bool
+    doses_read_time: bool
+    """Whether a dose's amount, rate or length depends on the time or on other doses."""
+    cycles: bool
+    drifts: bool
+    """Whether the states follow a rhythm, or a drift: see `clock`."""

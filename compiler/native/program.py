@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from covaria.compiler.native import layout
+from covaria.compiler.native.clock import held, readings
 from covaria.compiler.native.derive import FORMULAS, derivative
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
 from covaria.compiler.native.linear import closed_form
@@ -84,6 +85,10 @@ class Program:
         timed = set(ancestors(chain(jumps, *map(system.of_states, ("alag", "rate", "dur")))))
         feeding = set(ancestors(system.of_states("d/dt")))
         involved = read | feeding | used
+        sizes = [node for kind in ("f", "rate", "dur") for node in system.of_states(kind)]
+        flows = zip(system.states, system.of_states("d/dt"), strict=True)
+        clock = readings(system, [*sizes, *(rate for state, rate in flows if state in feeding)])
+        history = self._compartments(*range(1, layout.PER_COMPARTMENT))
         self.layout = layout.Layout(
             registers=len(self._registers),
             first_input=len(system.registers),
@@ -100,7 +105,12 @@ class Program:
             moving=moving,
             thresholds=any(self._has_threshold(step) for step in system.steps if step in involved),
             reads_time=self._registers[layout.TIME] in feeding,
-            reads_doses=not used.isdisjoint(self._compartments(*range(1, layout.PER_COMPARTMENT))),
+            reads_doses=not used.isdisjoint(history),
+            doses_read_time=not {self._registers[layout.TIME], *history}.isdisjoint(
+                ancestors(sizes)
+            ),
+            cycles=bool(clock.rhythms),
+            drifts=bool(clock.drifts),
         )
 
     def depends(self, roots: Iterable[Node]) -> dict[Node, Depends]:
@@ -145,7 +155,8 @@ class Program:
         """Adds each compartment's dose kernel, and returns the times that they work out."""
         row, timing = self._registers, []
         rate = row[layout.RATE]
-        of_states = (self.system.of_states(kind) for kind in ("f", "alag", "rate", "dur"))
+        kinds = "f", "alag", "rate", "dur"
+        of_states = (held(self.system, self.system.of_states(kind)) for kind in kinds)
         for i, properties in enumerate(zip(*of_states, strict=True)):
             share, lag, own_rate, own_length = substitute(properties, self._as_last_dose(i))
             amount = share * row[layout.AMOUNT]
@@ -178,10 +189,11 @@ class Program:
         with the parameters needs no jump terms.
         """
         time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
-        steps, times = switches(self.system)
+        rates = held(self.system, self.system.of_states("d/dt"))
+        steps, times = switches(self.system, rates)
         changes = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
         changes[time] = time + self._registers[layout.FRACTION] * span
-        rates = substitute(self.system.of_states("d/dt"), changes)
+        rates = substitute(rates, changes)
         flows = zip(rates, self._compartments(layout.INFUSION), strict=False)
         self._add("rates", "d(states)/d(fraction)", [span * (x + given) for x, given in flows])
         self._add("switches", "the next times at which a rate jumps", times)

@@ -23,8 +23,8 @@ class Switches(NamedTuple):
     """When each changes, if none of the others changes first."""
 
 
-def switches(system: System) -> Switches:
-    time, rates = system.registers[layout.TIME], system.of_states("d/dt")
+def switches(system: System, rates: list[Node]) -> Switches:
+    time = system.registers[layout.TIME]
     with_states, varying, found = set(system.states), {time}, Switches([], [])
     for node in ancestors(rates):
         if not with_states.isdisjoint(node.args):

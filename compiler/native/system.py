@@ -18,7 +18,10 @@ Bindings = dict[Expr, Node]
 
 DEFAULTS = {"d/dt": 0.0, "initial": 0.0, "f": 1.0, "alag": 0.0, "rate": 0.0, "dur": 0.0}
 STEPS = ("<", "<=", ">", ">=", "%%", "floor", "ceil", "ceiling", "round", "trunc", "sign")
-ROW_FIELDS = ("fraction", "AMT", "RATE", "DUR", "DV", "CENS", "LIMIT", "noise", "lags", "trusted")
+ROW_FIELDS = (
+    *("fraction", "AMT", "RATE", "DUR", "DV", "CENS", "LIMIT"),
+    *("noise", "lags", "trusted", "origin"),
+)
 COMPARTMENT_FIELDS = ("infusion", "last_dose_time", "first_dose_time", "last_dose_amount")
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.parameters import is_logarithm
-from covaria.runtime.data.table import DOSE, EventTable, Flags, Floats, Integers
-from covaria.runtime.estimate.predictions import PredictionError
+from covaria.runtime.data.table import Flags, Floats, Integers
+from covaria.runtime.estimate.predictions import PredictionError, Predictor
 from covaria.runtime.estimate.simulate import Simulator
 from covaria.runtime.runs.fitted import Fitted
 
@@ -59,17 +59,10 @@ def simulated_trials(fitted: Fitted) -> Trials:
     return Trials(np.array(trials), last.pred[scored], count - len(trials))
 
 
-def time_after_dose(table: EventTable) -> Floats:
-    """Since the subject's latest dose, repeats included. NaN before the first."""
-    events, since = table.events, np.full(len(table.events), np.nan)
-    segments = np.union1d(table.starts, np.flatnonzero(events["reset"]))
-    for row in np.flatnonzero(events["kind"] == DOSE):
-        dose, later = events[row], slice(row, segments[segments.searchsorted(row, "right")])
-        elapsed = events["time"][later] - dose["time"]
-        if dose["repeats"]:
-            elapsed -= dose["interval"] * np.minimum(elapsed // dose["interval"], dose["repeats"])
-        since[later] = np.fmin(since[later], elapsed)
-    return since
+def time_after_dose(fitted: Fitted) -> Floats:
+    attempt = fitted.attempt
+    predictor = Predictor(fitted.inputs.problem, attempt.job.effects, attempt.result.estimates)
+    return predictor.time_after_dose()
 
 
 def bins(x: Floats) -> list[Integers]:

@@ -15,6 +15,12 @@ def _report_row(r: Predictions, row: int) -> None:
     run(w.code.report[w.wiring.events[row].endpoint], w.registers, w.x, r.line, 0, 0)
     for i in range(r.table.shape[1]):
         r.table[row, i] = value(r.line, i)
+    if len(r.after_dose):
+        r.after_dose[row] = w.wiring.events[row].time - w.last_given
+    if len(r.in_lag):
+        for k in range(w.n_trains):
+            if w.started[w.order[k]] < w.given[w.order[k]]:
+                r.in_lag[row] = 1.0
     if len(r.gradients) and w.wiring.events[row].scored:
         w.n_records = 0
         record(w, row)

@@ -24,6 +24,7 @@ from covaria.runtime.engine.struct import (
 from covaria.runtime.engine.tableaux import MOST_STAGES
 
 NO_FAULT, NOT_FINITE, BAD_DOSE, SOLVER_STALLED, STEP_LIMIT, NO_STEADY_STATE, NO_MODE = range(7)
+TOO_MANY_DOSES = 7
 FAULTS = {
     NOT_FINITE: "the likelihood is not finite (a variance of 0, or an undefined prediction)",
     BAD_DOSE: "a dose has a negative or undefined lag, bioavailability, rate or duration",
@@ -31,6 +32,7 @@ FAULTS = {
     STEP_LIMIT: "the ODE solver passed maxsteps",
     NO_STEADY_STATE: "the doses reach no steady state",
     NO_MODE: "its etas have no mode with positive curvature",
+    TOO_MANY_DOSES: "too many repeats of a dose, all different, are under way at once",
 }
 
 FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
@@ -48,6 +50,10 @@ WHITE, ETA, RIVALLED, GRADIENT, CURVATURE = range(5)
 
 # Each SAEM iteration makes these moves, and then a random walk along each eta in turn.
 PRIOR_MOVES, JOINT_MOVES = 2, 2
+
+# A subject's exposure, and the points between two events that bracket its peaks.
+AUC, CMAX, TMAX, CTROUGH = range(4)
+PEAK_GRID = 24
 
 
 class Code(Struct):
@@ -70,6 +76,9 @@ class Code(Struct):
     moving: bool
     reads_time: bool
     reads_doses: bool
+    doses_read_time: bool
+    cycles: bool
+    drifts: bool
     sinks: Indices = given("n")
     floors: Vector = given("n")  # share of a state's peak under which its error counts as absolute
     rtol: float
@@ -141,13 +150,19 @@ class Walk(Struct):
     series: Bank = scratch("slab", "matrix entry")
     series_term: Bank = scratch("slab", "matrix entry")
     product: Bank = scratch("slab", "matrix entry")
-    # A train is a dose row with its repeats. The first `n_trains` of `order` are under way.
+    # The trains of doses from `first_train` to `n_trains` in `order` are under way.
     trains: Banks = scratch("slot", "slab", DOSE_WIDTH)
     order: Indices = scratch("slot")
     train_row: Indices = scratch("slot")
-    started: Indices = scratch("slot")  # the next repeat to start
-    ended: Indices = scratch("slot")  # the next repeat to end
+    train_segment: Indices = scratch("slot")  # whose parameters it has read
+    last: Indices = scratch("slot")  # its last repeat
+    given: Indices = scratch("slot")  # the next repeat to be given
+    started: Indices = scratch("slot")  # the next to start
+    ended: Indices = scratch("slot")  # the next to end
+    first_train: int
     n_trains: int
+    n_slots: int  # those that `order` lists
+    last_given: float  # the time of the last dose, before its lag; NaN if there was none
     # Steady state
     saved: Bank = scratch("slab", "n")
     trough: Bank = scratch("slab", "n")
@@ -169,9 +184,31 @@ class Predictions(Struct):
     noise: Vector = shared("row")
     line: Bank = scratch(1, "reported")
     table: Matrix = optional("row", "reported")
+    after_dose: Vector = optional("row")
+    in_lag: Vector = optional("row")  # 1 if a dose has been given and has yet to start
     gradients: Matrix = optional("row", "2 + q")  # residual, variance, and d(residual)/d(eta)
     fault: Indices = shared("subject")
     fault_time: Vector = shared("subject")
+
+
+class Exposures(Struct):
+    """Each subject's exposure in a window of time."""
+
+    walk: Walk
+    etas: Matrix = shared("subject", "q")
+    start: Vector = given("subject")
+    end: Vector = given("subject")  # may be infinite
+    opening: Indices = given("subject")  # the first row after the start
+    closing: Indices = given("subject")  # the first that no longer acts
+    found: Matrix = shared("subject", CTROUGH + 1)
+    fault: Indices = shared("subject")
+    fault_time: Vector = shared("subject")
+    line: Bank = scratch(1, "reported")
+    times: Vector = scratch(PEAK_GRID)
+    levels: Vector = scratch(PEAK_GRID)
+    anchor: Bank = scratch(1, "n")  # the states from which a peak is approached
+    anchor_time: float
+    reached: Bank = scratch(1, "n")
 
 
 class Marginal(Struct):

@@ -1,4 +1,4 @@
-"""Steady state: the fixed point of one dosing interval, x = cycle(x).
+"""Steady state where all dosing intervals are alike: the fixed point of one, x = cycle(x).
 
 Newton's method finds it with the Jacobian of the values. For a linear system that is one exact
 solve for the values, and one more for each order of derivative.
@@ -6,32 +6,18 @@ solve for the values, and one more for each order of derivative.
 
 import math
 
-from covaria.compiler.native.layout import DOSE_LENGTH, DOSE_RATE, DOSE_START, INFUSION, TIME
+from covaria.compiler.native.layout import DOSE_LENGTH, DOSE_START, LAST_DOSE_TIME, TIME
 from covaria.runtime.engine.advance import advance, advance_to, aim, arrive, set_order
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
-from covaria.runtime.engine.jets import add, add_all, assign, move, move_all, of_compartment, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
-from covaria.runtime.engine.solver import fail, relative_size, set_scales
+from covaria.runtime.engine.jets import add_all, assign, move, move_all, of_compartment, value
+from covaria.runtime.engine.jit import compiled, everywhere, lanes
+from covaria.runtime.engine.solver import fail, relative_size, restart_steps, set_scales
 from covaria.runtime.engine.state import NO_STEADY_STATE, Walk
 from covaria.runtime.engine.struct import Bank
+from covaria.runtime.engine.trains import infuse, stop_infusions
 
 CONSTANT_INFUSION_PERIOD = 24.0
 """Any period has the same fixed point."""
-
-
-@compiled
-def stop_infusions(w: Walk) -> None:
-    w.infusing = False
-    for i in range(w.x.shape[1]):
-        assign(w.registers, of_compartment(i, INFUSION), 0.0, w.slabs)
-
-
-@compiled
-def infuse(w: Walk, row: int, dose: Bank, count: int) -> None:
-    if count:
-        w.infusing = True
-        target = of_compartment(w.wiring.events[row].compartment, INFUSION)
-        add(w.registers, target, count, dose, DOSE_RATE, w.state_slabs)
 
 
 @compiled
@@ -53,13 +39,29 @@ def oldest_running(w: Walk, row: int, dose: Bank) -> int:
 
 
 @compiled
+def rewind(w: Walk, row: int, dose: Bank, repeat: int) -> None:
+    """Sets the clock to the arrival of an earlier repeat."""
+    aim(w, dose, repeat * _period(w, row), False)
+    move(w.registers, TIME, w.goal, 0, w.time_slabs)
+    stop_infusions(w)
+    restart_steps(w)
+    if w.code.reads_doses:
+        for compartment in (w.wiring.events[row].compartment, w.x.shape[1]):
+            move(w.registers, of_compartment(compartment, LAST_DOSE_TIME), w.goal, 0, w.time_slabs)
+
+
+@compiled
+def never_steady(w: Walk, row: int) -> None:
+    fail(w, NO_STEADY_STATE)
+    w.fault_time = w.wiring.events[row].time
+
+
+@compiled
 def _cycle(w: Walk, row: int, dose: Bank, dosed: bool, whole: bool) -> bool:
     """From the last arrival to the next one, or only to the row's time."""
     event, period = w.wiring.events[row], _period(w, row)
     last, oldest = last_arrived(w, row, dose), oldest_running(w, row, dose)
-    aim(w, dose, last * period, False)
-    move(w.registers, TIME, w.goal, 0, w.time_slabs)
-    stop_infusions(w)
+    rewind(w, row, dose, last)
     if dosed:
         arrive(w, row, dose)
     if dosed and event.amount == 0:
@@ -132,25 +134,18 @@ def _iterate(w: Walk, row: int, dose: Bank, dosed: bool, exact_steps: int) -> bo
         stalled = size > 0.5 * before and size < 1e3 * w.rtol
         if (step + 1 == exact_steps) if w.code.linear else (size < 10 * w.rtol or stalled):
             return True
-    fail(w, NO_STEADY_STATE)
-    w.fault_time = w.wiring.events[row].time
+    never_steady(w, row)
     return False
 
 
 @compiled
-def steady_state(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
-    """Sets the states to those at the row's time, after endless repeats of its dose, or of none."""
+def fixed_point(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
+    """Sets the states to those at the row's time. `trough` holds a first guess."""
     blocks, n_etas = w.blocks, w.n_etas
-    run(w.code.initial, w.registers, w.x, w.trough, blocks, n_etas)
     set_order(w, 0, n_etas)
     found = _iterate(w, row, dose, dosed, 1)
     set_order(w, blocks, n_etas)
     if not found or (blocks and not _iterate(w, row, dose, dosed, 2 if n_etas else 1)):
         return False
     move_all(w.x, w.trough, w.state_slabs)
-    if not _cycle(w, row, dose, dosed, False):
-        return False
-    for i in range(w.x.shape[1]):
-        if w.code.sinks[i]:  # it has no steady state, and starts afresh
-            move(w.x, i, w.trough, i, w.state_slabs)
-    return True
+    return _cycle(w, row, dose, dosed, False)

@@ -11,16 +11,17 @@ from covaria.compiler.native.layout import (
     LAST_DOSE_AMOUNT,
     LAST_DOSE_TIME,
     LIMIT,
+    ORIGIN,
     TIME,
 )
 from covaria.runtime.data.table import DOSE
 from covaria.runtime.engine.advance import advance_to, set_order
-from covaria.runtime.engine.doses import deliver, give
-from covaria.runtime.engine.jets import assign, of_compartment, slab_of
+from covaria.runtime.engine.doses import give
+from covaria.runtime.engine.jets import assign, of_compartment, slab_of, value
 from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
 from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
-from covaria.runtime.engine.steady import stop_infusions
+from covaria.runtime.engine.trains import deliver, stop_infusions
 
 
 @compiled
@@ -76,6 +77,7 @@ def _reset(w: Walk, row: int, time: float) -> None:
     if w.wiring.segment[row] != w.loaded:
         _load(w, row)
     assign(w.registers, TIME, time, w.time_slabs)
+    assign(w.registers, ORIGIN, min(time, value(w.registers, ORIGIN)), 1)
     if w.code.reads_doses:
         for i in range(w.x.shape[1] + 1):
             assign(w.registers, of_compartment(i, LAST_DOSE_TIME), time, w.time_slabs)
@@ -84,7 +86,7 @@ def _reset(w: Walk, row: int, time: float) -> None:
     run(w.code.initial, w.registers, w.x, w.x, w.blocks, w.n_etas)
     stop_infusions(w)
     restart_steps(w)
-    w.n_trains = 0
+    w.n_trains, w.last_given = 0, math.nan
 
 
 @compiled
@@ -96,29 +98,36 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     solver.step, solver.stiff = math.inf, False
     for i in range(len(solver.peak)):
         solver.peak[i] = 0.0
-    for slot in range(w.wiring.starts[subject + 1] - row):
-        if slot == len(w.order):
-            break
-        w.order[slot] = slot
+    w.n_slots = 0
+    assign(w.registers, ORIGIN, 0.0, 1)
     assign(w.registers, LAG_SCALE, w.lag_scale, 1)
     _reset(w, row, min(w.wiring.events[row].time, 0.0))
 
 
 @compiled
+def approach(w: Walk, row: int) -> None:
+    """Where covariates are carried backward, a row's parameters hold on the way to it."""
+    if w.code.next_row_covariates and w.wiring.segment[row] != w.loaded:
+        _load(w, row)
+
+
+@compiled
 def visit(w: Walk, row: int) -> bool:
     """Advances to a row and lets it act."""
-    event, changed = w.wiring.events[row], w.wiring.segment[row] != w.loaded
+    event = w.wiring.events[row]
     if event.reset:
         _reset(w, row, event.time)
     else:
-        if changed and w.code.next_row_covariates:
-            _load(w, row)
-        if not ((w.n_trains == 0 or deliver(w, event.time)) and advance_to(w, event.time)):
+        approach(w, row)
+        same = w.wiring.segment[row] == w.loaded
+        if not ((w.n_trains == 0 or deliver(w, event.time, same)) and advance_to(w, event.time)):
             return False
-        if changed and not w.code.next_row_covariates:
+        if not same:  # a repeat at the row's time has the row's parameters
             _load(w, row)
+            if not deliver(w, event.time, True):
+                return False
     if event.kind == DOSE:
-        return give(w, row) and deliver(w, event.time)
+        return give(w, row) and deliver(w, event.time, True)
     assign(w.registers, DV, event.dv, 1)
     assign(w.registers, CENS, event.censored, 1)
     assign(w.registers, LIMIT, event.limit, 1)

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.engine.state import FAULTS, Predictions
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.threads import Threads
 from covaria.runtime.estimate.workspace import omega_of, walk_of, wiring_of
+
+_NOTHING: dict[str, Floats] = dict.fromkeys(("table", "gradients"), np.empty((0, 0)))
+_NOTHING |= dict.fromkeys(("after_dose", "in_lag"), np.empty(0))
 
 
 class PredictionError(Exception):
@@ -53,20 +56,30 @@ class Predictor:
         Unless `strict`, a subject that fails has NaN from there on.
         """
         table = np.full((self._rows, self._width), np.nan)
-        self._run(etas, noise, table, np.empty((0, 0)), strict)
+        self._run(etas, noise, strict, table=table)
         return table
 
     def linearised(self, etas: Floats) -> Floats:
         """[scored row: residual, variance, then d(residual)/d(eta)], on the error model's scale."""
         gradients = np.full((self._rows, 2 + etas.shape[1]), np.nan)
-        self._run(etas, None, np.empty((self._rows, 0)), gradients, False)
+        self._run(etas, None, False, gradients=gradients)
         return gradients
 
-    def _run(
-        self, etas: Floats, noise: Floats | None, table: Floats, gradients: Floats, strict: bool
-    ) -> None:
+    def time_after_dose(self) -> Floats:
+        """Of each row: since the last dose or repeat was given, whatever its lag. NaN if none."""
+        since = np.full(self._rows, np.nan)
+        self._run(self.no_etas, None, False, after_dose=since)
+        return since
+
+    def in_lag(self, etas: Floats) -> Flags:
+        """Of each row: whether a dose has been given and is still in its lag."""
+        waiting = np.zeros(self._rows)
+        self._run(etas, None, False, in_lag=waiting)
+        return waiting > 0
+
+    def _run(self, etas: Floats, noise: Floats | None, strict: bool, **wanted: Floats) -> None:
         noise = np.zeros(self._rows) if noise is None else noise
-        self._threads.run(etas=etas, noise=noise, table=table, gradients=gradients)
+        self._threads.run(etas=etas, noise=noise, **_NOTHING | wanted)
         if strict and self._fault.any():
             cause = failure(self.problem, self._fault, self._fault_time)
             raise PredictionError(f"the model cannot be solved for {cause}")

@@ -20,6 +20,9 @@ from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.nodes import Rule
 from covaria.runtime.estimate.parameters import Parameters
 
+SPARE_TRAINS = 100
+"""For repeats that differ from their row's dose, and are under way at once."""
+
 
 def _blocks(directions: int) -> int:
     return max(1, -(-directions // LANES))
@@ -47,7 +50,7 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
         "subject + 1": subjects + 1,
         "batch": -(-subjects // BATCH),
         "observation": arrays.most_observations + 1,
-        "slot": arrays.most_doses + 1,
+        "slot": arrays.most_doses + SPARE_TRAINS,
         "register": layout.registers,
         "switch": layout.switches,
         "field": layout.record_width,

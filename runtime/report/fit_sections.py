@@ -129,7 +129,7 @@ def _checks(fitted: Fitted, options: CheckOptions) -> Iterator[Item]:
     table, trials = fitted.inputs.problem.table, vpc.simulated_trials(fitted)
     scored = table.events["scored"]
     events = table.events[scored]
-    x = vpc.time_after_dose(table)[scored] if options.after_dose else events["time"]
+    x = vpc.time_after_dose(fitted)[scored] if options.after_dose else events["time"]
     if trials.failed:
         yield Caution(f"{counted(trials.failed, 'simulated trial')} failed, and took no part.")
     for number, name, rows in _endpoints(fitted):

@@ -153,7 +153,7 @@ def _train(
 ) -> Iterator[tuple[int, bool, float]]:
     """The repeats, whether it is the first, and the time, of each row of a dose.
 
-    A repeat has the parameters of its row and precedes any other row at its time. So it gets a row
+    A repeat has the lag of its row and precedes any other row at its time. So it gets a row
     of its own in a new occasion, and at the time of an event that was written earlier.
     """
     times = {0: start}

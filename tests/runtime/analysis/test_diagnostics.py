@@ -43,7 +43,7 @@ def test_an_individual_curve_is_the_sum_of_its_doses():
 
 
 def test_time_after_dose_counts_repeats_and_starts_again_at_a_reset():
-    since = vpc.time_after_dose(repeated_doses().fitted.inputs.problem.table)
+    since = vpc.time_after_dose(repeated_doses().fitted)
     assert since == pytest.approx([np.nan, 0, 3, 6, 24, 0, 7] * 2, nan_ok=True)
 
 

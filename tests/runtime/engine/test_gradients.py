@@ -117,6 +117,17 @@ MODELS = {
         "cl <- cl * exp(o); linCmt() ~ add(a)",
         OCCASIONS,
     ),
+    "repeats on two occasions": (
+        "o ~ 0.04 | OCC; " + LAG[0] + ADD,
+        LAG[1] + "f(depot) <- exp(o); linCmt() ~ add(a)",
+        [dose(OCC=1, ADDL=2, II=6, RATE=12), *samples((1, 4), OCC=1), *samples((6, 9, 16), OCC=2)],
+    ),
+    "steady state under a rhythm and a drift": (
+        "s <- 0.4; " + LAG[0] + ADD,
+        LAG[1] + DEPOT + "cl <- cl * (2 + s * cos(t * pi / 12) - exp(-s * t)); cp <- central / v; "
+        "d/dt(central) <- ka * depot - cl * cp; f(depot) <- 1 + s * sin(t * pi / 12); cp ~ add(a)",
+        [dose(SS=1, II=12, ADDL=1), *samples((0.02, 1, 3, 11, 14))],
+    ),
     "a covariate that changes": (
         "s <- 0.3; " + ADD,
         "cl <- cl * OCC^s; linCmt() ~ add(a)",
