@@ -12,11 +12,20 @@ from threading import Event, Thread
 
 def export() -> bytes:
     from covaria.compiler.native.machine import object_code
-    from covaria.runtime.engine import chains, decoder, jit, marginal, predict, quadratic, trial
+    from covaria.runtime.engine import (
+        chains,
+        decoder,
+        exposure,
+        jit,
+        marginal,
+        predict,
+        quadratic,
+        trial,
+    )
 
     modules = [text for _, text in jit.MODULES.values()]
     entries: list[Callable[..., None]] = [marginal.evaluate, predict.predict, chains.sample]
-    entries += [quadratic.step, decoder.decode, trial.try_out]
+    entries += [exposure.expose, quadratic.step, decoder.decode, trial.try_out]
     names = {jit.MODULES[entry][0]: entry.__name__ for entry in entries}
     return object_code(*modules, exported=names)
 

@@ -1,0 +1,66 @@
+"""Variants of a model whose endpoints show other quantities than those that were measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents
+from covaria.compiler.model.endpoints import read_endpoint
+from covaria.compiler.model.parameters import is_logarithm
+from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Tilde
+from covaria.compiler.text.walk import assigned, assignments, names
+
+AREA = Name("area under the curve")
+
+
+def quantity(model: Model, name: str) -> Expr:
+    """A variable, a state, an eta or an endpoint's prediction, by its name."""
+    known: dict[str, Expr] = {
+        name: Name(name) for name in (*assigned(model.statements), *model.states, *model.etas)
+    }
+    known |= {e.name: e.prediction for e in model.endpoints if e.name not in known}
+    if name not in known:
+        remedy = f"{nearest(name, known)}It has {', '.join(known)}."
+        raise Refusal(f"the model has no variable, state or eta {name}", remedy)
+    return known[name]
+
+
+def concentration(model: Model, name: str | None = None) -> Expr:
+    """The quantity of that name, or else what the first endpoint predicts, before any log."""
+    if name:
+        return quantity(model, name)
+    prediction = model.endpoints[0].prediction
+    if not is_logarithm(model, prediction):
+        return prediction
+    lines = [line for line in assignments(model.statements) if line.target == prediction]
+    match [line.value for line in lines if not isinstance(line.value, Number)]:
+        case [Call("log" | "log10", (inner,))] if all(
+            assigned(model.statements).count(name) <= 1 for name in names(inner)
+        ):
+            return inner
+    options = sorted(dependents(model.statements, {*model.states, LINCMT_AMOUNTS}))
+    cause = f"{expression_text(prediction)} is a logarithm, and not a concentration"
+    raise Refusal(cause, f"Name the concentration with `of`: one of {', '.join(options)}.")
+
+
+def observing(model: Model, quantities: Sequence[Expr]) -> Model:
+    """The model with one endpoint for each quantity, in place of its own."""
+    error = Call("add", (Number(1.0),))
+    shown = [Name(f"quantity {i}") for i in range(len(quantities))]
+    return replace(
+        model,
+        statements=(*model.statements, *map(Assign, shown, quantities)),
+        endpoints=tuple(read_endpoint(Tilde(name, error)) for name in shown),
+    )
+
+
+def integrating(model: Model, curve: Expr) -> Model:
+    """The model that observes this curve alone, with a last state for the area under it."""
+    if not model.states:
+        remedy = "An exposure needs linCmt() or d/dt lines."
+        raise Refusal("the model has no compartment to dose", remedy)
+    model = observing(model, [curve])
+    rate = Assign(Call("d/dt", (AREA,)), model.endpoints[0].prediction)
+    return replace(model, statements=(*model.statements, rate), states=(*model.states, AREA.name))
