@@ -1,6 +1,7 @@
 """Appending rows, each batch as a link of the hash chain."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -9,7 +10,7 @@ from zlib import crc32
 
 from duckdb import DuckDBPyConnection
 
-from covaria.registry.tables import Table
+from covaria.registry.tables import BY_NAME, Table
 
 
 class Link(NamedTuple):
@@ -25,6 +26,13 @@ class Link(NamedTuple):
         return sha256(" ".join(map(str, (previous, *self))).encode()).hexdigest()
 
 
+_LINK = {
+    name: "BIGINT" if kind is int else "VARCHAR" for name, kind in Link.__annotations__.items()
+}
+_LINK["digest"] = "VARCHAR"
+_PLACE = {"run_id": "VARCHAR", "link": "BIGINT", "place": "BIGINT", "seal": "BIGINT"}
+
+
 def content_hash(texts: Iterable[bytes]) -> str:
     return sha256(b"\n".join(texts)).hexdigest()
 
@@ -37,33 +45,39 @@ class Chain:
         last = connection.execute("SELECT max(link), arg_max(digest, link) FROM stored_links")
         [(length, digest)] = last.fetchall()
         self._length, self._digest = length or 0, digest or ""
-        self._links: list[tuple[object, ...]] = []
+        self._links: list[str] = []
+        self._rows: dict[str, list[bytes]] = defaultdict(list)
 
     def append(self, run_id: str, segment: int, table: Table, texts: Sequence[bytes]) -> None:
         self._length += 1
         now = datetime.now(UTC).isoformat(timespec="seconds")
         link = Link(self._length, run_id, segment, table.name, len(texts), content_hash(texts), now)
         self._digest = link.digest(self._digest)
-        self._links.append((*link, self._digest))
-        rows = b"\n".join(
-            b'{"place":%d,"seal":%d,%b' % (place, crc32(text), text[1:])
+        self._links.append(json.dumps(link._asdict() | {"digest": self._digest}))
+        where = b'{"run_id":"%b","link":%d' % (run_id.encode(), link.link)
+        self._rows[table.name] += (
+            b'%b,"place":%d,"seal":%d,%b' % (where, place, crc32(text), text[1:])
             for place, text in enumerate(texts, 1)
         )
-        self._connection.execute(_insert(table), [run_id, link.link, rows.decode()])
 
     def commit(self) -> None:
+        """One statement for each table, since a statement costs as much as hundreds of rows."""
+        for name, rows in self._rows.items():
+            self._connection.execute(_insert(BY_NAME[name]), [b"\n".join(rows).decode()])
         if self._links:
-            marks = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(self._links))
-            values = [value for link in self._links for value in link]
-            self._connection.execute(f"INSERT INTO stored_links VALUES {marks}", values)
+            links = f"INSERT INTO stored_links BY NAME SELECT r.* FROM ({_parsed(_LINK)})"
+            self._connection.execute(links, ["\n".join(self._links)])
         self._connection.commit()
 
 
 def _insert(table: Table) -> str:
-    shape = {"place": "BIGINT", "seal": "BIGINT"} | {n: kind.json for n, _, kind in table.columns}
+    shape = _PLACE | {n: kind.json for n, _, kind in table.columns}
     values = ", ".join(
         kind.stored.format(f'r."{name}"') + f' AS "{name}"' for name, _, kind in table.columns
     )
-    rows = f"SELECT from_json(unnest(string_split(?, chr(10))), '{json.dumps(shape)}') AS r"
-    place = "? AS run_id, ? AS link, r.place, r.seal"
-    return f"INSERT INTO {table.name} BY NAME SELECT {place}, {values} FROM ({rows})"
+    place = ", ".join(f"r.{name}" for name in _PLACE)
+    return f"INSERT INTO {table.name} BY NAME SELECT {place}, {values} FROM ({_parsed(shape)})"
+
+
+def _parsed(shape: dict[str, str]) -> str:
+    return f"SELECT from_json(unnest(string_split(?, chr(10))), '{json.dumps(shape)}') AS r"

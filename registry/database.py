@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
 import duckdb
@@ -29,7 +31,8 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
 _WRITING = _CONFIG | {"threads": 1}  # The other cores are fitting.
 _ROW_GROUP = 16384
 """DuckDB merges rows in memory, a group at a time. Its usual 122,880 fits take over 400 MB."""
-_HELD = re.compile("set lock|already (open|attached)|another process|different configuration")
+_HELD = re.compile("set lock|already (open|attached)|different configuration")
+"""DuckDB's own words, which no locale changes. The system's, which follow them, are not read."""
 # A POSIX lock belongs to a whole process, and so does not keep its threads apart.
 _TURN = threading.RLock()
 
@@ -51,6 +54,14 @@ def opened(
                 with _logged(path, write):
                     yield connection
                 return
+        if not write and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            # An archive is read through a migrated copy.
+            with (
+                TemporaryDirectory() as folder,
+                opened(shutil.copyfile(path, Path(folder, "copy"))) as copy,
+            ):
+                yield copy
+            return
         with _connect(path, patience, write=True) as connection:
             _migrate(connection, path)
         with _connect(path, patience, write) as connection, _logged(path, write):
@@ -78,6 +89,11 @@ def drafted(path: Path) -> Iterator[Path]:
         os.replace(draft, path)
     finally:
         _remove(draft)
+
+
+def own_views(connection: DuckDBPyConnection) -> None:
+    """The chain does not cover the views in the file, so they are set aside for today's."""
+    connection.execute(_VIEWS.read_text("utf-8").replace("OR REPLACE VIEW", "OR REPLACE TEMP VIEW"))
 
 
 def literal(text: object) -> str:
@@ -119,7 +135,7 @@ def _reporting(path: Path) -> Iterator[None]:
             f"Cannot use {path}: {error}\nIts rows are kept. If the disk is full, make room."
         ) from None
     except duckdb.Error as error:
-        raise RegistryError(f"{path} is damaged: {error}\nRun `covaria verify`.") from None
+        raise _damaged(path, error) from None
     except RuntimeError as error:
         if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
             raise KeyboardInterrupt from None
@@ -136,13 +152,38 @@ def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
                 return duckdb.connect(config=_WRITING).execute(f"{attach}; USE registry")
             return duckdb.connect(name, read_only=True, config=_CONFIG)
         except duckdb.Error as error:
-            if not _HELD.search(str(error)):
-                if write:
-                    raise
-                raise _foreign(path, f" ({error})") from None
-            if monotonic() > deadline:
-                raise Busy(f"Another program holds {path}.\nClose it there.") from None
+            why = str(error)
+        except UnicodeDecodeError as error:  # Windows words its part in the local code page.
+            why = error.object.decode(errors="replace")
+        if not _is_held(path, why, write):
+            raise _unopened(path, why)
+        if monotonic() > deadline:
+            raise Busy(f"Another program holds {path}.\nClose it there.")
         sleep(0.01)
+
+
+def _is_held(path: Path, why: str, write: bool) -> bool:
+    """On Windows a held file cannot be opened, though it is there and we have the right to."""
+    allowed = path.is_file() and os.access(path, os.W_OK if write else os.R_OK)
+    return bool(_HELD.search(why)) or ("Cannot open file" in why and allowed)
+
+
+def _unopened(path: Path, why: str) -> RegistryError:
+    if "Cannot open file" in why and path.is_file():
+        return RegistryError(f"Cannot use {path}: {why}\nIts rows are kept. Check its permissions.")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(12)[8:] == b"DUCK":
+                return _damaged(path, why)
+    return _foreign(path, f" ({why})")
+
+
+def _damaged(path: Path, why: object) -> RegistryError:
+    return RegistryError(
+        f"{path} is damaged: {why}\n"
+        "It was left as it is. Put an export or a backup in its place, or move it aside to start "
+        "a new registry. Journals beside it then enter that one."
+    )
 
 
 def _foreign(path: Path, detail: str = "") -> Rejected:

@@ -37,6 +37,7 @@ def snapshot(source: DuckDBPyConnection, target: Path, subject_data: bool) -> No
 def tables(source: DuckDBPyConnection, folder: Path, kind: Format, subject_data: bool) -> None:
     """Each view as a file, and in `data` each data file as it was stored, named by its hash."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
+    database.own_views(source)
     for view in views(source):
         selection = f"SELECT * FROM {view}"
         if view in _OF_NO_SUBJECT and not subject_data:

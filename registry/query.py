@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import duckdb
 from duckdb import DuckDBPyConnection, StatementType
 
+from covaria.registry.database import own_views
 from covaria.registry.errors import Rejected
 
 
@@ -32,6 +33,7 @@ def query(connection: DuckDBPyConnection, text: str) -> Rows:
 
 
 def _answer(connection: DuckDBPyConnection, text: str) -> Rows:
+    own_views(connection)
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     try:
         match [statement.type for statement in connection.extract_statements(text)]:
@@ -41,11 +43,16 @@ def _answer(connection: DuckDBPyConnection, text: str) -> Rows:
                 return _rows(connection.sql(f"SELECT * FROM ({text.strip().rstrip(';')}\n)"))
         raise Rejected("The registry is read-only.\nWrite one SELECT statement.")
     except duckdb.Error as error:
+        if type(error) is duckdb.Error:  # How DuckDB reports a block with a wrong checksum.
+            raise
         raise Rejected(f"{error}\nThe views are {', '.join(views(connection))}.") from None
 
 
 def views(connection: DuckDBPyConnection) -> list[str]:
-    listed = connection.execute("SELECT view_name FROM duckdb_views WHERE NOT internal ORDER BY 1")
+    """After `own_views`."""
+    listed = connection.execute(
+        "SELECT view_name FROM duckdb_views WHERE temporary AND NOT internal ORDER BY 1"
+    )
     return [name for (name,) in listed.fetchall()]
 
 

@@ -5,8 +5,9 @@ with reading(path) as reader:
     fits = reader.rows(Fit, run_id, scenario=2, replicate=range(1, 51))
 """
 
+import hashlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,15 +17,39 @@ from duckdb import DuckDBPyConnection
 from covaria.registry import database
 from covaria.registry.errors import Busy, RegistryError, Rejected
 from covaria.registry.ingest import recover
-from covaria.registry.records import Data, Fit, Record
+from covaria.registry.records import (
+    Candidate,
+    Covariance,
+    Data,
+    Decision,
+    Failure,
+    Fit,
+    Record,
+    Replicate,
+    Scenario,
+    Setup,
+    Structure,
+)
 from covaria.registry.tables import TABLES
+from covaria.registry.verify import changed
 
 R = TypeVar("R", bound=Record)
 
-_MOST_REPLICATES = """
-SELECT key, arg_max((run_id, scenario, n), (n, run_id)) FROM stored_scenarios
-JOIN (SELECT run_id, scenario, max(replicate) AS n FROM stored_replicates GROUP BY ALL)
-USING (run_id, scenario) WHERE key IN (SELECT unnest(string_split(?, ' '))) GROUP BY key
+OF_A_REPLICATE: tuple[type[Record], ...] = (
+    Fit,
+    Covariance,
+    Candidate,
+    Decision,
+    Failure,
+    Replicate,
+)
+_REPLICATES = """
+SELECT key, run_id, scenario, count(*) AS n FROM stored_scenarios JOIN (
+    SELECT run_id, scenario
+    FROM (SELECT DISTINCT run_id, scenario, replicate FROM stored_replicates)
+    QUALIFY replicate = row_number() OVER (PARTITION BY run_id, scenario ORDER BY replicate)
+) USING (run_id, scenario) WHERE key IN (SELECT unnest(string_split(?, ' ')))
+GROUP BY ALL ORDER BY n DESC, run_id DESC
 """
 
 
@@ -84,11 +109,52 @@ class Reader:
             "AND run_id IN (SELECT run_id FROM stored_setups WHERE key = ?) ORDER BY link, place",
             [key],
         )
-        return [table.revived(row)._replace(reused_from=run) for run, *row in found.fetchall()]
+        fits = [table.revived(row)._replace(reused_from=run) for run, *row in found.fetchall()]
+        edited = self._not_to_reuse({fit.reused_from for fit in fits}, Setup, Fit)
+        return [fit for fit in fits if fit.reused_from not in edited]
+
+    def setup_keys(self) -> set[str]:
+        return set(self.column("SELECT DISTINCT key FROM stored_setups"))
 
     def replicates_with(self, keys: Iterable[str]) -> dict[str, tuple[str, int, int]]:
-        """By a scenario's key: the run with the most replicates, its number there, and how many."""
-        return dict(self.connection.execute(_MOST_REPLICATES, [" ".join(keys)]).fetchall())
+        """By a scenario's key: the run with the most replicates from 1 on without a gap, the
+        scenario's number there, and how many."""
+        best, sound = dict[str, tuple[str, int, int]](), dict[str, bool]()
+        found = self.connection.execute(_REPLICATES, [" ".join(keys)]).fetchall()
+        for key, run_id, scenario, count in found:
+            if key not in best:
+                if run_id not in sound:
+                    kinds = (Scenario, Structure, *OF_A_REPLICATE)
+                    sound[run_id] = not self._not_to_reuse([run_id], *kinds)
+                if sound[run_id]:
+                    best[key] = run_id, scenario, count
+        return best
+
+    def require_unchanged(self, run_id: str, *kinds: type[Record]) -> None:
+        """For what would pass these records of a run on as sound."""
+        if self._changed([run_id], kinds):
+            raise RegistryError(
+                f"Run {run_id} was changed after it was recorded, or is damaged.\n"
+                "`covaria verify` says where. Run it again, or use a copy of the registry."
+            )
+
+    def _not_to_reuse(self, runs: Collection[str], *kinds: type[Record]) -> set[str]:
+        found = self._changed(runs, kinds)
+        for run_id in sorted(found):
+            logging.getLogger("covaria").warning(
+                f"Run {run_id} was changed after it was recorded, so nothing of it is reused. "
+                "`covaria verify` says where."
+            )
+        return found
+
+    def _changed(self, runs: Collection[str], kinds: Collection[type[Record]]) -> set[str]:
+        """A copy without subject-level data lacks some tables on purpose."""
+        if not runs:
+            return set()
+        [withheld] = self.column("SELECT withheld FROM covaria_registry")
+        tables = [TABLES[kind] for kind in kinds]
+        kept = [table for table in tables if not (table.withholdable and table.name in withheld)]
+        return changed(self.connection, runs, kept)
 
     def digest(self, run_id: str) -> str:
         """Of the run's last link of the hash chain."""
@@ -106,6 +172,11 @@ class Reader:
             raise Rejected(
                 "This copy of the registry was exported without subject-level data.\n"
                 "Use the registry that it was made from."
+            )
+        if hashlib.sha256(found[0]).hexdigest() != sha256:
+            raise RegistryError(
+                f"The stored data with the hash {sha256} were changed, or are damaged.\n"
+                "Use a copy of the registry, or run the spec on its data in a new one."
             )
         return Data(sha256, found[0])
 

@@ -1,7 +1,7 @@
 """Checking every stored row against the hash chain."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import isfinite
@@ -13,6 +13,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from covaria.registry.chain import Link, content_hash
+from covaria.registry.database import literal
 from covaria.registry.tables import TABLES, Table
 
 _ROWS_AT_ONCE = 20_000
@@ -36,46 +37,82 @@ def verify(connection: DuckDBPyConnection, earlier: str | None = None) -> Verifi
     """`earlier` is a digest that was kept elsewhere: the chain must still pass through it."""
     stored = connection.execute("SELECT * FROM stored_links ORDER BY link").fetchall()
     [(withheld,)] = connection.execute("SELECT withheld FROM covaria_registry").fetchall()
-    faults, previous, links = [], "", defaultdict(list)
-    for *values, digest in stored:
-        link = Link(*values)
-        if link.digest(previous) != digest:
-            faults.append(f"Link {link.link} of the chain was changed, or one before it deleted.")
-        previous = digest
-        links[link.table_name].append(link)
+    faults = [
+        f"Link {link.link} of the chain was changed, or one before it deleted."
+        for link in _broken(stored, "")
+    ]
+    links = _by_table(stored)
     for table in TABLES.values():
         if table.withholdable and table.name in withheld:
             links[table.name] = []
         try:
-            faults += _table_faults(connection, table, links[table.name])
+            faults += [text for _, text in _table_faults(connection, table, links[table.name])]
         except (duckdb.ProgrammingError, TypeError, AttributeError):
             faults.append(f"The table {table.name} was dropped, or its columns changed.")
+        except duckdb.Error as error:
+            faults.append(f"The table {table.name} is damaged in the file: {error}")
     if earlier is not None and earlier.strip().lower() not in (row[-1] for row in stored):
         faults.append(f"The chain does not pass through the digest {earlier}.")
     rows = sum(link.row_count or 0 for group in links.values() for link in group)
-    return Verification(previous, rows, tuple(faults), tuple(withheld))
+    return Verification(stored[-1][-1] if stored else "", rows, tuple(faults), tuple(withheld))
+
+
+def changed(
+    connection: DuckDBPyConnection, runs: Collection[str], tables: Collection[Table]
+) -> set[str]:
+    """Those of the runs whose rows in these tables no longer match the chain."""
+    own = f"FROM stored_links WHERE run_id IN ({', '.join(map(literal, runs))})"
+    around = connection.execute(
+        f"SELECT * FROM stored_links WHERE link BETWEEN (SELECT min(link) - 1 {own}) "
+        f"AND (SELECT max(link) + 1 {own}) ORDER BY link"
+    ).fetchall()
+    before = around.pop(0)[-1] if around and around[0][1] not in runs else ""
+    broken = {link.link for link in _broken(around, before)}
+    stored = [row for row in around if row[1] in runs]
+    found = {run_id for link, run_id, *_ in stored if link in broken or link + 1 in broken}
+    links = _by_table(stored)
+    for table in tables:
+        found |= {run_id for run_id, _ in _table_faults(connection, table, links[table.name], runs)}
+    return found
+
+
+def _broken(stored: Sequence[tuple[Any, ...]], previous: str) -> Iterator[Link]:
+    for *values, digest in stored:
+        if (link := Link(*values)).digest(previous) != digest:
+            yield link
+        previous = digest
+
+
+def _by_table(stored: Sequence[tuple[Any, ...]]) -> dict[str, list[Link]]:
+    links = defaultdict(list)
+    for row in stored:
+        links[row[3]].append(Link(*row[:-1]))
+    return links
 
 
 def _table_faults(
-    connection: DuckDBPyConnection, table: Table, links: Sequence[Link]
-) -> Iterator[str]:
+    connection: DuckDBPyConnection, table: Table, links: Sequence[Link], runs: Collection[str] = ()
+) -> Iterator[tuple[str, str]]:
+    """Each with its run. Without `runs`, all rows are checked."""
+    among = f"run_id IN ({', '.join(map(literal, runs))})" if runs else "true"
     strays = connection.execute(
         f"SELECT run_id, count(*) FROM {table.name} ANTI JOIN "
-        "(SELECT link FROM stored_links WHERE table_name = ?) USING (link) GROUP BY 1 ORDER BY 1",
+        f"(SELECT link FROM stored_links WHERE table_name = ? AND {among}) USING (link) "
+        f"WHERE {among} GROUP BY 1 ORDER BY 1",
         [table.name],
     )
     for run_id, count in strays.fetchall():
-        yield f"{table.name}: {count} row(s) of run {run_id} are in no link of the chain."
+        yield run_id, f"{table.name}: {count} row(s) of run {run_id} are in no link of the chain."
     for page in _pages(links):
         rows = connection.execute(
             f"SELECT link, place, seal, run_id, {table.selection} FROM {table.name} "
-            "WHERE link BETWEEN ? AND ? ORDER BY link, place",
+            f"WHERE link BETWEEN ? AND ? AND {among} ORDER BY link, place",
             [page[0].link, page[-1].link],
         ).fetchall()
         by_link = {link: list(group) for link, group in groupby(rows, itemgetter(0))}
         for link in page:
             for fault in _link_faults(table, link, by_link.get(link.link, [])):
-                yield f"{table.name}, run {link.run_id}, link {link.link}: {fault}."
+                yield link.run_id, f"{table.name}, run {link.run_id}, link {link.link}: {fault}."
 
 
 def _pages(links: Sequence[Link]) -> Iterator[list[Link]]:

@@ -20,6 +20,7 @@ from covaria.registry.errors import Busy, RegistryError
 from covaria.registry.ingest import ingest
 from covaria.registry.journal import Journal
 from covaria.registry.records import Record
+from covaria.registry.streak import streak
 
 FLUSH_SECONDS = 1.0
 CLOSE_SECONDS = 10.0
@@ -48,16 +49,21 @@ class Writer:
 
     def close(self) -> None:
         self._closing.set()
+        runs = streak(self._path)
         try:
             self._flusher.join()
-            ingest(self._path, self._journal.close(), CLOSE_SECONDS)
+            segments = self._journal.close()
+            if not runs.is_loop:
+                ingest(self._path, segments, CLOSE_SECONDS)
         except Busy:
+            runs.length = 0
             logging.getLogger("covaria").warning(
                 f"Another program holds {self._path}. Run {self.run_id} is safe in its journal "
                 "beside that file, and the next command will add it."
             )
         finally:
             self._journal.release()
+        runs.extend()
 
     def __enter__(self) -> Self:
         return self

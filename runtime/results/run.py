@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from covaria.compiler.errors import Refusal
+from covaria.registry.errors import DAMAGED
 from covaria.registry.reader import Reader
 from covaria.registry.records import Failure, Note, Parameter, Record, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields, figure
@@ -24,7 +25,8 @@ class RunResult(Shown):
     @classmethod
     def recall(cls, reader: Reader, run_id: str) -> "RunResult":
         stored = Stored.read(reader, run_id, *cls.RECORDS)
-        return cls(stored) if cls.can_show(stored) else RunResult(stored)
+        whole = all(failure.cause != DAMAGED for failure in stored.rows(Failure))
+        return cls(stored) if whole and cls.can_show(stored) else RunResult(stored)
 
     @staticmethod
     def can_show(stored: Stored) -> bool:

@@ -29,7 +29,7 @@ from covaria.runtime.runs.location import AnyRun, File, read, read_run
 from covaria.runtime.runs.replicates import Count, Replicates
 from covaria.runtime.runs.request import Options, Progress, Request
 from covaria.runtime.runs.session import Session, key_of, recorded
-from covaria.runtime.runs.stored import OF_A_FIT, Stored
+from covaria.runtime.runs.stored import OF_A_FIT, OF_EVERY_RUN, Stored
 from covaria.runtime.study.pool import Pool, open_pool
 from covaria.runtime.study.replicate import Seeds
 
@@ -62,6 +62,7 @@ def request_about(
             noun = " or ".join(_NOUNS[kind] for kind in kinds)
             cause = f"run {run_id} ({stored.run.kind}, {stored.status}) is no finished {noun}"
             raise Refusal(cause, f"Name a {noun}: `covaria runs` lists them.")
+        reader.require_unchanged(run_id, *OF_EVERY_RUN, *OF_A_FIT)
         own = Request.again(reader, stored)
     if not 1 <= options.get("replicates", 1) <= MOST_REPLICATES:
         raise Refusal(f"replicates is {options['replicates']}", f"Give 1 to {MOST_REPLICATES:,}.")

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from covaria.registry import records
+from covaria.registry.streak import streak
 from covaria.runtime.estimate.job import FitResult
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.search_records import (
@@ -21,8 +22,8 @@ class RegistryRecorder:
 
     def __init__(self, session: Session, inputs: Inputs) -> None:
         self._session = session
-        earlier = session.earlier(lambda reader: reader.fits_with(inputs.key)) or []
-        self._stored: dict[str | None, records.Fit] = {fit.key: fit for fit in earlier}
+        self._earlier = _stored_fits(session, inputs.key)
+        self._stored: dict[str | None, records.Fit] = {fit.key: fit for fit in self._earlier}
         session.begin()
         with session.timing("compile"):
             self._code = inputs.problem.code_hash
@@ -38,6 +39,8 @@ class RegistryRecorder:
         origin = self._stored[key].reused_from if attempt.reused else None
         fit = fit_record(attempt)._replace(key=key, reused_from=origin)
         self._session.add(structure_record(attempt.structure), fit)
+        if not origin:
+            self._earlier.append(fit._replace(reused_from=self._session.stored.run_id))
         if progress := self._session.request.progress:
             progress("Fitting", attempt.id)
 
@@ -49,3 +52,21 @@ class RegistryRecorder:
 
     def _hashed(self, key: str) -> str:
         return sha256(f"{self._code} {key}".encode()).hexdigest()
+
+
+def _stored_fits(session: Session, key: str) -> list[records.Fit]:
+    """In a loop of quick runs, the registry is opened only if it may hold something new."""
+    runs = streak(session.destination)
+    if not runs.is_loop:
+        return session.earlier(lambda reader: reader.fits_with(key)) or []
+    if session.request.restart:
+        runs.keys, runs.fits = None, {}
+        return []
+    if key not in runs.fits:
+        fits: list[records.Fit] = []
+        if runs.keys is None or key in runs.keys:
+            found = session.earlier(lambda reader: (reader.fits_with(key), reader.setup_keys()))
+            fits, runs.keys = found or ([], set())
+        runs.keys.add(key)
+        runs.fits = {key: fits}
+    return runs.fits[key]

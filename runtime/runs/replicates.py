@@ -13,7 +13,7 @@ from itertools import zip_longest
 from typing import Any
 
 from covaria.registry import records
-from covaria.registry.reader import Reader
+from covaria.registry.reader import OF_A_REPLICATE, Reader
 from covaria.registry.records import Record
 from covaria.runtime.display import counted
 from covaria.runtime.runs.batch import VERSIONS, Series, run_batch
@@ -28,11 +28,6 @@ COPIED_AT_ONCE = 50
 
 Count = Callable[[int, dict[str, str]], None]
 """Takes a scenario's number and the details of its next replicate, by procedure."""
-
-_OF_A_REPLICATE: tuple[type[Record], ...] = (
-    *(records.Fit, records.Covariance, records.Candidate, records.Decision),
-    *(records.Failure, records.Replicate),
-)
 
 
 @dataclass
@@ -83,7 +78,7 @@ class Replicates:
     def _copies(self, reader: Reader, series: Series, numbers: range) -> Iterator[Record]:
         run_id, scenario, _ = self._stored[series.key]
         yield from reader.rows(records.Structure, run_id)
-        for kind in _OF_A_REPLICATE:
+        for kind in OF_A_REPLICATE:
             rows: list[Any] = reader.rows(kind, run_id, scenario=scenario, replicate=numbers)
             for row in rows:
                 copy = row._replace(scenario=series.number)

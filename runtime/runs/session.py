@@ -26,6 +26,7 @@ from covaria.registry.errors import Busy, RegistryError
 from covaria.registry.privacy import restrict
 from covaria.registry.reader import Reader, exists, reading
 from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, Structure, now
+from covaria.registry.streak import streak
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.facts import FILES, StoredFile
@@ -42,6 +43,7 @@ PATIENCE = 5.0
 class Session:
     def __init__(self, kind: str, request: Request) -> None:
         self.kind, self.request = kind, request
+        self.destination = request.replay_into or request.registry
         self.stored = Stored("", request.registry)
         """What was added, but for data and the rows of replicates."""
         self.status = "completed"
@@ -102,9 +104,9 @@ class Session:
     def begin(self) -> Writer:
         """Put off until needed, so that one opening both checks the file and finds stored fits."""
         if self._writer is None:
-            if not self._checked:
+            if not (self._checked or streak(self.destination).is_loop):
                 self.earlier(lambda _: None)
-            self._writer = Writer(self.request.replay_into or self.request.registry)
+            self._writer = Writer(self.destination)
             self.stored.run_id = self._writer.run_id
             self.add(self._run())
         return self._writer

@@ -23,6 +23,7 @@ from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run, writing
 from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.stored import OF_EVERY_RUN
 from covaria.runtime.workflows.kinds import KINDS, function, recall, show
 
 if TYPE_CHECKING:
@@ -119,6 +120,8 @@ def report(
     with read_run(run, registry) as (reader, named):
         result = recall(reader, reader.rows(Run, named)[0].parent_run_id or named)
         latest = [recall(reader, child) for child in reader.children(result.run)]
+        for shown in (result, *latest):
+            reader.require_unchanged(shown.run, *OF_EVERY_RUN, *shown.RECORDS)
         digest, request = reader.digest(result.run), _request(reader, result)
     kinds = [*KINDS]
     children = sorted(latest, key=lambda c: (kinds.index(c.stored.run.kind), c.run != named))

@@ -8,9 +8,10 @@ from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import Call, Name
+from covaria.registry.errors import DAMAGED
 from covaria.registry.query import Rows
 from covaria.registry.reader import Reader
-from covaria.registry.records import Candidate, Decision, Fit, Model, Replicate
+from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate
 from covaria.runtime.display import Part, Shown, Table, Verbatim
 from covaria.runtime.runs.location import AnyRun, File, read_run
 from covaria.runtime.workflows.history import History
@@ -61,6 +62,8 @@ def why(
     """Every test of a relation. `cl ~ wt` stands for all shapes and levels of that pair."""
     asked = _asked(relation)
     with read_run(run, registry) as (reader, run_id):
+        if lost := reader.one(Failure, run_id, cause=DAMAGED):
+            raise Refusal(f"run {run_id} has lost some of its tests", lost.message)
         known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
         rivals = [text for text, other in known.items() if other.pair == asked.pair]
         texts = [text for text in rivals if _means(asked, known[text])]
