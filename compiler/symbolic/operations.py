@@ -98,7 +98,7 @@ OPERATIONS: dict[str, Definition] = {
     "select": Definition("np.where({0}, {1}, {2})"),
     "or_0": Definition("np.nan_to_num({0}, posinf=0, neginf=0)", lambda _: [sympy.S.One]),
     **{step: Definition(f"np.{step}({{0}})") for step in ("floor", "ceil", "trunc", "sign")},
-    "rint": Definition("np.rint({0})"),
+    "round": Definition("np.copysign(np.floor(np.abs({0}) + np.nextafter(0.5, 0)), {0})"),
     "power": Definition("np.float_power({0}, {1})", _power_slopes),
     "sqrt": Definition("np.sqrt({0})", lambda x: [call("or_0", 1 / (2 * call("sqrt", x)))]),
     "log1p": Definition("np.log1p({0})", lambda x: [1 / (1 + x)]),
