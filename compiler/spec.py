@@ -13,7 +13,7 @@ from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.search.plan import SearchPlan, read_search
-from covaria.compiler.settings.control import Control
+from covaria.compiler.settings.control import Control, read_control
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import read_settings, written
 from covaria.compiler.text.decoding import decoded, encoding_of
@@ -88,7 +88,7 @@ def build_spec(blocks: Iterable[Block], file: str = "") -> Spec:
     absent = Block("", ())
     data = read_settings(DataSettings, named.get("data", absent).statements)
     model = check_model(named["ini"], named["model"])
-    control = read_settings(Control, named.get("control", absent).statements)
+    control = read_control(named.get("control", absent).statements, model)
     search = read_search(named["scm"], model) if "scm" in named else None
     if search and (token := search.settings.missing_token) is not None:
         if data.missing_token not in (None, token):

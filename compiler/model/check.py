@@ -7,7 +7,13 @@ from covaria.compiler import limits
 from covaria.compiler.errors import Refusal, closest, nearest
 from covaria.compiler.model.definition import Endpoint, Model, Theta
 from covaria.compiler.model.dependence import LINCMT_AMOUNTS, affected
-from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint, read_endpoint
+from covaria.compiler.model.endpoints import (
+    check_correlations,
+    endpoint_expressions,
+    mapped_endpoint,
+    read_endpoint,
+)
+from covaria.compiler.model.families import has_error_model
 from covaria.compiler.model.ini import Ini, check_bounds, read_ini
 from covaria.compiler.model.lincmt import LINCMT, Structure, infer
 from covaria.compiler.model.namespace import Namespace, check_state
@@ -56,7 +62,10 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
     _check_all_used(ini, namespace)
     thetas = _with_residuals(ini, reader.endpoints)
     covariates = tuple(sorted(namespace.columns.values()))
-    model = Model(thetas, ini.omegas, statements, tuple(reader.endpoints), states, covariates)
+    endpoints, subpopulations = tuple(reader.endpoints), len(namespace.shares) + 1
+    model = Model(
+        thetas, ini.omegas, statements, endpoints, states, covariates, ini.priors, subpopulations
+    )
     _check_numbering(written, structure, list(model.compartments))
     return model
 
@@ -178,16 +187,20 @@ class _Reader:
 
     def endpoint(self, line: Tilde) -> None:
         endpoint = read_endpoint(line)
-        if isinstance(line.left, Name) and line.left.name not in self.namespace.defined:
+        predicted = line.left if has_error_model(endpoint) else None
+        if isinstance(predicted, Name) and predicted.name not in self.namespace.defined:
             near = nearest(
-                line.left.name, [*sorted(self.namespace.variables), *self.namespace.states]
+                predicted.name, [*sorted(self.namespace.variables), *self.namespace.states]
             )
-            cause = f"the prediction {line.left.name} is not defined"
+            cause = f"the prediction {predicted.name} is not defined"
             raise Refusal(cause, near + "Assign it above this line.", line.at)
         if any(other.name.lower() == endpoint.name.lower() for other in self.endpoints):
             remedy = "Give each endpoint a variable of its own, or a name after |."
             raise Refusal(f"there are two endpoints named {endpoint.name}", remedy, line.at)
+        if endpoint.sample:
+            self.namespace.column(endpoint.sample)
         self.endpoints.append(mapped_endpoint(endpoint, self.namespace.checked))
+        check_correlations(self.endpoints, line.at)
         for expr in endpoint_expressions(endpoint):
             self.settled |= dict.fromkeys(names(expr), line.at.line)
 

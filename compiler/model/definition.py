@@ -46,7 +46,8 @@ class OmegaBlock:
 class Endpoint:
     """One `~` line. With f the prediction, the variance is add² + (prop f^power)².
 
-    `lnorm(a)` and `logitNorm(a, low, high)` set `add` and `transform`.
+    `lnorm(a)` and `logitNorm(a, low, high)` set `add` and `transform`. A family that has no error
+    model predicts its mean: see `families`.
     """
 
     name: str
@@ -59,6 +60,32 @@ class Endpoint:
     transform: Transform = "none"
     transform_args: tuple[Expr, ...] = ()
     """Lambda for `boxCox` and `yeoJohnson`; the low and high limits for `logitNorm`."""
+    family: str = "normal"
+    arguments: tuple[Expr, ...] = ()
+    """The family's parameters."""
+    when: Expr | None = None
+    """The rows that have the family. The others are normal."""
+    levels: tuple[float, ...] = ()
+    """The DV of each category."""
+    repeated: bool = False
+    """A subject may have more than one event."""
+    interval: bool = False
+    """An event is only seen at the next row."""
+    correlations: tuple[tuple[str, Expr], ...] = ()
+    """Of its residual with that of each of these endpoints, within a sample."""
+    sample: Expr | None = None
+    """The column whose value the rows of a sample share, in place of their time."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Normal on thetas, with `means` and a covariance; or inverse Wishart on etas, with `df` and
+    the omega at which it peaks."""
+
+    names: tuple[str, ...]
+    matrix: tuple[tuple[float, ...], ...]
+    means: tuple[float, ...] = ()
+    df: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +99,18 @@ class Model:
     """In compartment order, those of `linCmt()` first: depot, central, peripheral1, ..."""
     covariates: tuple[str, ...]
     """The data columns that the statements and endpoints read, as the model spells them."""
+    priors: tuple[Prior, ...] = ()
+    subpopulations: int = 1
+    """As many as mix() chooses among."""
+
+    @property
+    def normal(self) -> bool:
+        """Whether every endpoint is."""
+        return all(endpoint.family == "normal" for endpoint in self.endpoints)
+
+    @property
+    def correlated(self) -> bool:
+        return any(endpoint.correlations for endpoint in self.endpoints)
 
     @property
     def etas(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from covaria.compiler.model.definition import Model, OmegaBlock
 from covaria.compiler.model.lincmt import Structure, structure
+from covaria.compiler.model.priors import prior_line
 from covaria.compiler.model.writing import endpoint_line
 from covaria.compiler.text.printer import statement_text
 from covaria.compiler.text.syntax import Call
@@ -30,6 +31,8 @@ def describe(model: Model) -> dict[str, str]:
         "dosing": ", ".join(dict.fromkeys(dosing)),
         "thetas": ", ".join(theta.name + " (fixed)" * theta.fixed for theta in model.thetas),
         "etas": ", ".join(map(_omega, model.omegas)),
+        "priors": "; ".join(statement_text(prior_line(prior)) for prior in model.priors),
+        "subpopulations": str(model.subpopulations) if model.subpopulations > 1 else "",
         "covariates": ", ".join(model.covariates),
         "endpoints": "; ".join(endpoints),
     }

@@ -6,7 +6,8 @@ from math import inf, isfinite, sqrt
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Position, Refusal
-from covaria.compiler.model.definition import OmegaBlock, Theta
+from covaria.compiler.model.definition import OmegaBlock, Prior, Theta
+from covaria.compiler.model.priors import is_prior, read_priors
 from covaria.compiler.text.constants import numbers
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.printer import expression_text, statement_text
@@ -24,6 +25,7 @@ class Ini:
     omegas: tuple[OmegaBlock, ...]
     places: dict[str, Position]
     """Where each theta and eta is declared."""
+    priors: tuple[Prior, ...]
 
 
 @dataclass
@@ -46,6 +48,8 @@ def read_ini(block: Block) -> Ini:
             case Assign(Name() as name, value, label):
                 _declare(name, places)
                 thetas.append(_theta(name.name, value, label))
+            case Tilde() if is_prior(statement):
+                pass
             case Tilde(left):
                 _add_etas(
                     [_declare(eta, places) for eta in operands(left, "+")], statement, triangles
@@ -65,7 +69,8 @@ def read_ini(block: Block) -> Ini:
         else:
             _check_positive_definite(omega, places[omega.etas[0]])
             omegas.append(omega)
-    return Ini(tuple(thetas), tuple(omegas), places)
+    priors = read_priors(list(filter(is_prior, block.statements)), thetas, omegas)
+    return Ini(tuple(thetas), tuple(omegas), places, priors)
 
 
 def _declare(name: Expr, places: dict[str, Position]) -> str:

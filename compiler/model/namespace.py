@@ -47,6 +47,8 @@ class Namespace:
         self.used: set[str] = set()
         self.columns: dict[str, str] = {}
         """The first spelling of each data column, by its lower-case name."""
+        self.shares: tuple[Expr, ...] = ()
+        """The probabilities in the first mix()."""
 
     def checked(self, expr: Expr) -> Expr:
         """The expression with one spelling for each column, and plain values after %in%."""
@@ -71,6 +73,8 @@ class Namespace:
         if word not in self.defined:
             if word.lower() == "time":
                 return replace(name, name="time")
+            if word.lower() == "dv":
+                return name
             return replace(name, name=self.columns.setdefault(word.lower(), word))
         if word in RESERVED and word not in (*TIME_NAMES, *CONSTANTS):
             remedy = "Write a number. To test for a missing value, write is.na(column)."
@@ -120,11 +124,37 @@ class Namespace:
             raise Refusal(cause, _INSTEAD.get(function, _IN_ORDER), call.at)
         if function in DOSE_FUNCTIONS and call.args:
             check_state(call.args[0], self.states)
-        if function == "is.na":
+        if function == "is.na" and not _is_lag(call.args[0]):
             self.column(call.args[0])
+        if _is_lag(call) and not self.is_dv(call.args[0]):
+            cause = f"{function}() only gives the previous DV"
+            raise Refusal(cause, f"Write {function}(DV), or add a column to the data.", call.at)
+        if function == "mix":
+            self.mix(call)
         if function == "linCmt" and self.structure:
             self.require(self.structure.volume.name, call.at)
         return replace(call, args=tuple([self.checked(arg) for arg in call.args]))
+
+    def is_dv(self, expr: Expr) -> bool:
+        return (
+            isinstance(expr, Name) and expr.name.lower() == "dv" and expr.name not in self.defined
+        )
+
+    def mix(self, call: Call) -> None:
+        """The first call gives the probabilities. Later ones repeat them, or leave them out."""
+        count = len(call.args)
+        if not self.shares and count % 2 == 0:
+            remedy = "Put a probability after each value but the last: mix(a, p, b)."
+            raise Refusal("the first mix() needs an odd number of arguments", remedy, call.at)
+        self.shares = self.shares or call.args[1::2]
+        if count != len(self.shares) + 1 and (count % 2 == 0 or call.args[1::2] != self.shares):
+            cause = "this mix() has other subpopulations or probabilities than the first"
+            remedy = f"Give it {len(self.shares) + 1} values, and no probabilities."
+            raise Refusal(cause, remedy, call.at)
+
+
+def _is_lag(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function in ("lag", "lag0")
 
 
 def check_state(expr: Expr, states: Collection[str]) -> None:

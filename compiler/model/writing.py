@@ -3,6 +3,8 @@
 from math import inf
 
 from covaria.compiler.model.definition import Endpoint, Model, OmegaBlock, Theta
+from covaria.compiler.model.families import has_error_model
+from covaria.compiler.model.priors import prior_line
 from covaria.compiler.text.printer import block_text, expression_text
 from covaria.compiler.text.syntax import (
     Assign,
@@ -29,13 +31,15 @@ def model_blocks(model: Model) -> tuple[Block, Block]:
     states = [state for state in model.states if state in written]
     order = [Call("cmt", (Name(state),)) for state in states if states != written]
     return (
-        Block("ini", (*thetas, *map(_omega, model.omegas))),
+        Block("ini", (*thetas, *map(_omega, model.omegas), *map(prior_line, model.priors))),
         Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),
     )
 
 
 def endpoint_line(endpoint: Endpoint) -> Tilde:
     """An endpoint as the `~` line that declares it."""
+    if not has_error_model(endpoint):
+        return _family_line(endpoint)
     terms: list[Expr] = []
     transform = endpoint.transform
     if endpoint.add and transform in ("lnorm", "logitNorm"):
@@ -50,8 +54,24 @@ def endpoint_line(endpoint: Endpoint) -> Tilde:
         terms.append(Call(transform, endpoint.transform_args))
     if endpoint.combined1:
         terms.append(Call("combined1"))
+    if endpoint.family != "normal":
+        when = (("when", endpoint.when),) if endpoint.when else ()
+        terms.append(Call("ll" if when else "dt", endpoint.arguments, when))
+    by = (("by", endpoint.sample),) if endpoint.sample else ()
+    terms += [Call("cor", (Name(name), value), by) for name, value in endpoint.correlations]
     named = None if endpoint.name == default_name(endpoint.prediction) else Name(endpoint.name)
     return Tilde(endpoint.prediction, _sum(terms), named)
+
+
+def _family_line(endpoint: Endpoint) -> Tilde:
+    name, arguments, levels = Name(endpoint.name), endpoint.arguments, endpoint.levels
+    if endpoint.family == "ll":
+        return Tilde(Call("ll", (name,)), arguments[0])
+    if levels and levels != tuple(range(1, len(arguments) + 2)):
+        named = zip(map(default_name, arguments), map(Number, levels), strict=False)
+        return Tilde(name, Call("c", tuple(map(Number, levels[len(arguments) :])), tuple(named)))
+    flags = [(key, Name("TRUE")) for key in ("repeated", "interval") if getattr(endpoint, key)]
+    return Tilde(name, Call(endpoint.family, arguments, tuple(flags)))
 
 
 def default_name(prediction: Expr) -> str:

@@ -22,8 +22,10 @@ TIME, SPAN = 0, 1
 # draw, a factor on estimated lags, the closed form's verdict on its own precision, and the time at
 # which the subject's clock starts.
 FRACTION, AMOUNT, RATE, DURATION, DV, CENS, LIMIT, NOISE, LAG_SCALE, TRUSTED, ORIGIN = range(2, 13)
+# The endpoint's last scored DV, and the subject's subpopulation, from 1.
+PREVIOUS_DV, SUBPOPULATION = 13, 14
 # Then these for each compartment, and once more for all compartments together.
-FIRST_COMPARTMENT = 13
+FIRST_COMPARTMENT = 15
 INFUSION, LAST_DOSE_TIME, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT = range(4)
 PER_COMPARTMENT = 4
 # Then the inputs (thetas, etas, relation offsets, data columns), then what `prepare` stores.
@@ -35,6 +37,9 @@ DOSE_WIDTH = 4
 # An observation. BOUND is the residual of LIMIT; SLOPE and CURVE differentiate the variance with
 # respect to the mean. A model has only the first `Layout.record_width` of these.
 RESIDUAL, VARIANCE, JACOBIAN, BOUND, SIDE, SLOPE, CURVE = range(7)
+# OTHER is 1 where the row is not normal. Its whole term is then in JACOBIAN, and the first two
+# fields are its family's `information`, with these weights. Correlations by endpoint follow.
+OTHER, FIRST_WEIGHT, SECOND_WEIGHT, CORRELATIONS = range(7, 11)
 
 # A reported row; the model's individual parameters follow. The two rates are 0 unless the model
 # starts with a depot and one compartment, whose curve stays the same if they change places.
@@ -62,6 +67,13 @@ class Layout:
     """For each state: whether it only accumulates, and so has no steady state."""
     parameters: tuple[str, ...]
     record_width: int
+    family_width: int
+    """A reported row ends in its details: in this many columns, whether the row has its endpoint's
+    family, and then the family's parameters; any correlations; any subpopulations' shares."""
+    detail_width: int
+    cumulative: tuple[int, ...]
+    """For each endpoint: the state that sums its hazard, or -1. These follow the model's states."""
+    reads_previous_dv: bool
     switches: int
     """How many times there are at which a rate jumps."""
     linear: bool

@@ -11,14 +11,13 @@ from covaria.compiler.native.clock import held, readings
 from covaria.compiler.native.derive import FORMULAS, derivative
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
 from covaria.compiler.native.linear import closed_form
-from covaria.compiler.native.residual import likelihood
+from covaria.compiler.native.observations import Observations
 from covaria.compiler.native.switches import switches
 from covaria.compiler.native.system import System
 
 REGISTERS, SOURCE, TARGET = range(3)
 MOST_STATES = 30
 """Of a system that is solved as linear: its code grows with their square."""
-RECORD_FIELDS = ("residual", "variance", "jacobian", "bound", "side", "slope", "curve")
 
 
 class Depends(IntEnum):
@@ -73,7 +72,8 @@ class Program:
         self._mark_jets(moving)
         linear = self._linear_solutions()
         dynamics = self._stored()
-        record_width = self._observations(censoring)
+        observations = Observations(system, censoring)
+        self._observations(observations)
         stored = self._stored()
         hoisted = {slot: node for node, slot in self._slots.items() if node not in self._given}
         purpose = "parameters, when a subject's covariates or etas change"
@@ -81,7 +81,10 @@ class Program:
 
         slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
         moves, used = set(ancestors(dynamics)), set(ancestors(stored))
-        read = set(ancestors(endpoint.prediction for endpoint in system.endpoints))
+        predictions = [endpoint.prediction for endpoint in system.endpoints]
+        read = set(
+            ancestors([*predictions, *(p for d in system.densities if d for p in d.parameters)])
+        )
         timed = set(ancestors(chain(jumps, *map(system.of_states, ("alag", "rate", "dur")))))
         feeding = set(ancestors(system.of_states("d/dt")))
         involved = read | feeding | used
@@ -96,10 +99,17 @@ class Program:
             direction=tuple(slopes.index(slope) for slope in slopes),
             dynamic=tuple(node in moves for node in system.inputs),
             timing=tuple(eta in timed for eta in system.etas),
-            observed=tuple(state in read for state in system.states),
+            observed=tuple(
+                state in read and i not in system.cumulative
+                for i, state in enumerate(system.states)
+            ),
             sinks=tuple(state not in feeding for state in system.states),
             parameters=tuple(system.parameters),
-            record_width=record_width,
+            record_width=len(observations.fields),
+            family_width=observations.family_width,
+            detail_width=len(observations.details(0)),
+            cumulative=tuple(system.cumulative),
+            reads_previous_dv=self._registers[layout.PREVIOUS_DV] in used,
             switches=len(jumps),
             linear=linear,
             moving=moving,
@@ -192,12 +202,26 @@ class Program:
         rates = held(self.system, self.system.of_states("d/dt"))
         steps, times = switches(self.system, rates)
         changes = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
-        changes[time] = time + self._registers[layout.FRACTION] * span
+        hazards = self._hazards_of_time()
+        fraction, pace = self._registers[layout.FRACTION], self.graph.one
+        if hazards:  # A Weibull hazard has a pole or a cusp at time 0, which this smooths.
+            start = time.equals(0)
+            fraction, pace = start.choose(fraction**4, fraction), start.choose(4 * fraction**3, 1)
+        changes[time] = time + fraction * span
         rates = substitute(rates, changes)
+        for i in hazards:
+            rates[i] = (changes[time] > 0).choose(rates[i], 0)
         flows = zip(rates, self._compartments(layout.INFUSION), strict=False)
-        self._add("rates", "d(states)/d(fraction)", [span * (x + given) for x, given in flows])
+        self._add(
+            "rates", "d(states)/d(fraction)", [span * pace * (x + given) for x, given in flows]
+        )
         self._add("switches", "the next times at which a rate jumps", times)
         return times
+
+    def _hazards_of_time(self) -> list[int]:
+        """The states that sum a hazard which reads the time."""
+        time, rates = self._registers[layout.TIME], self.system.of_states("d/dt")
+        return [i for i in self.system.cumulative if i >= 0 and time in ancestors([rates[i]])]
 
     def _linear_solutions(self) -> bool:
         """Adds the kernels of a system that is linear with constant rates, and says if it is."""
@@ -229,32 +253,38 @@ class Program:
                     return [-absorption, -elimination]
         return [zero, zero]
 
-    def _observations(self, censoring: bool) -> int:
-        """Adds the kernels that turn states into likelihood, and returns the width of a record."""
-        system, row = self.system, self._registers
-        rates = self._swappable_rates()
-        transformed = any(endpoint.transform != "none" for endpoint in system.endpoints)
-        width = len(RECORD_FIELDS) if censoring else layout.JACOBIAN + transformed
-        for i, endpoint in enumerate(system.endpoints):
-            name = system.model.endpoints[i].name
-            record = endpoint.record(row[layout.DV], row[layout.CENS], row[layout.LIMIT])
-            self._add(
-                f"observe{i}", f"{', '.join(RECORD_FIELDS[:width])} of {name}", record[:width]
-            )
-            report = endpoint.report(row[layout.DV], row[layout.NOISE])
+    def _observations(self, observations: Observations) -> None:
+        system, fields, rates = self.system, observations.fields, self._swappable_rates()
+        for i, name in enumerate(endpoint.name for endpoint in system.model.endpoints):
+            self._add(f"observe{i}", f"{', '.join(fields)} of {name}", observations.record(i))
+            report = [*observations.report(i), *rates, *system.parameters.values()]
             purpose = f"prediction, IWRES and simulated value of {name}, then the parameters"
-            self._add(
-                f"report{i}", purpose, [*report, *rates, *system.parameters.values()], order=0
-            )
-        record = [self.graph.leaf(field) for field in RECORD_FIELDS[:width]]
-        total = self.graph.leaf("total")
-        self._depends |= dict.fromkeys([total, *record], Depends.ALL)
-        loads = {node: Slot(SOURCE, i) for i, node in enumerate(record)} | {total: Slot(TARGET, 0)}
-        term, weights = likelihood(record)
-        for name, purpose, outputs, order in (
-            ("score", "adds an observation's term to -2 log L", [total + term], 2),
-            ("weigh", "the weights of residual and variance in the eta Hessian", weights, 1),
-        ):
-            stores = {Slot(TARGET, i): node for i, node in enumerate(outputs)}
-            self.kernels.append(Kernel(name, purpose, loads, stores, (width, len(stores)), order))
-        return width
+            self._add(f"report{i}", purpose, [*report, *observations.details(i)], order=0)
+        if system.shares:
+            self._add("share", "-2 log of the subpopulation's share", [observations.share()])
+        record, total = self._jets(*fields), self._jets("total")[0]
+        term, weights = observations.term(record)
+        purpose = "adds an observation's term to -2 log L"
+        self._add_on(record, "score", purpose, [total + term], 2).loads[total] = Slot(TARGET, 0)
+        purpose = "the weights of residual and variance in the eta Hessian"
+        self._add_on(record, "weigh", purpose, weights, 1)
+        if system.model.correlated:
+            a, b, c, d = operands = self._jets("a", "b", "c", "d")
+            purpose = "a covariance, from a correlation and two variances"
+            self._add_on(operands, "covary", purpose, [a * (b * c).call("sqrt")], 2)
+            purpose = "one step of conditioning on an earlier residual"
+            self._add_on(operands, "eliminate", purpose, [a - b * c / d], 2)
+
+    def _jets(self, *names: str) -> list[Node]:
+        leaves = [self.graph.leaf(name) for name in names]
+        self._depends |= dict.fromkeys(leaves, Depends.ALL)
+        return leaves
+
+    def _add_on(
+        self, source: list[Node], name: str, purpose: str, outputs: list[Node], order: int
+    ) -> Kernel:
+        """A kernel whose source is not the states, and which reads no register."""
+        loads = {node: Slot(SOURCE, i) for i, node in enumerate(source)}
+        stores = {Slot(TARGET, i): node for i, node in enumerate(outputs)}
+        self.kernels.append(Kernel(name, purpose, loads, stores, (len(source), len(stores)), order))
+        return self.kernels[-1]

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from covaria.compiler.model.definition import Transform
+from covaria.compiler.model.families import FAMILIES
 from covaria.compiler.native import layout
+from covaria.compiler.native.density import lowered
 from covaria.compiler.native.derive import derivative
 from covaria.compiler.native.graph import Node, substitute
 from covaria.compiler.native.special import absolute, exp, expit, larger, log, log_phi, logit, named
@@ -91,9 +93,9 @@ def likelihood(record: list[Node]) -> tuple[Node, list[Node]]:
     The FOCEi Hessian of a subject's etas is the sum of weight * gradient * gradient'.
     """
     residual, variance = record[layout.RESIDUAL], record[layout.VARIANCE]
-    precision = 1 / variance
-    term = residual * residual * precision + log(variance)
-    weights = [precision, 0.5 * precision * precision]
+    normal, values = FAMILIES["normal"], {"residual": residual, "variance": variance}
+    term = lowered(normal.deviance, values)
+    weights = [lowered(weight, values) for _, weight in normal.information]
     if len(record) > layout.JACOBIAN:
         term += record[layout.JACOBIAN]
     if len(record) <= layout.BOUND:

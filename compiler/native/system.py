@@ -1,12 +1,15 @@
 """A checked model, evaluated once from top to bottom into a graph."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from covaria.compiler.errors import Position
+from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Endpoint, Model
 from covaria.compiler.model.edit import with_term
+from covaria.compiler.model.families import family_of
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.native import layout
+from covaria.compiler.native.density import Density
 from covaria.compiler.native.derive import FORMULAS
 from covaria.compiler.native.graph import Graph, Node, ancestors
 from covaria.compiler.native.residual import ErrorModel
@@ -32,7 +35,7 @@ class System:
         offsets = [f"relations({target})" for target in targets]
         for target, offset in zip(targets, offsets, strict=True):
             model = with_term(model, target, Name(offset))
-        self.model = model = expanded(model)
+        self.model = model = _with_cumulative_hazards(expanded(model))
         self.graph = graph = Graph()
         fixed = {theta.name for theta in model.thetas if theta.fixed}
         names = [*(theta.name for theta in model.thetas), *model.etas, *offsets]
@@ -43,6 +46,11 @@ class System:
         """The conditions and roundings that the model's text asks for."""
         self.states = [graph.leaf(state) for state in model.states]
         self.registers = [graph.leaf(name) for name in ("t", "span", *ROW_FIELDS)]
+        self.registers += [graph.leaf("previous_DV"), graph.leaf("subpopulation", static=True)]
+        self.shares: list[Node] = []
+        """Each subpopulation's."""
+        self._places: dict[int, Position] = {}
+        """Where the model first reads some of the registers."""
         for state in (*model.states, "any"):
             self.registers += [graph.leaf(f"{field}({state})") for field in COMPARTMENT_FIELDS]
         self.columns: dict[tuple[str, str | None], Node] = {}
@@ -54,6 +62,13 @@ class System:
         given = dict(self._bound)
         self._run(model.statements)
         self.endpoints = [self._endpoint(endpoint) for endpoint in model.endpoints]
+        self.densities = [self._density(endpoint) for endpoint in model.endpoints]
+        self.correlations = [self._correlations(endpoint) for endpoint in model.endpoints]
+        self.cumulative = [
+            model.states.index(_cumulative(e)) if e.family == "hazard" else -1
+            for e in model.endpoints
+        ]
+        self._check_dynamics()
         self.variables = {
             target.name: node
             for target, node in self._bound.items()
@@ -66,6 +81,12 @@ class System:
 
     def compartment(self, index: int, field: int) -> Node:
         return self.registers[layout.FIRST_COMPARTMENT + index * layout.PER_COMPARTMENT + field]
+
+    def of_subpopulation(self, values: Sequence[Node]) -> Node:
+        chosen = values[-1]
+        for number, value in enumerate(values[:-1], 1):
+            chosen = self.registers[layout.SUBPOPULATION].equals(number).choose(value, chosen)
+        return chosen
 
     def _run(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
@@ -93,6 +114,15 @@ class System:
                 return self._bound[expr]
             case Name(name) if name in TIME_NAMES:
                 return self.registers[layout.TIME]
+            case Name(name) if name.lower() == "dv":
+                return self._of_row(layout.DV, expr)
+            case Call("lag"):
+                return self._of_row(layout.PREVIOUS_DV, expr)
+            case Call("lag0"):
+                previous = self._of_row(layout.PREVIOUS_DV, expr)
+                return previous.call("finite").choose(previous, 0)
+            case Call("mix"):
+                return self._mix(expr)
             case Name(name):
                 return self.graph.node(CONSTANTS[name]) if name in CONSTANTS else self._column(name)
             case Call("%in%", (item, Call("c", options))):
@@ -113,6 +143,27 @@ class System:
 
     def _call(self, function: str, *operands: Node) -> Node:
         return self.graph.meaning(FUNCTIONS[function](*operands), function, *operands)
+
+    def _of_row(self, register: int, expr: Expr) -> Node:
+        self._places.setdefault(register, expr.at)
+        return self.registers[register]
+
+    def _check_dynamics(self) -> None:
+        read = set(ancestors(node for kind in DEFAULTS for node in self.of_states(kind)))
+        for register, at in self._places.items():
+            if self.registers[register] in read:
+                remedy = "Only observations have one. Give the value a column of its own."
+                raise Refusal("a state, a dose or a hazard cannot depend on DV", remedy, at)
+
+    def _mix(self, call: Call) -> Node:
+        args = [self._value(arg) for arg in call.args]
+        if not self.shares:
+            self.shares = [*args[1::2], 1 - self.graph.total(args[1::2])]
+            individual = {*self.etas, self.registers[layout.SUBPOPULATION]}
+            if not self.shares[-1].static or individual & set(ancestors(self.shares)):
+                cause = "a probability in mix() depends on an eta, a state or the time"
+                raise Refusal(cause, "Compute it from thetas and covariates.", call.at)
+        return self.of_subpopulation(args if len(args) == len(self.shares) else args[::2])
 
     def _column(self, name: str, level: str | None = None) -> Node:
         if (name, level) not in self.columns:
@@ -138,3 +189,30 @@ class System:
             endpoint.transform,
             tuple(map(self._value, endpoint.transform_args)),
         )
+
+    def _density(self, endpoint: Endpoint) -> Density | None:
+        if endpoint.family == "normal":
+            return None
+        cumulative = [Name(_cumulative(endpoint))] if endpoint.family == "hazard" else []
+        parameters = tuple(map(self._value, [*endpoint.arguments, *cumulative]))
+        applies = self._value(endpoint.when or Number(1.0)).choose(1, 0)
+        return Density(family_of(endpoint), parameters, applies)
+
+    def _correlations(self, endpoint: Endpoint) -> list[Node]:
+        """With each endpoint, whichever of the two states it."""
+        if not self.model.correlated:
+            return []
+        endpoints = self.model.endpoints
+        stated = {frozenset((e.name, name)): x for e in endpoints for name, x in e.correlations}
+        pairs = (frozenset((endpoint.name, other.name)) for other in endpoints)
+        return [self._value(stated.get(pair, Number(0.0))) for pair in pairs]
+
+
+def _cumulative(endpoint: Endpoint) -> str:
+    return f"cumulative({endpoint.name})"
+
+
+def _with_cumulative_hazards(model: Model) -> Model:
+    rates = {_cumulative(e): e.arguments[0] for e in model.endpoints if e.family == "hazard"}
+    lines = [Assign(Call("d/dt", (Name(state),)), rate) for state, rate in rates.items()]
+    return replace(model, states=(*model.states, *rates), statements=(*model.statements, *lines))

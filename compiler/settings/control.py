@@ -1,10 +1,14 @@
 """The `control` block: how a model is fitted."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from covaria.compiler.settings.table import setting
+from covaria.compiler.errors import Refusal
+from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.table import read_settings, setting
+from covaria.compiler.text.syntax import Assign, Name, Statement
 
 _MANY = 1_000_000
 
@@ -17,7 +21,9 @@ def cores() -> int:
 @dataclass(frozen=True)
 class Control:
     est: Literal["focei", "foce", "fo", "laplace", "saem"] = setting(
-        "est", "focei", "The estimation method: focei, foce, fo, laplace or saem."
+        "est",
+        "focei",
+        "The method: focei, foce, fo, laplace or saem. Laplace if an endpoint is not normal.",
     )
     max_outer_iterations: int = setting(
         "maxOuterIterations",
@@ -64,3 +70,18 @@ class Control:
         "cores", 0, "Threads for one large fit; 0 for all cores. Results are the same.", minimum=0
     )
     print_every: int = setting("print", 0, "Report the OFV every so many steps.", minimum=0)
+
+    def suiting(self, model: Model) -> "Control":
+        """The first-order methods need normal residuals."""
+        return self if model.normal or self.est == "saem" else replace(self, est="laplace")
+
+
+def read_control(statements: Sequence[Statement], model: Model) -> Control:
+    """Without etas, all methods are the same."""
+    control = read_settings(Control, statements)
+    named = [s for s in statements if isinstance(s, Assign) and s.target == Name("est")]
+    if named and model.etas and control.suiting(model) != control:
+        other = next(endpoint.name for endpoint in model.endpoints if endpoint.family != "normal")
+        cause = f"{control.est} needs normal residuals, and {other} has none"
+        raise Refusal(cause, 'Set est to "laplace" or "saem", or leave it out.', named[0].at)
+    return control.suiting(model)

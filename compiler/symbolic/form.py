@@ -3,15 +3,15 @@
 It is read from the graph that the machine code is made from, so it serves any model that compiles.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from covaria.compiler.model.definition import Model
+from covaria.compiler.model.families import FAMILIES, has_error_model
 from covaria.compiler.native import layout
 from covaria.compiler.native.derive import derivative
 from covaria.compiler.native.graph import Node, affine
-from covaria.compiler.native.program import RECORD_FIELDS
+from covaria.compiler.native.observations import RECORD_FIELDS
 from covaria.compiler.native.residual import likelihood
 from covaria.compiler.native.special import absolute
 from covaria.compiler.native.system import DEFAULTS, System
@@ -94,7 +94,8 @@ def _of_endpoints(
     """Adds the parts of each likelihood to `named`."""
     found: dict[str, dict[Key, Node]] = {}
     row = [system.registers[field] for field in (layout.DV, layout.CENS, layout.LIMIT)]
-    for declared, endpoint in zip(system.model.endpoints, system.endpoints, strict=True):
+    parts = zip(system.model.endpoints, system.endpoints, system.densities, strict=True)
+    for declared, endpoint, density in parts:
         # The graph would otherwise spread the prediction's factors over the variance.
         prediction = system.graph.apply("same", endpoint.prediction)
         record = replace(endpoint, prediction=prediction).record(*row)
@@ -105,7 +106,7 @@ def _of_endpoints(
         named.setdefault(endpoint.prediction, "f" + suffix)
         for field in (layout.RESIDUAL, layout.VARIANCE, *(layout.BOUND, layout.SIDE) * censoring):
             named.setdefault(record[field], RECORD_FIELDS[field] + suffix)
-        constant = math.log(2 * math.pi)
+        constant = FAMILIES["normal"].constant
         results = {
             "prediction": prediction,
             "variance": record[layout.VARIANCE],
@@ -114,6 +115,12 @@ def _of_endpoints(
         if censoring:
             constants = absolute(record[layout.SIDE]).equals(1).choose(0, constant)
             results["censored_log_likelihood"] = (likelihood(record)[0] + constants) / -2
+        if density:
+            own = (density.deviance(record, row[0]) + density.family.constant) / -2
+            for name in results.keys() - {"prediction", "variance"}:
+                results[name] = density.applies.choose(own, results[name])
+        if not has_error_model(declared):
+            del results["variance"]
         for name, node in results.items():
             found.setdefault(name, {})[declared.name] = node
     return found

@@ -1,6 +1,7 @@
 """The values of an expression of numbers, over arrays."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from math import nan
 from typing import Any
 
@@ -23,6 +24,11 @@ _VECTORISED: dict[tuple[str, int], Callable[..., Any]] = {
     ("<=", 2): np.less_equal,
     (">", 2): np.greater,
     (">=", 2): np.greater_equal,
+    ("&&", 2): np.logical_and,
+    ("||", 2): np.logical_or,
+    ("-", 1): np.negative,
+    ("floor", 1): np.floor,
+    ("abs", 1): np.abs,
     ("!", 1): np.logical_not,
     ("log", 1): np.log,
     ("exp", 1): np.exp,
@@ -44,6 +50,8 @@ def evaluate_arrays(
                 result = values[name]
             case Call("%in%", (item, listed)):
                 result = np.isin(value(item), numbers(listed))
+            case Call("min" | "max" as function, (_, _, _, *_) as args):
+                result = reduce(_VECTORISED[function, 2], map(value, args))
             case Call(function, args):
                 apply = _VECTORISED.get((function, len(args))) or _one_by_one(function)
                 result = apply(*map(value, args))

@@ -77,6 +77,9 @@ FUNCTIONS: dict[str, Function] = {
     "expit": Function((1, 3), expit),
     "ifelse": Function((3,), lambda test, yes, no: yes if test else no),
     "is.na": Function((1,)),
+    "lag": Function((1,)),
+    "lag0": Function((1,)),
+    "mix": Function(range(2, 40)),
     "linCmt": Function((0,)),
     **dict.fromkeys(DOSE_FUNCTIONS, Function((0, 1))),
 }

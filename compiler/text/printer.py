@@ -94,6 +94,8 @@ def _text(expr: Expr, least: int) -> str:
         case Call(function, args, keywords):
             parts = [_text(arg, 0) for arg in args]
             parts += [f"{_key(key)} = {_text(value, 0)}" for key, value in keywords]
+            if function == "c":  # nlmixr2 wants the category with no probability last
+                parts = parts[len(args) :] + parts[: len(args)]
             name = function if function == "d/dt" else _name(function)
             text, level = f"{name}({', '.join(parts)})", _ATOM
     return text if level >= least else f"({text})"

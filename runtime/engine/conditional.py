@@ -4,6 +4,7 @@ import math
 
 from covaria.compiler.native.layout import BOUND, CURVE, LANES, RESIDUAL, SLOPE, VARIANCE
 from covaria.runtime.engine.algebra import cholesky, dot, times
+from covaria.runtime.engine.correlation import condition
 from covaria.runtime.engine.jets import assign, move, move_all, slab_of, slope, value
 from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
 from covaria.runtime.engine.state import FO, FOCE, NOT_FINITE, Marginal
@@ -102,10 +103,13 @@ def deviance(m: Marginal, subject: int, blocks: int, n_etas: int) -> float:
     w = m.walk
     if m.method != FO and not walk(w, subject, blocks, n_etas):
         return math.inf
-    assign(m.total, 0, 0.0, w.slabs)
+    move(m.total, 0, w.share, 0, w.slabs)
+    m.n_members = 0
     for j in range(w.n_records):
         if m.method in (FO, FOCE):
             _apply_method(m, j)
+        if w.code.covary:
+            condition(m, j)
         run(w.code.score, w.registers, w.records[j], m.total, blocks, n_etas)
         if not math.isfinite(value(m.total, 0)):
             return _blame(m, subject, j)

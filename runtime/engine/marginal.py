@@ -122,7 +122,7 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
 
 @compiled
 def evaluate(m: Marginal, first: int, last: int) -> None:
-    """Stops at the first subject that fails: one is enough to make the OFV infinite."""
+    """Stops at the first subject that fails: outside a mixture, one makes the OFV infinite."""
     set_root(m)
     for subject in range(first, last):
         m.ofv[subject], m.improved[subject], m.fault[subject] = math.inf, 0, NO_FAULT
@@ -131,4 +131,5 @@ def evaluate(m: Marginal, first: int, last: int) -> None:
         if m.ofv[subject] == math.inf:
             m.fault[subject] = m.walk.fault if m.walk.fault else NOT_FINITE
             m.fault_time[subject] = m.walk.fault_time if m.walk.fault else math.nan
-            return
+            if not m.walk.code.share:
+                return

@@ -5,7 +5,7 @@ from covaria.runtime.engine.algebra import copy
 from covaria.runtime.engine.jets import assign, slope, value
 from covaria.runtime.engine.jit import compiled, run
 from covaria.runtime.engine.state import Predictions
-from covaria.runtime.engine.walker import begin, record, visit
+from covaria.runtime.engine.walker import begin, leave, record, visit
 
 
 @compiled
@@ -40,4 +40,6 @@ def predict(r: Predictions, first: int, last: int) -> None:
             if not visit(w, row):
                 break
             _report_row(r, row)
+            if w.wiring.events[row].scored:
+                leave(w, row)
         r.fault[subject], r.fault_time[subject] = w.fault, w.fault_time

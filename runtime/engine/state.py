@@ -68,9 +68,14 @@ class Code(Struct):
     matrix: int
     score: int
     weigh: int
+    share: int  # 0 unless the model is a mixture
+    covary: int  # 0, like `eliminate`, unless residuals are correlated
+    eliminate: int
     dose: Indices = given("n")
     observe: Indices = given("endpoint")
     report: Indices = given("endpoint")
+    cumulative: Indices = given("endpoint")  # the state that sums its hazard, or -1
+    n_hazards: int  # they are the last states
     first_input: int
     linear: bool
     moving: bool
@@ -93,6 +98,8 @@ class Wiring(Struct):
     starts: Indices = given("subject + 1")
     ends: Indices = given("subject")  # one past the last scored row
     segment: Indices = given("row")  # rows with the same inputs share a number
+    sample: Indices = given("row")  # rows with correlated residuals share a number; else -1
+    subpopulation: Indices = shared("subject")  # from 1
     columns: Matrix = given("row", "column")
     eta_of: IndexMatrix = given("row", "eta of the model")  # which of the q
     timing: Indices = given("q")  # the eta moves events, and so puts kinks into the likelihood
@@ -169,8 +176,12 @@ class Walk(Struct):
     mapped: Vector = scratch("n")
     cycle_matrix: Matrix = scratch("n", "n")
     cycle_pivots: Indices = scratch("n")
+    previous_dv: Vector = scratch("endpoint")
+    hazards: Bank = scratch("slab", "hazard")  # the cumulative ones, while the states are replaced
     # Results
+    share: Bank = scratch("slab", 1)  # -2 log of the subpopulation's
     records: Banks = scratch("observation", "slab", "field")
+    record_row: Indices = scratch("observation")
     n_records: int
     fault: int
     fault_time: float
@@ -245,6 +256,12 @@ class Marginal(Struct):
     gradient: Vector = scratch("d")  # of the OFV
     omega_gradient: Matrix = scratch("q", "q")
     line: Vector = scratch("q")  # a row or a column of a matrix that is being worked on
+    # The records so far of a sample with correlated residuals
+    members: Indices = scratch("member")
+    n_members: int
+    covariances: Banks = scratch("member", "slab", "member")  # the lower triangle
+    operands: Bank = scratch("slab", 4)
+    outcome: Bank = scratch("slab", 1)
     # The search for a mode
     origin: Vector = scratch("q")  # of the step
     step: Vector = scratch("q")

@@ -12,12 +12,14 @@ from covaria.compiler.native.layout import (
     LAST_DOSE_TIME,
     LIMIT,
     ORIGIN,
+    PREVIOUS_DV,
+    SUBPOPULATION,
     TIME,
 )
 from covaria.runtime.data.table import DOSE
 from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.doses import give
-from covaria.runtime.engine.jets import assign, of_compartment, slab_of, value
+from covaria.runtime.engine.jets import assign, move, of_compartment, slab_of, value
 from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
 from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
@@ -97,8 +99,11 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     w.loaded, w.n_records, w.fault = -1, 0, NO_FAULT
     solver.step, solver.stiff = math.inf, False
     for i in range(len(solver.peak)):
-        solver.peak[i] = 0.0
+        solver.peak[i] = i >= len(solver.peak) - w.code.n_hazards  # a hazard's sum has a scale: 1
     w.n_slots = 0
+    for i in range(len(w.previous_dv)):
+        w.previous_dv[i] = math.nan
+    assign(w.registers, SUBPOPULATION, w.wiring.subpopulation[subject], 1)
     assign(w.registers, ORIGIN, 0.0, 1)
     assign(w.registers, LAG_SCALE, w.lag_scale, 1)
     _reset(w, row, min(w.wiring.events[row].time, 0.0))
@@ -112,32 +117,72 @@ def approach(w: Walk, row: int) -> None:
 
 
 @compiled
-def visit(w: Walk, row: int) -> bool:
-    """Advances to a row and lets it act."""
+def _reach(w: Walk, row: int, time: float) -> bool:
+    """Advances on the way to a row."""
+    approach(w, row)
+    same = w.wiring.segment[row] == w.loaded
+    return (w.n_trains == 0 or deliver(w, time, same)) and advance_to(w, time)
+
+
+@compiled
+def _act(w: Walk, row: int) -> bool:
     event = w.wiring.events[row]
     if event.reset:
         _reset(w, row, event.time)
-    else:
-        approach(w, row)
-        same = w.wiring.segment[row] == w.loaded
-        if not ((w.n_trains == 0 or deliver(w, event.time, same)) and advance_to(w, event.time)):
+    elif not _reach(w, row, event.time):
+        return False
+    if w.wiring.segment[row] != w.loaded:  # a repeat at the row's time has the row's parameters
+        _load(w, row)
+        if not deliver(w, event.time, True):
             return False
-        if not same:  # a repeat at the row's time has the row's parameters
-            _load(w, row)
-            if not deliver(w, event.time, True):
-                return False
-    if event.kind == DOSE:
-        return give(w, row) and deliver(w, event.time, True)
     assign(w.registers, DV, event.dv, 1)
     assign(w.registers, CENS, event.censored, 1)
     assign(w.registers, LIMIT, event.limit, 1)
-    return True
+    assign(w.registers, PREVIOUS_DV, w.previous_dv[event.endpoint], 1)
+    return event.kind != DOSE or (give(w, row) and deliver(w, event.time, True))
+
+
+@compiled
+def _act_at_risk(w: Walk, row: int) -> bool:
+    """Hazards are summed from time 0, and their sums outlast a reset or a steady state."""
+    event, first = w.wiring.events[row], w.x.shape[1] - w.code.n_hazards
+    if value(w.registers, TIME) < 0 <= event.time:
+        if not _reach(w, row, 0.0):
+            return False
+        for i in range(w.code.n_hazards):
+            assign(w.x, first + i, 0.0, w.state_slabs)
+    if not (event.reset or event.steady):
+        return _act(w, row)
+    if value(w.registers, TIME) < event.time and not _reach(w, row, event.time):
+        return False
+    for i in range(w.code.n_hazards):
+        move(w.hazards, i, w.x, first + i, w.state_slabs)
+    acted = _act(w, row)
+    for i in range(w.code.n_hazards):
+        move(w.x, first + i, w.hazards, i, w.state_slabs)
+    return acted
+
+
+@compiled
+def visit(w: Walk, row: int) -> bool:
+    """Advances to a row and lets it act."""
+    return _act_at_risk(w, row) if w.code.n_hazards else _act(w, row)
+
+
+@compiled
+def leave(w: Walk, row: int) -> None:
+    """After a scored row, which the endpoint's next one looks back to."""
+    event = w.wiring.events[row]
+    w.previous_dv[event.endpoint] = event.dv
+    if w.code.cumulative[event.endpoint] >= 0:
+        assign(w.x, w.code.cumulative[event.endpoint], 0.0, w.state_slabs)
 
 
 @compiled
 def record(w: Walk, row: int) -> None:
     kernel = w.code.observe[w.wiring.events[row].endpoint]
     run(kernel, w.registers, w.x, w.records[w.n_records], w.blocks, w.n_etas)
+    w.record_row[w.n_records] = row
     w.n_records += 1
 
 
@@ -145,9 +190,12 @@ def record(w: Walk, row: int) -> None:
 def walk(w: Walk, subject: int, blocks: int, n_etas: int) -> bool:
     """Fills `records` with the subject's scored observations, at `eta`."""
     begin(w, subject, blocks, n_etas)
+    if w.code.share:
+        run(w.code.share, w.registers, w.x, w.share, blocks, n_etas)
     for row in range(w.wiring.starts[subject], w.wiring.ends[subject]):
         if not visit(w, row):
             return False
         if w.wiring.events[row].scored:
             record(w, row)
+            leave(w, row)
     return True

@@ -1,15 +1,21 @@
 """The arrays that the engine needs from a table, whatever the parameters and relations."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.native.layout import Layout
-from covaria.runtime.data.table import DOSE, EventTable, Floats, Integers
+from covaria.compiler.text.syntax import Name
+from covaria.runtime.data.table import DOSE, EventTable, Flags, Floats, Integers
 
 MOST_ETAS = 200
 """Of one subject, counting those of each occasion."""
+LARGEST_SAMPLE = 50
+MOST_VALUES = 10_000_000
+"""Held at once; more subjects are taken in turns."""
 
 
 class TableArrays:
@@ -34,6 +40,12 @@ class TableArrays:
         self.most_doses = int(np.add.reduceat(events["kind"] == DOSE, firsts, dtype=np.int64).max())
         self.n_observations = int(scored.sum())
         self.n_censored = int((events["censored"][scored] != 0).sum())
+        self.sample = _samples(model, table)
+        self.largest_sample = int(np.bincount(self.sample + 1)[1:].max(initial=0))
+        if self.largest_sample > LARGEST_SAMPLE:
+            line = int(events["line"][self.sample == np.bincount(self.sample + 1)[1:].argmax()][0])
+            cause = f"a sample has more than {LARGEST_SAMPLE} correlated observations"
+            raise Refusal(cause, "Check the column that cor() goes by.", Position(table.file, line))
 
     def changing(self, values: Floats | Integers) -> NDArray[np.bool_]:
         """Along the last axis: where a value differs from that on the subject's row before."""
@@ -74,3 +86,27 @@ class TableArrays:
         values, code = np.unique(table.covariate(column).values, return_inverse=True)
         _, rank = np.unique(table.subject * len(values) + code, return_inverse=True)
         return np.asarray(rank - np.minimum.reduceat(rank, table.starts[:-1])[table.subject])
+
+
+def _samples(model: Model, table: EventTable) -> Integers:
+    """A number for each run of rows whose residuals are correlated, and -1 on other rows."""
+    events, sample = table.events, np.full(len(table.events), -1, dtype=np.int64)
+    stating = [endpoint for endpoint in model.endpoints if endpoint.correlations]
+    if stating:
+        names = {name for e in stating for name in (e.name, *dict(e.correlations))}
+        involved = np.array([e.name in names for e in model.endpoints])[events["endpoint"]]
+        rows = involved & events["scored"] & (events["censored"] == 0) & np.isnan(events["limit"])
+        by = stating[0].sample
+        key = table.covariate(by.name).values if isinstance(by, Name) else events["time"]
+        changed = np.diff(key[rows], prepend=np.nan) != 0
+        sample[rows] = np.cumsum(changed | (np.diff(table.subject[rows], prepend=-1) != 0)) - 1
+    return sample
+
+
+def by_count(group: Integers, chosen: Flags) -> Iterator[Integers]:
+    """The chosen rows as matrices [group, member], of groups with as many."""
+    rows = np.flatnonzero(chosen)
+    counts = np.bincount(group[rows])[group[rows]]
+    for count in np.unique(counts):
+        alike = rows[counts == count].reshape(-1, count)
+        yield from np.array_split(alike, min(-(-alike.size * count // MOST_VALUES), len(alike)))

@@ -1,21 +1,22 @@
 """Residuals that are independent within a subject, if the model is right: CWRES and NPDE."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 from numpy.random import Generator
 
+from covaria.compiler.model.families import family_of
 from covaria.compiler.native.layout import SIMULATED
 from covaria.runtime.data.table import EventTable, Flags, Floats, Integers
+from covaria.runtime.estimate.arrays import MOST_VALUES, by_count
+from covaria.runtime.estimate.draws import correlation_roots, noise_of
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.predictions import Predictor
 from covaria.runtime.estimate.problem import Problem
 
 SIMULATIONS = 500
-MOST_VALUES = 10_000_000
-"""Held at once; more subjects are taken in turns."""
 
 
 def cwres(predictor: Predictor, etas: Floats, measured: Flags) -> Floats:
@@ -27,11 +28,12 @@ def cwres(predictor: Predictor, etas: Floats, measured: Flags) -> Floats:
     """
     linear, subject = predictor.linearised(etas), predictor.problem.table.subject
     residual, variance, slopes = linear[:, 0], linear[:, 1], linear[:, 2:]
-    marginal = residual - (slopes * etas[subject]).sum(axis=1)
+    marginal = residual - (slopes * etas[subject, : slopes.shape[1]]).sum(axis=1)
     sizes, axes = np.linalg.eigh(predictor.omega)
     between, found = slopes @ (axes * np.sqrt(sizes.clip(min=0))), np.full(len(linear), np.nan)
-    for rows in _by_count(subject, measured & np.isfinite(linear).all(axis=1)):
-        within = np.sqrt(variance[rows])[..., None] * np.eye(rows.shape[1])
+    details = predictor.details(etas)
+    for rows in by_count(subject, measured & ~details.other & np.isfinite(linear).all(axis=1)):
+        within = np.sqrt(variance[rows])[..., None] * correlation_roots(predictor, details, rows)
         u, s, _ = np.linalg.svd(np.dstack([within, between[rows]]), full_matrices=False)
         found[rows] = np.einsum("nik,nk->ni", u, np.einsum("nik,ni->nk", u, marginal[rows]) / s)
     return found
@@ -43,6 +45,10 @@ def npde(problem: Problem, effects: Sequence[Effect], values: Mapping[str, float
     ranks = np.arange(SIMULATIONS + 1).clip(0.5, SIMULATIONS - 0.5) / SIMULATIONS
     quantiles = np.array([NormalDist().inv_cdf(rank) for rank in ranks])
     events, found = table.events, np.full(len(table.events), np.nan)
+    scales = [family_of(e).scale == "continuous" or bool(e.when) for e in problem.model.endpoints]
+    continuous = events["scored"] & np.array(scales)[events["endpoint"]]
+    if not continuous.any():
+        return found
     limits = {side: quantification_limits(table, side) for side in (1, -1)}
     turns = min(-(-len(events) * SIMULATIONS // MOST_VALUES), table.n_subjects)
     for subjects in np.array_split(np.arange(table.n_subjects), turns):
@@ -51,15 +57,17 @@ def npde(problem: Problem, effects: Sequence[Effect], values: Mapping[str, float
         both = np.empty((len(whole), 1 + SIMULATIONS))  # the observation, then its simulations
         both[:, 0] = events["dv"][whole]
         for k in range(1, 1 + SIMULATIONS):
-            noise = rng.standard_normal(len(whole))
-            both[:, k] = predictor.rows(predictor.draw_etas(rng), noise, False)[:, SIMULATED]
+            normals, etas = rng.standard_normal(len(whole)), predictor.draw_etas(rng)
+            noise = noise_of(predictor, etas, normals, rng)
+            both[:, k] = predictor.rows(etas, noise, False)[:, SIMULATED]
         for side, limit in limits.items():
             for row in np.flatnonzero(np.isfinite(limit[whole]) & events["scored"][whole]):
                 censored = events["censored"][whole[row]] == side
                 both[row] = side * _imputed(
                     side * both[row], side * limit[whole[row]], censored, rng
                 )
-        for rows in _by_count(part.table.subject, events["scored"][whole]):
+        drawn = ~np.isnan(both[:, 1:]).all(axis=1)  # the rows of an ll() are not
+        for rows in by_count(part.table.subject, continuous[whole] & drawn):
             rows = rows[np.isfinite(both[rows]).all(axis=(1, 2))]
             found[whole[rows]] = quantiles[_decorrelated_ranks(both[rows])]
     return found
@@ -85,15 +93,6 @@ def _imputed(values: Floats, limit: float, censored: bool, rng: Generator) -> Fl
     if hidden[1:].any():
         values[hidden] = rng.choice(values[1:][hidden[1:]], hidden.sum())
     return values
-
-
-def _by_count(subject: Integers, chosen: Flags) -> Iterator[Integers]:
-    """The chosen rows as matrices [subject, observation], of subjects with as many."""
-    rows = np.flatnonzero(chosen)
-    counts = np.bincount(subject[rows])[subject[rows]]
-    for count in np.unique(counts):
-        alike = rows[counts == count].reshape(-1, count)
-        yield from np.array_split(alike, min(-(-alike.size * count // MOST_VALUES), len(alike)))
 
 
 def _decorrelated_ranks(both: Floats) -> Integers:

@@ -10,6 +10,7 @@ from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import EXPLORE, FOCEI
 from covaria.runtime.estimate.decorrelated import cwres, npde
 from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.shared_modes import explored
@@ -22,20 +23,30 @@ class Individuals:
     etas: dict[str, Floats]
     """`iov[2]` is that eta on the occasion whose value is 2; NaN for a subject that lacks it."""
     parameters: dict[str, Floats]
-    """By subject. One that changes within a subject is `cl[first]`: its value on the first row."""
+    """By subject. One that changes within a subject is `cl[first]`: its value on the first row.
+    A mixture adds `mixest`, the likeliest subpopulation, and the chance of each: `pmix1`."""
     changing: dict[str, Floats]
     """Those that change within a subject, by row."""
     shrinkage: dict[str, float]
     """Percent, on the SD scale."""
 
 
-def _modes(problem: Problem, job: FitJob, result: FitResult) -> Floats:
-    method = None if problem.control.est == "foce" else FOCEI
+def _at_modes(problem: Problem, job: FitJob, result: FitResult) -> Objective:
+    """Only a mixture needs the fit's own OFV, to weigh its subpopulations."""
+    mixed, est = problem.model.subpopulations > 1, problem.control.est
+    method = None if est == "foce" or (mixed and est != "fo") else FOCEI
     objective = explored(problem, replace(job, start=result.estimates), method)
     if not objective.warm:
         objective(objective.parameters.start, EXPLORE)  # for the cause
         raise PredictionError(f"no etas can be found for {objective.failure}")
-    return objective.etas
+    if mixed:
+        objective(objective.parameters.start)
+    return objective
+
+
+def _subpopulations(objective: Objective) -> dict[str, Floats]:
+    chances = {f"pmix{k}": chance for k, chance in enumerate(objective.chances, 1)}
+    return {"mixest": objective.etas[:, -1], **chances} if len(chances) > 1 else {}
 
 
 def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
@@ -55,7 +66,8 @@ def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
 
 
 def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals:
-    etas, arrays = _modes(problem, job, result), problem.arrays
+    objective = _at_modes(problem, job, result)
+    etas, arrays = objective.etas, problem.arrays
     rows = Predictor(problem, job.effects, result.estimates).rows(etas).T[REPORT_WIDTH:]
     parameters, changing = {}, {}
     for name, values in zip(problem.compiled.layout.parameters, rows, strict=True):
@@ -67,20 +79,28 @@ def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals
     for i, eta in enumerate(problem.model.etas):
         used = np.zeros(etas.shape, dtype=bool)  # an eta with no observations is 0, not shrunk
         used[problem.table.subject[scored], arrays.eta_of[scored, i]] = True
+        if problem.model.subpopulations > 1:  # nor is one that the subject's subpopulation lacks
+            used &= etas != 0
         if result.estimates[eta] > 0 and used.sum() > 1:
             shrinkage[eta] = 100 * (
                 1 - float(etas[used].std(ddof=1) / result.estimates[eta] ** 0.5)
             )
+    parameters |= _subpopulations(objective)
     return Individuals(etas, dict(_by_name(problem, etas)), parameters, changing, shrinkage)
 
 
 def residuals(problem: Problem, job: FitJob, result: FitResult) -> dict[str, Floats]:
-    """Predictions for all rows, residuals for the scored. Censored ones have only NPDE."""
-    etas, events = _modes(problem, job, result), problem.table.events
+    """Predictions for all rows, residuals for the scored. Censored ones have only NPDE.
+
+    IWRES needs an error model, CWRES a normal one, and NPDE a continuous DV.
+    """
+    etas, events = _at_modes(problem, job, result).etas, problem.table.events
     predictor = Predictor(problem, job.effects, result.estimates)
     individual, measured = predictor.rows(etas), events["scored"] & (events["censored"] == 0)
+    typical = etas.copy()  # in the subject's subpopulation
+    typical[:, : len(predictor.omega)] = 0.0
     return {
-        "PRED": predictor.rows(predictor.no_etas, strict=False)[:, PREDICTION],
+        "PRED": predictor.rows(typical, strict=False)[:, PREDICTION],
         "IPRED": individual[:, PREDICTION],
         "IWRES": np.where(measured, individual[:, STANDARDISED], np.nan),
         "CWRES": cwres(predictor, etas, measured),

@@ -72,6 +72,10 @@ class Exposer:
         loaded = self.loaded
         wiring = wiring_of(loaded, Parameters(loaded.model, FitJob((), values)))
         found = Exposures(wiring.sizes, walk=walk_of(loaded, wiring), **self._bounds)
+        if loaded.model.subpopulations > 1:
+            predictor = Predictor(loaded, (), values)
+            chosen = predictor.no_etas if etas is None else etas
+            etas, wiring.subpopulation[:] = predictor.split(chosen)
         given = {} if etas is None else {"etas": np.ascontiguousarray(etas)}
         Threads("expose", found, loaded.control.threads).run(**given)
         fault = np.where(self._absent, 0, found.fault)

@@ -13,6 +13,7 @@ from covaria.runtime.engine.state import Code
 from covaria.runtime.estimate.arrays import TableArrays
 
 KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
+KERNELS_OF_SOME = ("share", "covary", "eliminate")
 HIDDEN_STATE_FLOOR = 1e-3
 """A state that no endpoint reads needs no relative precision far below its peak."""
 
@@ -23,7 +24,7 @@ class LoadedModel:
     def __init__(
         self, model: Model, table: EventTable, control: Control, targets: Sequence[str] = ()
     ) -> None:
-        self.model, self.control, self.targets = model, control, tuple(targets)
+        self.model, self.control, self.targets = model, control.suiting(model), tuple(targets)
         events = table.events
         censoring = bool(events["censored"].any() or np.isfinite(events["limit"]).any())
         self.compiled = compile_model(model, self.targets, censoring)
@@ -39,11 +40,13 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
         return np.array([address(f"{name}{i}") for i in range(count)], dtype=np.int64)
 
     return Code(
-        {"n": len(model.states), "endpoint": len(model.endpoints)},
-        **{name: address(name) for name in KERNELS},
-        dose=each("dose", len(model.states)),
+        {"n": len(layout.sinks), "endpoint": len(model.endpoints)},
+        **{name: address(name) for name in (*KERNELS, *KERNELS_OF_SOME)},
+        dose=each("dose", len(layout.sinks)),
         observe=each("observe", len(model.endpoints)),
         report=each("report", len(model.endpoints)),
+        cumulative=np.array(layout.cumulative, dtype=np.int64),
+        n_hazards=sum(state >= 0 for state in layout.cumulative),
         first_input=layout.first_input,
         linear=layout.linear,
         moving=layout.moving,

@@ -3,12 +3,16 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine import state
 from covaria.runtime.engine.state import CURVATURE, ETA, FOLLOW, RIVALLED
+from covaria.runtime.estimate.mixture import mixed
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.predictions import failure
+from covaria.runtime.estimate.priors import penalty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.threads import Threads
 from covaria.runtime.estimate.workspace import marginal_of, wiring_of
@@ -20,6 +24,11 @@ METHODS = {
     "laplace": state.LAPLACE,
     "saem": state.QUADRATURE,
 }
+
+
+UNMIXED = 0.01
+"""A mixture's information is that of its scores. This share of the information that known
+subpopulations would give keeps it positive when the subjects are few."""
 
 
 class Evaluation(NamedTuple):
@@ -42,16 +51,22 @@ class Objective:
         rule: Rule | None = None,
     ) -> None:
         self.problem, self.parameters = problem, parameters
-        self.wiring = wiring_of(problem, parameters)
+        loaded = self._loaded = problem.by_subpopulation
+        self.wiring = wiring_of(loaded, parameters)
+        self.wiring.subpopulation[:] = (
+            1 + np.arange(loaded.table.n_subjects) // problem.table.n_subjects
+        )
         self.method = METHODS[problem.control.est] if method is None else method
         q = len(problem.arrays.eta_names)
         rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
-        self.marginal = m = marginal_of(problem, self.wiring, self.method, rule)
+        self.marginal = m = marginal_of(loaded, self.wiring, self.method, rule)
         self._known, self._known_values, self._found = m.known, m.known_values, m.found
         self._scores, self._informations, self._improved = m.scores, m.informations, m.improved
         self.subject_ofv, self.fault, self.fault_time = m.ofv, m.fault, m.fault_time
         self._threads = Threads("evaluate", m, problem.control.threads)
         self.warm = False
+        self.chances = np.ones((1, problem.table.n_subjects))
+        """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.failure = 0, ""
 
     def __call__(self, values: Floats, effort: int = FOLLOW, informed: bool = False) -> Evaluation:
@@ -60,11 +75,29 @@ class Objective:
             self._informations[:] = 0
         self._threads.run(effort=effort, warm=self.warm, informed=informed)
         self.evaluations += 1
+        scores, information = self._scores, self._informations.sum(axis=0) if informed else None
+        if (subpopulations := self.problem.model.subpopulations) > 1:
+            self.subject_ofv, scores, self.chances = mixed(self.marginal, subpopulations)
+            if information is not None:
+                information = 0.5 * scores.T @ scores + UNMIXED * information
         ofv = float(self.subject_ofv.sum())
         if ofv == math.inf:
-            self.failure = failure(self.problem, self.fault, self.fault_time)
+            self.failure = failure(self._loaded, self.fault, self.fault_time)
             self.fault[:] = 0
-        return Evaluation(ofv, self._scores, self._informations.sum(axis=0) if informed else None)
+        elif self.problem.model.priors:
+            return self._with_priors(Evaluation(ofv, scores, information), values)
+        return Evaluation(ofv, scores, information)
+
+    def _with_priors(self, data: Evaluation, values: Floats) -> Evaluation:
+        """The subjects share their gradient equally."""
+        prior = penalty(self.parameters, values)
+        if prior.value == math.inf:
+            self.failure = "an omega that has a prior and is singular"
+        return Evaluation(
+            data.ofv + prior.value,
+            data.scores + prior.gradient / len(data.scores),
+            None if data.information is None else data.information + prior.information,
+        )
 
     def accept(self) -> None:
         self._known[:], self._known_values[:], self.warm = self._found, self.wiring.values, True
@@ -81,7 +114,11 @@ class Objective:
 
     @property
     def etas(self) -> Floats:
-        return self._known[:, :, ETA].copy()
+        """As a `Predictor` takes them: in a mixture, those of the likeliest subpopulation."""
+        if len(self.chances) == 1:
+            return self._known[:, :, ETA].copy()
+        likeliest, n = self.chances.argmax(axis=0), self.chances.shape[1]
+        return np.column_stack([self._known[likeliest * n + np.arange(n), :, ETA], likeliest + 1])
 
     @property
     def modes(self) -> Floats:

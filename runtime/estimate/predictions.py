@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +30,23 @@ def failure(problem: LoadedModel, fault: Integers, fault_time: Floats) -> str:
     return f"subject {problem.table.subjects[subject]}{when}: {FAULTS[int(fault[subject])]}"
 
 
+class Details(NamedTuple):
+    """One line for each row; NaN from where a subject fails."""
+
+    other: Flags
+    """The row has its endpoint's family, and that is not the normal one."""
+    parameters: Floats
+    """Of that family, in its order."""
+    correlations: Floats
+    """With each endpoint."""
+    shares: Floats
+    """Of each subpopulation."""
+
+
 class Predictor:
+    """Etas are a matrix [subject, eta]. In a mixture a last column holds the subject's
+    subpopulation, from 1; 0 there stands for the one with the largest share."""
+
     def __init__(
         self,
         problem: LoadedModel,
@@ -40,7 +58,9 @@ class Predictor:
         wiring = wiring_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
         self.omega = omega_of(wiring)
         self._rows, self._width = wiring.sizes["row"], wiring.sizes["reported"]
-        self.no_etas = np.zeros((problem.table.n_subjects, len(self.omega)))
+        self._subpopulation, self._mixed = wiring.subpopulation, problem.model.subpopulations > 1
+        self._first_detail = self._width - problem.compiled.layout.detail_width
+        self.no_etas = np.zeros((problem.table.n_subjects, len(self.omega) + self._mixed))
         predictions = Predictions(wiring.sizes, walk=walk_of(problem, wiring, lag_scale))
         self._fault, self._fault_time = predictions.fault, predictions.fault_time
         self._threads = Threads("predict", predictions, problem.control.threads)
@@ -48,7 +68,18 @@ class Predictor:
     def draw_etas(self, rng: np.random.Generator) -> Floats:
         variances, axes = np.linalg.eigh(self.omega)  # omega may be singular
         root = axes * np.sqrt(variances.clip(min=0)) @ axes.T
-        return np.asarray(rng.standard_normal(self.no_etas.shape) @ root)
+        etas: Floats = rng.standard_normal((len(self.no_etas), len(root))) @ root
+        if not self._mixed:
+            return etas
+        passed = self._shares.cumsum(axis=1)[:, :-1] < rng.random((len(etas), 1))
+        return np.column_stack([etas, 1 + passed.sum(axis=1)])
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """[subject, subpopulation]"""
+        first = self.no_etas.copy()
+        first[:, -1] = 1
+        return self.details(first).shares[self.problem.table.starts[:-1]]
 
     def rows(self, etas: Floats, noise: Floats | None = None, strict: bool = True) -> Floats:
         """[row, the fields of a reported row and then the model's parameters].
@@ -57,11 +88,19 @@ class Predictor:
         """
         table = np.full((self._rows, self._width), np.nan)
         self._run(etas, noise, strict, table=table)
-        return table
+        return table[:, : self._first_detail]
+
+    def details(self, etas: Floats) -> Details:
+        table = np.full((self._rows, self._width), np.nan)
+        self._run(etas, None, False, table=table)
+        model, width = self.problem.model, self.problem.compiled.layout.family_width
+        ends = [width, width + len(model.endpoints) * model.correlated]
+        family, correlations, shares = np.split(table[:, self._first_detail :], ends, axis=1)
+        return Details((family[:, :1] == 1).any(axis=1), family[:, 1:], correlations, shares)
 
     def linearised(self, etas: Floats) -> Floats:
         """[scored row: residual, variance, then d(residual)/d(eta)], on the error model's scale."""
-        gradients = np.full((self._rows, 2 + etas.shape[1]), np.nan)
+        gradients = np.full((self._rows, 2 + len(self.omega)), np.nan)
         self._run(etas, None, False, gradients=gradients)
         return gradients
 
@@ -77,7 +116,15 @@ class Predictor:
         self._run(etas, None, False, in_lag=waiting)
         return waiting > 0
 
+    def split(self, etas: Floats) -> tuple[Floats, Floats]:
+        """The etas alone, and each subject's subpopulation."""
+        given = etas[:, -1] if self._mixed else np.ones(len(etas))
+        usual = 0 if given.all() else 1 + self._shares.argmax(axis=1)
+        return np.ascontiguousarray(etas[:, : len(self.omega)]), np.where(given, given, usual)
+
     def _run(self, etas: Floats, noise: Floats | None, strict: bool, **wanted: Floats) -> None:
+        if self._mixed:
+            etas, self._subpopulation[:] = self.split(etas)
         noise = np.zeros(self._rows) if noise is None else noise
         self._threads.run(etas=etas, noise=noise, **_NOTHING | wanted)
         if strict and self._fault.any():

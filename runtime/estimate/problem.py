@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 
+import numpy as np
+
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import EventTable, Floats
 from covaria.runtime.estimate.arrays import TableArrays
+from covaria.runtime.estimate.family_rows import rows_with_error_model
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.support import uninformative_rows
 
@@ -24,7 +27,10 @@ class Problem(LoadedModel):
         super().__init__(model, table, control, targets)
         self.modes: dict[object, Floats | None] = {}
         """The subjects' modes at recent starts, which the candidates of a step share."""
-        self.left_out = uninformative_rows(self)
+        with_error_model = rows_with_error_model(self)
+        self.n_other = int((table.events["scored"] & ~with_error_model).sum())
+        """Observations whose terms of the OFV leave out no constant."""
+        self.left_out = uninformative_rows(self, with_error_model)
         """Rows whose prediction and variance are 0 whatever the parameters, and whose DV is 0."""
         if len(self.left_out):
             self.table = replace(table, events=table.events.copy())
@@ -33,6 +39,16 @@ class Problem(LoadedModel):
             if not self.table.n_observations:
                 cause = "every observation is 0 where the model must predict 0"
                 raise Refusal(cause, "Check the doses and their times.", Position(table.file))
+
+    @cached_property
+    def _stacked(self) -> LoadedModel:
+        subjects = np.tile(np.arange(self.table.n_subjects), self.model.subpopulations)
+        return LoadedModel(self.model, self.table.take(subjects), self.control, self.targets)
+
+    @property
+    def by_subpopulation(self) -> LoadedModel:
+        """With all subjects once for each subpopulation."""
+        return self._stacked if self.model.subpopulations > 1 else self
 
     @property
     def code_hash(self) -> str:

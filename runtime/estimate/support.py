@@ -1,4 +1,4 @@
-"""Observations that the error model gives no density, whatever the parameters."""
+"""Observations that the model gives no density, whatever the parameters."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,24 +7,25 @@ from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Endpoint, Model
 from covaria.compiler.native.layout import PREDICTION
 from covaria.compiler.text.syntax import Name, Number
-from covaria.runtime.data.table import EventTable, Integers
+from covaria.runtime.data.table import EventTable, Flags, Integers
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import Predictor
 
 SHOWN_LINES = 8
 
 
-def uninformative_rows(problem: LoadedModel) -> Integers:
-    """The rows to leave out: DV 0 where the prediction must be 0. Refuses impossible rows."""
+def uninformative_rows(problem: LoadedModel, rows: Flags) -> Integers:
+    """Those of these rows with an error model that are left out: DV 0 where the prediction must be
+    0. Refuses impossible ones."""
     table, endpoints = problem.table, problem.model.endpoints
     events = table.events
-    dv, measured = events["dv"], events["scored"] & ~np.isnan(events["dv"])
+    dv, measured = events["dv"], rows & events["scored"] & ~np.isnan(events["dv"])
     needs_prediction = np.array([_needs_prediction(problem.model, e) for e in endpoints])
     exposed = measured & needs_prediction[events["endpoint"]]
     zero = exposed & _always_zero(problem) if exposed.any() else exposed
     # Below a limit of quantification, a value that must be 0 is certain, and says nothing either.
     certain = zero & ((dv == 0) | ((events["censored"] == 1) & (dv > 0)))
-    _refuse(
+    refuse_rows(
         table,
         np.flatnonzero(zero & ~certain),
         "DV is not 0 where the model must predict 0, and its error model allows no error there",
@@ -33,7 +34,7 @@ def uninformative_rows(problem: LoadedModel) -> Integers:
     for i, endpoint in enumerate(endpoints):
         low, high = _domain(endpoint)
         outside = measured & ~certain & (events["endpoint"] == i) & ~((low < dv) & (dv < high))
-        _refuse(
+        refuse_rows(
             table,
             np.flatnonzero(outside),
             f"{endpoint.transform} error needs a DV above {low:g}"
@@ -70,12 +71,13 @@ def _always_zero(problem: LoadedModel) -> NDArray[np.bool_]:
         for factor in (1e-3, 1.1):
             moved = {t.name: factor * t.start + 1e-3 for t in model.thetas if not t.fixed}
             other = Predictor(problem, (), moved, lag_scale=0.0)
-            etas = other.no_etas + 0.1 * np.sqrt(other.omega.diagonal())
+            etas = other.no_etas.copy()
+            etas[:, : len(other.omega)] = 0.1 * np.sqrt(other.omega.diagonal())
             zero &= ~(np.abs(other.rows(etas, strict=False)[:, PREDICTION]) > 0)
     return np.asarray(zero)
 
 
-def _refuse(table: EventTable, rows: Integers, cause: str, remedy: str) -> None:
+def refuse_rows(table: EventTable, rows: Integers, cause: str, remedy: str) -> None:
     if len(rows):
         lines = table.events["line"][rows].tolist()
         listed = ", ".join(f"line {line}" for line in lines[:SHOWN_LINES])

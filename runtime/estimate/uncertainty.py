@@ -10,6 +10,7 @@ from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
+from covaria.runtime.estimate.priors import penalty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.shared_modes import explored
 
@@ -79,7 +80,9 @@ def _covariance(objective: Objective, places: Integers, method: str) -> tuple[Fl
         )
     scores = 0.5 * _scores(objective, parameters.start, places)
     objective.accept()
-    products: Floats = scores.T @ scores
+    # A prior stands for earlier subjects, whose score products would sum to its information.
+    earlier = 0.5 * penalty(parameters, parameters.start).information[np.ix_(places, places)]
+    products: Floats = scores.T @ scores + earlier
     names = [parameters.names[k] for k in places]
     if method == "s":
         return _inverse(products, names, "the matrix of score products"), np.zeros(len(names))

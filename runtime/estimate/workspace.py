@@ -30,7 +30,7 @@ def _blocks(directions: int) -> int:
 
 def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
     layout, arrays, subjects = problem.compiled.layout, problem.arrays, problem.table.n_subjects
-    n, q = len(problem.model.states), len(arrays.eta_names)
+    n, q = len(layout.sinks), len(arrays.eta_names)
     return {
         "n": n,
         "q": q,
@@ -51,10 +51,13 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
         "batch": -(-subjects // BATCH),
         "observation": arrays.most_observations + 1,
         "slot": arrays.most_doses + SPARE_TRAINS,
+        "endpoint": len(problem.model.endpoints),
+        "hazard": problem.code.n_hazards,
+        "member": arrays.largest_sample,
         "register": layout.registers,
         "switch": layout.switches,
         "field": layout.record_width,
-        "reported": REPORT_WIDTH + len(layout.parameters),
+        "reported": REPORT_WIDTH + len(layout.parameters) + layout.detail_width,
         "matrix entry": n * (n + 1) if layout.linear else 0,
         "mode column": CURVATURE + blocks * LANES,
     }
@@ -62,9 +65,9 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
 
 def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
     model, arrays, effects = problem.model, problem.arrays, parameters.effects
-    terms = np.array([e.term for e in effects], np.float64).reshape(
-        len(effects), len(problem.table.events)
-    )
+    terms = np.empty((len(effects), len(problem.table.events)))
+    for term, effect in zip(terms, effects, strict=True):
+        term.reshape(-1, len(effect.term))[:] = effect.term  # again for each subpopulation
     changes = arrays.changing(terms)
     varying = np.asarray(changes.any(axis=1))
     offset_of = [problem.targets.index(effect.parameter) for effect in effects]
@@ -75,6 +78,7 @@ def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
         starts=problem.table.starts,
         ends=arrays.ends,
         segment=np.cumsum(arrays.changes | changes.any(axis=0), dtype=np.int64),
+        sample=arrays.sample,
         columns=arrays.columns,
         eta_of=arrays.eta_of,
         timing=arrays.timing,

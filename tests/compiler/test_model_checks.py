@@ -89,11 +89,11 @@ def test_error_models(error, fields):
         ("y <- 1; if (x) y ~ add(a)", "inside `if`"),
         ("y <- 1; y ~ prop(a)", "two endpoints named y"),
         ("yy <- 1", "prediction y is not defined"),
-        ("y <- 1; y ~ pois(a)", r"pois\(a\) is not a supported error model"),
+        ("y <- 1; y ~ gamma(a)", r"gamma\(a\) is not a supported error model"),
         ("y <- 1; y ~ add(a) + lnorm(a)", "conflicts"),
         ("y <- 1; y ~ boxCox(a)", "no standard deviation"),
         ("y <- 1; y ~ logitNorm(a, 2, 1)", "in order"),
-        ("y <- 1; ll(y) ~ a", r"ll\(y\) is not supported"),
+        ("y <- 1; log(y) ~ a", r"log\(y\) is not supported"),
     ],
 )
 def test_refusals(statements, words):

@@ -1,0 +1,56 @@
+"""Each row's noise: a standardised residual, or the DV itself where there is no error model."""
+
+import numpy as np
+
+from covaria.compiler.errors import Refusal
+from covaria.compiler.model.definition import Model
+from covaria.compiler.model.families import family_of, formula
+from covaria.compiler.text.arrays import evaluate_arrays
+from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.estimate.arrays import by_count
+from covaria.runtime.estimate.predictions import Details, Predictor
+
+
+def check_drawable(model: Model) -> None:
+    for endpoint in model.endpoints:
+        if endpoint.family == "ll":
+            raise Refusal(
+                f"{endpoint.name} cannot be simulated: ll() gives no way to draw a value",
+                "Use a named family, such as pois(), bern(), c() or hazard(), or the column CENS.",
+                endpoint.arguments[0].at,
+            )
+
+
+def noise_of(
+    predictor: Predictor, etas: Floats, normals: Floats, rng: np.random.Generator
+) -> Floats:
+    """From a standard normal draw for each row. NaN where no value can be drawn."""
+    problem = predictor.problem
+    if problem.model.normal and not problem.model.correlated:
+        return normals
+    details, endpoints = predictor.details(etas), problem.table.events["endpoint"]
+    noise, sample = normals.copy(), problem.arrays.sample
+    for rows in by_count(sample, (sample >= 0) & ~details.other):
+        noise[rows] = (correlation_roots(predictor, details, rows) @ normals[rows, None])[..., 0]
+    for number, endpoint in enumerate(problem.model.endpoints):
+        family, rows = family_of(endpoint), np.flatnonzero(details.other & (endpoints == number))
+        noise[rows] = np.nan
+        if family.draw:
+            values = dict(zip(family.parameters, details.parameters[rows].T, strict=False))
+            valid = evaluate_arrays(formula(family.valid.formula), values) == 1
+            noise[rows[valid]] = family.draw(rng, *(value[valid] for value in values.values()))
+    return noise
+
+
+def correlation_roots(predictor: Predictor, details: Details, rows: Integers) -> Floats:
+    """For rows [group, member]: the symmetric square root of each group's correlations."""
+    problem, identity = predictor.problem, np.eye(rows.shape[1])
+    if not problem.model.correlated:
+        return identity
+    sample, endpoint = problem.arrays.sample[rows], problem.table.events["endpoint"][rows]
+    together = (sample[:, :, None] == sample[:, None]) & (sample[:, None] >= 0)
+    stated = np.nan_to_num(details.correlations[rows[:, :, None], endpoint[:, None]])
+    pairs = np.tril(stated * together, -1)
+    variances, axes = np.linalg.eigh(identity + pairs + pairs.transpose(0, 2, 1))
+    spread = np.sqrt(np.where(variances > -1e-9, np.abs(variances), np.nan))
+    return np.asarray(axes * spread[:, None] @ axes.transpose(0, 2, 1))
