@@ -46,8 +46,9 @@ def calibrate(
     replicates: Replicates = 1000,
     target: Annotated[float, Option(metavar="RATE", help="The family-wise rate to hold.")] = 0.05,
     permutation: Annotated[
-        bool, Option("--permutation", help="Permutes covariates in place of simulating null data.")
-    ] = False,
+        bool | None,
+        Option(help="Null data by permutation alone, or by simulation alone; else both."),
+    ] = None,
     strata: Strata = None,
     seed: Seed = None,
     workers: Workers = None,

@@ -192,6 +192,12 @@ class Parameter(NamedTuple):
     back_lower: float | None = None
     back_upper: float | None = None
     shrinkage: float | None = None
+    method: str | None = None
+    """Of the interval: wald, or profile. An end that is None beside it is infinite."""
+    adjusted: float | None = None
+    adjusted_lower: float | None = None
+    adjusted_upper: float | None = None
+    """The estimate and its interval, allowing for the search that selected the relation."""
 
 
 class Candidate(NamedTuple):
@@ -214,9 +220,21 @@ class Candidate(NamedTuple):
     scenario: int | None = None
     replicate: int | None = None
     procedure: str | None = None
-    outcome: str | None = None
     edits: Mapping[str, str] | None = None
     """Of a change that is no relation, whose text `relation` then holds."""
+
+    @property
+    def outcome(self) -> str:
+        return outcome_of(self.decision, self.delta_ofv, self.critical)
+
+
+def outcome_of(decision: str, delta_ofv: float | None, critical: float | None) -> str:
+    """What a test came to, whichever way the step went. The view `candidates` has the same rule."""
+    if delta_ofv is None or critical is None:
+        return "failed"
+    if decision == "added" or (decision == "retained" and delta_ofv >= critical):
+        return "selected"
+    return "outranked" if delta_ofv > critical else "not significant"
 
 
 class Decision(NamedTuple):

@@ -41,14 +41,19 @@ SELECT run_id, role, concat_ws('-', run_id, fit) AS fit_id, spec_text FROM store
 
 CREATE OR REPLACE VIEW parameters AS
 SELECT run_id, role, name, kind, estimate, fixed, label, se, rse, lower, upper,
-    transform, back, back_lower, back_upper, shrinkage
+    transform, back, back_lower, back_upper, shrinkage,
+    method, adjusted, adjusted_lower, adjusted_upper
 FROM stored_parameters;
 
 CREATE OR REPLACE VIEW candidates AS
 SELECT run_id, phase, step, relation, status, ofv, delta_ofv, df, p, decision, critical, log_p,
     concat_ws('-', run_id, scenario, replicate, fit) AS fit_id,
     concat_ws('-', run_id, scenario, replicate, parent_fit) AS parent_fit_id,
-    scenario, replicate, procedure, outcome, edits
+    scenario, replicate, procedure,
+    CASE WHEN decision = 'failed' THEN 'failed'
+        WHEN decision = 'added' OR decision = 'retained' AND delta_ofv >= critical THEN 'selected'
+        WHEN delta_ofv > critical THEN 'outranked' ELSE 'not significant' END AS outcome,
+    edits
 FROM stored_candidates;
 
 CREATE OR REPLACE VIEW decisions AS

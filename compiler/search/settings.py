@@ -117,6 +117,12 @@ class SearchSettings:
     lasso_steps: int = setting(
         "lassoSteps", 20, "Penalties on the lasso's path.", minimum=2, maximum=1000
     )
+    lasso_margin: float = setting(
+        "lassoMargin",
+        0.0,
+        "The score by which the lasso's choice must beat no relation.",
+        minimum=0,
+    )
     profile_init: bool = setting(
         "profileInit", False, "Starts each forward candidate from a profile of its coefficient."
     )
@@ -155,3 +161,7 @@ class SearchSettings:
         "print", 0, "Shows the optimiser's progress at every so many iterations.", minimum=0
     )
     confirm: bool = setting("confirm", False, "At a terminal, lists the plan and asks first.")
+
+    @property
+    def selects(self) -> bool:
+        return self.search_type not in ("full", "frem")

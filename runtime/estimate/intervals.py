@@ -8,6 +8,7 @@ from math import exp
 import numpy as np
 
 from covaria.compiler.model.coefficients import coefficients
+from covaria.compiler.model.definition import Model
 from covaria.runtime.estimate.job import Z_95, FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.profile import Profile
@@ -25,6 +26,7 @@ class Intervals:
     ends: Mapping[str, Ends] = field(default_factory=dict)
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
     """Only its correlations are used."""
+    profiled: frozenset[str] = frozenset()
 
     def shift(self, gradient: Mapping[str, float], side: int) -> dict[str, float] | None:
         """What takes the estimates to one end of the interval of a function with this gradient.
@@ -68,18 +70,26 @@ def intervals(problem: Problem, job: FitJob, result: FitResult, found: Uncertain
     subjects with p coefficients, n / (n - p - 1/2), which does what Student's t does there.
     """
     model, estimates = problem.model, result.estimates
-    positive = {*model.etas, *(theta.name for theta in model.thetas if theta.residual)}
-    ends = {name: _wald(estimates[name], se, name in positive) for name, se in found.se.items()}
+    ends = wald_ends(model, estimates, found.se)
     owners = {**coefficients(model), **{effect.name: effect.parameter for effect in job.effects}}
     owners = {name: owner for name, owner in owners.items() if name in result.estimated}
-    if owners and result.converged and problem.control.cov_method:
+    if job.penalty or not (result.converged and problem.control.cov_method):
+        owners = {}
+    if owners:
         profile, counts = Profile(problem, job, result, quick=True), Counter(owners.values())
-        n = problem.table.n_subjects
+        n = problem.table.n_observed
         for name, owner in owners.items():
             rise = Z_95**2 * (n / max(n - counts[owner] - 1.5, n / 4) if model.etas else 1)
             wald = Z_95 * found.se.get(name, 0.0)
             ends[name] = profile.end(name, -1, rise, wald), profile.end(name, 1, rise, wald)
-    return Intervals(estimates, ends, found)
+    return Intervals(estimates, ends, found, frozenset(owners))
+
+
+def wald_ends(
+    model: Model, estimates: Mapping[str, float], errors: Mapping[str, float]
+) -> dict[str, Ends]:
+    positive = {*model.etas, *(theta.name for theta in model.thetas if theta.residual)}
+    return {name: _wald(estimates[name], se, name in positive) for name, se in errors.items()}
 
 
 def _wald(value: float, se: float, positive: bool) -> Ends:

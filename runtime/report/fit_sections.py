@@ -67,7 +67,7 @@ def estimate_items(model: FittedModel) -> Iterator[Item]:
     """The command's own tables, with a title each."""
     for part in FittedModel.parts(model):
         if isinstance(part, Table):
-            yield part._replace(title=_TITLES[part.header[0]] if part.header else "")
+            yield part._replace(title=_TITLES.get(next(iter(part.header), ""), part.title))
         else:
             yield part.replace("   ", "; ") if isinstance(part, str) else part
 

@@ -12,12 +12,13 @@ from covaria.runtime.display import Table, counted, decimals
 from covaria.runtime.report.canvas import BLUE, INK, ORANGE, Canvas, grid, plain_ticks
 from covaria.runtime.report.intervals import label_rows
 from covaria.runtime.report.page import Caution, Chart, Heading, Item
-from covaria.runtime.results.search import SearchRun, p_text
+from covaria.runtime.results.search import SearchRun
 from covaria.runtime.search.listing import scope_groups
 from covaria.runtime.search.scope import Scope
+from covaria.runtime.search.steps import step_table
 
 MOST_STEPS, MOST_IN_STEP, MOST_LISTED = 30, 20, 60
-_COLOURS = {"added": BLUE, "retained": BLUE, "rejected": "#b4bbc1", "dropped": ORANGE}
+_COLOURS = {"selected": BLUE, "outranked": "#56b4e9", "not significant": "#b4bbc1"}
 
 
 def summary(search: SearchRun) -> Iterator[Item]:
@@ -108,20 +109,13 @@ def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
     which = "weakest" if sign < 0 else "strongest"
     part = f": the {len(shown)} {which} of {len(tests):,} tests" * (len(shown) < len(tests))
     yield Heading(name.capitalize())
-    rows = [
-        (
-            test.relation,
-            *map(decimals, (test.ofv, test.delta_ofv, test.critical)),
-            str(test.df),
-            p_text(test.p),
-            test.decision + " (on a boundary)" * (test.status == "boundary"),
-            str(test.fit),
-        )
-        for test in shown
-    ]
-    header = ("relation", "OFV", "ΔOFV", "threshold", "df", "p", "decision", "fit")
-    yield Table(f"{name.capitalize()}{part}", header, "<>>>>><>", rows)
-    caption = f"{name.capitalize()}{part}. ΔOFV is the smaller model's OFV less the larger one's."
+    more = {
+        "threshold": lambda test: decimals(test.critical),
+        "fit": lambda test: "on a boundary: " * (test.status == "boundary") + str(test.fit),
+    }
+    table = step_table(shown, more)
+    yield table._replace(title=f"{name.capitalize()}{part}", rows=table.rows[1:])
+    caption = f"{name.capitalize()}{part}. dOFV is the smaller model's OFV less the larger one's."
     yield Chart(f"{phase}-{step}", caption, partial(_bars, shown))
 
 
@@ -137,9 +131,7 @@ def _bars(tests: Sequence[Candidate]) -> Canvas:
         if test.delta_ofv is None:
             axes.text(0, y, " failed", color=ORANGE, va="center")
         else:
-            (key[test.decision],) = axes.barh(
-                y, test.delta_ofv, 0.62, color=_COLOURS[test.decision]
-            )
+            (key[test.outcome],) = axes.barh(y, test.delta_ofv, 0.62, color=_COLOURS[test.outcome])
     critical = [test.critical or 0 for test in tests]
     edges = [y - 0.5 for y in range(len(tests) + 1)]
     key["threshold"] = axes.stairs(
@@ -147,11 +139,11 @@ def _bars(tests: Sequence[Candidate]) -> Canvas:
     )
     label_rows(axes, [test.relation for test in tests])
     left, right = axes.get_xlim()
-    axes.set_xlabel("ΔOFV")
+    axes.set_xlabel("dOFV")
     if right > 100:  # The threshold would be lost beside the axis.
         axes.set_xscale("symlog", linthresh=10)
         axes.set_xticks([0, 5, *(m * 10**k for k in range(1, 8) for m in (1, 2, 5))])
-        axes.set_xlabel("ΔOFV (log scale above 10)")
+        axes.set_xlabel("dOFV (log scale above 10)")
         plain_ticks(axes.xaxis)
     axes.set_xlim(min(0, left), right)
     axes.grid(axis="x")

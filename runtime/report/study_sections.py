@@ -161,7 +161,8 @@ class StudyPage:
     def _bias(self) -> Iterator[Item]:
         yield (
             "Bias under the true model, fitted in every replicate, is that of estimation. "
-            "Bias among the replicates that selected a relation adds that of selection."
+            "Bias among the replicates that selected a relation adds that of selection. Over "
+            "all replicates, a relation that was left out counts as 0."
         )
         kinds: dict[str, tuple[str | None, str]] = {"true model": (None, "true_model")}
         kinds |= {f"selected by {p}": (p, "selected") for p in self.procedures}
@@ -179,9 +180,11 @@ class StudyPage:
         caption = "Bias of each true relation's coefficient"
         yield from self._charts("bias", caption, panels, Scale("Bias", 0))
         coefficients, others = list[tuple[str, ...]](), list[tuple[str, ...]]()
-        for (s, entry), (name, (p, _)) in product(self.scenarios.items(), kinds.items()):
-            for row in self.study.accuracy("", s, p, entry.true_values).rows:
-                (coefficients if row[0] in effects else others).append((str(s), name, *row))
+        kinds |= {f"{p}, allowing for selection": (p, "adjusted") for p in self.procedures}
+        kinds |= {f"{p}, all replicates": (p, "overall") for p in self.procedures}
+        for (s, entry), (name, (p, kind)) in product(self.scenarios.items(), kinds.items()):
+            for row in self.study.accuracy("", s, p, kind, entry.true_values).rows:
+                (coefficients if p or row[0] in effects else others).append((str(s), name, *row))
         header = (
             "scenario",
             "fit",
@@ -189,8 +192,8 @@ class StudyPage:
             "true",
             "bias (SE)",
             "RMSE",
-            "coverage % (SE)",
             "n",
+            "coverage % (SE)",
         )
         title = "accuracy, and coverage of 95% confidence intervals"
         yield Table(f"Coefficients: {title}", header, "<<<>>>>>", coefficients)

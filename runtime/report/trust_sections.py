@@ -16,19 +16,18 @@ from covaria.runtime.report.intervals import (
 )
 from covaria.runtime.report.page import Item, Section
 from covaria.runtime.results.bootstrap import INTERVALS, BootstrapRun
-from covaria.runtime.results.calibrate import FINAL, NULL, CalibrationRun
+from covaria.runtime.results.calibrate import FINAL, CalibrationRun
 from covaria.runtime.results.metrics import SEARCH, SELECTED, MetricsRun
 
 MOST_RELATIONS = 30
 _TITLES = {
-    "falsely included": "False inclusion where no candidate has an effect",
     "found again": "Relations of the final model that the search found again",
     "in the run's model": "Inclusion in the bootstrap",
     "in any shape or level": "Inclusion of each parameter and covariate",
     "frequency": "The most frequent models",
 }
 """For the command's tables that have none, by one of their columns."""
-_INTERVALS = ("Naive", "With selection", "If selected")
+_INTERVALS = ("Naive", "With selection")
 
 
 def of_calibration(run: CalibrationRun, _: Contents) -> Iterator[Section]:
@@ -41,15 +40,21 @@ def of_bootstrap(run: BootstrapRun, _: Contents) -> Iterator[Section]:
 
 def _calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
     yield from _findings(run)
-    rates = _highest(run.by_relation(NULL, SEARCH, "false_inclusion"))
+    rates = _highest(run.by_relation(run.stricter.scenario, SEARCH, "false_inclusion"))
     rows = ["Any (family-wise)", *(str(row.relation) for row in rates)]
-    marks = [rate_mark(row) for row in (run.family_wise, *rates)]
+    marks = {
+        null.label.capitalize(): [
+            rate_mark(run.any_false(null)),
+            *(rate_mark(run.metric(null.scenario, SEARCH, r.metric, r.relation)) for r in rates),
+        ]
+        for null in run.nulls
+    }
     caption = (
         "False inclusion where no candidate has an effect, with 95% Monte Carlo intervals. The "
         "dashed line is the target for the family-wise rate."
     )
     scale = Scale(PERCENT.name, 100 * run.target)
-    yield from interval_charts(f"{name}-false-inclusion", caption, rows, {"": {"": marks}}, scale)
+    yield from interval_charts(f"{name}-false-inclusion", caption, rows, {"": marks}, scale)
     kinds = {"Without selection": (None, "true_model"), "If selected": (SEARCH, "selected")}
     panels = {
         str(effect): {
@@ -76,15 +81,14 @@ def _bootstrap(run: BootstrapRun) -> Iterator[Item]:
             "": [
                 _mark(entry.estimate, entry.naive_lower, entry.naive_upper),
                 _mark(entry.median, entry.lower, entry.upper),
-                _mark(entry.selected_median, entry.selected_lower, entry.selected_upper),
             ]
         }
         for entry in run.stored[INTERVALS]
         if entry.relation in selected
     }
     caption = (
-        "95% intervals of the final model's coefficients: about the estimate from its standard "
-        "error, and about the median of all replicates and of those that selected the relation."
+        "95% intervals of the final model's coefficients: about the estimate, as if that model "
+        "had been given, and about the median of all replicates."
     )
     scale = Scale("Coefficient", 0)
     yield from interval_charts("bootstrap-intervals", caption, [*_INTERVALS], panels, scale)

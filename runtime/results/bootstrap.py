@@ -43,7 +43,7 @@ class BootstrapRun(MetricsRun):
 
     @property
     def intervals(self) -> "DataFrame":
-        """95% intervals: naive, over all replicates, and over those that selected the relation."""
+        """95% intervals: naive, and over all replicates. `selected_...` is only a range."""
         return frame(self.stored[INTERVALS], Interval._fields)
 
     def to_dict(self) -> dict[str, Any]:
@@ -84,11 +84,12 @@ class BootstrapRun(MetricsRun):
             for e in self.stored[INTERVALS]
             if e.estimate is not None or e.n_selected
         ]
-        header = ("", "estimate", "naive", "with selection", "if selected")
+        header = ("", "estimate", "naive", "with selection", "range if selected")
         yield Table("95% intervals", header, "<>>>>", rows_of_intervals)
         yield (
             "With selection, a relation that a replicate left out counts as 0, and one in another "
-            "shape counts as the closest curve of this shape."
+            "shape counts as the closest curve of this shape. The range over the replicates that "
+            "selected it is no confidence interval: it lies beyond the threshold whatever is true."
         )
         yield from self.failures([("", 1, SEARCH)])
 

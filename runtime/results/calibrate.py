@@ -1,11 +1,13 @@
 """The result of a calibration."""
 
 from collections.abc import Iterator
+from math import hypot, inf
 from typing import Any
 
 from covaria.registry.records import Metric, Scenario
 from covaria.runtime.display import Part, Table, figure
 from covaria.runtime.results.metrics import (
+    ESTIMATES,
     SEARCH,
     UNITS,
     MetricsRun,
@@ -15,7 +17,9 @@ from covaria.runtime.results.metrics import (
 )
 from covaria.runtime.runs.facts import Topic
 
-NULL, FINAL = 1, 2
+NULL, FINAL, SECOND_NULL = 1, 2, 3
+LEFT_OUT = Topic("nulls_left_out", list[str])
+"""Why a kind of null data does not apply."""
 TRUE_VALUES = Topic("true_values", dict[str, float])
 _NULL_DATA = {
     "base model": "Data were simulated from the base model: the case where no candidate has an "
@@ -23,6 +27,22 @@ _NULL_DATA = {
     "permutation": "Candidate covariates were moved between subjects: the case where no candidate "
     "has an effect.",
 }
+_SETTINGS = {
+    "threshold_p": "pVal <- list(fwd = {0}, bck = {0})",
+    "threshold_penalty": "criterion <- {0}",
+    "threshold_margin": "lassoMargin <- {0}",
+}
+_DISAGREEMENT = {
+    "permutation": "The real data give more false inclusions than simulated ones, so the base "
+    "model misses some of their variation between subjects. Most often a tested parameter lacks "
+    "its eta: mend that first. A covariate's true effect is such variation too.",
+    "base model": "Simulated data give more false inclusions than permuted ones. Permutation "
+    "breaks the candidates' ties to the design and to the base model's covariates, so those ties "
+    "matter here.",
+}
+"""By the kind of null data with the higher rate."""
+_APART = 2.5
+"""Standard errors between two rates that disagree."""
 
 
 class CalibrationRun(MetricsRun):
@@ -35,34 +55,57 @@ class CalibrationRun(MetricsRun):
         return float(self.stored.options["target"])
 
     @property
+    def nulls(self) -> list[Scenario]:
+        """The scenarios in which no candidate has an effect."""
+        return [row for row in self.stored.rows(Scenario) if row.label in _NULL_DATA]
+
+    @property
+    def stricter(self) -> Scenario:
+        """The one of those that asks for the stricter threshold, or else has the higher rate."""
+
+        def strictness(null: Scenario) -> tuple[float, float]:
+            row = self._threshold(null)
+            level = -inf if row.value is None else row.value * (-1) ** (row.metric == "threshold_p")
+            return level, self.any_false(null).value or 0.0
+
+        return max(self.nulls, key=strictness)
+
+    @property
     def family_wise(self) -> Metric:
-        """How often the search selected any relation, on data where none has an effect."""
-        return self.metric(NULL, SEARCH, "any_false_inclusion")
+        """How often the search selected any relation, on the stricter kind of null data."""
+        return self.any_false(self.stricter)
 
     @property
     def threshold(self) -> Metric:
-        """The p value, or the penalty per coefficient, that holds that rate at the target."""
-        by_p = self.metric(NULL, SEARCH, "threshold_p")
-        return by_p if by_p.metric else self.metric(NULL, SEARCH, "threshold_penalty")
+        """The p value, penalty or lasso's margin that holds that rate at the target."""
+        return self._threshold(self.stricter)
+
+    def any_false(self, null: Scenario) -> Metric:
+        return self.metric(null.scenario, SEARCH, "any_false_inclusion")
 
     def to_dict(self) -> dict[str, Any]:
-        kind = self.threshold.metric
-        null = {
-            "data": self.stored.rows(Scenario)[0].label,
-            "family_wise": rate(self.family_wise),
-            "false_inclusion": self.rates(NULL, SEARCH, "false_inclusion"),
-            "failure": rate(self.metric(NULL, SEARCH, "failure")),
+        nulls = {
+            null: {
+                "data": null.label,
+                "family_wise": rate(self.any_false(null)),
+                "false_inclusion": self.rates(null.scenario, SEARCH, "false_inclusion"),
+                "failure": rate(self.metric(null.scenario, SEARCH, "failure")),
+                "threshold": self._threshold(null).value,
+            }
+            for null in self.nulls
         }
+        kind = self.threshold.metric
         threshold = {
             "target": self.target,
             "kind": kind.removeprefix("threshold_") or None,
             "value": self.threshold.value,
-            **{end: self.metric(NULL, SEARCH, f"{kind}_{end}").value for end in ("lower", "upper")},
-            "delta_ofv": self.metric(NULL, SEARCH, "threshold_delta_ofv").value,
+            **{end: self._stricter(f"{kind}_{end}") for end in ("lower", "upper")},
+            "delta_ofv": self._stricter("threshold_delta_ofv"),
         }
         final = {
             "exact_selection": rate(self.metric(FINAL, SEARCH, "exact_selection")),
             "found_again": [{"relation": r.relation, **rate(r)} for r in self._found_again()],
+            "false_inclusion": self.rates(FINAL, SEARCH, "false_inclusion"),
             "selection_bias": [
                 {"relation": row.relation, "value": row.value, "se": row.mc_se, "n": row.n}
                 for row in self.by_relation(FINAL, SEARCH, "bias_selected").values()
@@ -71,7 +114,8 @@ class CalibrationRun(MetricsRun):
         }
         return super().to_dict() | {
             "search": self.stored.run.parent_run_id,
-            "null": null,
+            "null": nulls[self.stricter],
+            "nulls": [*nulls.values()],
             "threshold": threshold,
             "final": final if self._has_final else None,
         }
@@ -82,16 +126,13 @@ class CalibrationRun(MetricsRun):
             f"Calibration of search {self.stored.run.parent_run_id}. Failed searches are left out "
             f"of all rates but their own. {UNITS}"
         )
-        yield (
-            f"{_NULL_DATA[scenarios[0].label]} The search selected at least one relation in "
-            f"{share(self.family_wise)}."
-        )
-        rows = [
-            (str(relation), percent(row))
-            for relation, row in self.by_relation(NULL, SEARCH, "false_inclusion").items()
-        ]
-        rows.append(("any (family-wise)", percent(self.family_wise)))
-        yield Table("", ("relation", "falsely included"), "<>", rows)
+        for null in self.nulls:
+            yield (
+                f"{_NULL_DATA[null.label]} The search selected at least one relation in "
+                f"{share(self.any_false(null))}."
+            )
+        yield self._false_inclusions("False inclusion where no candidate has an effect", self.nulls)
+        yield from self._agreement()
         yield self._advice()
         yield from (
             self._final() if self._has_final else ["The search selected nothing to find again."]
@@ -100,30 +141,53 @@ class CalibrationRun(MetricsRun):
 
     @property
     def _has_final(self) -> bool:
-        return len(self.stored.rows(Scenario)) > 1
+        return len(self.stored.rows(Scenario)) > len(self.nulls)
 
     def _found_again(self) -> list[Metric]:
         return [*self.by_relation(FINAL, SEARCH, "found_again").values()]
 
+    def _threshold(self, null: Scenario) -> Metric:
+        rows = [self.metric(null.scenario, SEARCH, name) for name in _SETTINGS]
+        return max(rows, key=lambda row: bool(row.metric))
+
+    def _stricter(self, metric: str) -> float | None:
+        return self.metric(self.stricter.scenario, SEARCH, metric).value
+
+    def _false_inclusions(self, title: str, scenarios: list[Scenario]) -> Table:
+        rates = [self.by_relation(row.scenario, SEARCH, "false_inclusion") for row in scenarios]
+        rows = [
+            (str(r), *(percent(rate[r]) if r in rate else "" for rate in rates))
+            for r in dict.fromkeys(relation for rate in rates for relation in rate)
+        ]
+        rows.append(("any (family-wise)", *(percent(self.any_false(row)) for row in scenarios)))
+        header = ("relation", *(row.label for row in scenarios))
+        return Table(title, header, "<" + ">" * len(scenarios), rows)
+
+    def _agreement(self) -> Iterator[str]:
+        yield from (f"One kind of null data does not apply: {x}." for x in self.stored[LEFT_OUT])
+        if len(self.nulls) == 2:
+            low, high = sorted(self.nulls, key=lambda null: self.any_false(null).value or 0.0)
+            rates = self.any_false(low), self.any_false(high)
+            gap = (rates[1].value or 0.0) - (rates[0].value or 0.0)
+            apart = gap > _APART * hypot(*(row.mc_se or 0.0 for row in rates))
+            yield _DISAGREEMENT[high.label] if apart else "The two agree within Monte Carlo error."
+
     def _advice(self) -> str:
         row, goal = self.threshold, f"a family-wise rate of {100 * self.target:g}%"
         if not row.metric:
-            return "There is no threshold to calibrate: the lasso has none, or every search failed."
+            return "There is no threshold to calibrate: every search failed."
         if row.value is None:
             return f"The replicates are too few to give the threshold for {goal}."
         value = f"{row.value:.3g}"
-        low, high = (
-            figure(self.metric(NULL, SEARCH, f"{row.metric}_{end}").value, 3)
-            for end in ("lower", "upper")
-        )
+        low, high = (figure(self._stricter(f"{row.metric}_{end}"), 3) for end in ("lower", "upper"))
         error = f"Its 95% Monte Carlo interval is {low} to {high}."
         if not (low and high):
             error = "The replicates are too few to say how precise that is."
-        setting = f"criterion <- {value}"
-        if critical := self.metric(NULL, SEARCH, "threshold_delta_ofv").value:
-            setting = (
-                f"pVal <- list(fwd = {value}, bck = {value}), or {critical:.2f} of OFV on 1 df"
-            )
+        setting = _SETTINGS[row.metric].format(value)
+        if critical := self._stricter("threshold_delta_ofv"):
+            setting += f", or {critical:.2f} of OFV on 1 df"
+        if len(self.nulls) == 2:
+            error = f"That is the stricter of the two ({self.stricter.label}). {error}"
         return f"For {goal}, set {setting}. {error}"
 
     def _final(self) -> Iterator[Part]:
@@ -143,10 +207,13 @@ class CalibrationRun(MetricsRun):
             for row in self._found_again()
         ]
         yield Table("", ("relation", "found again", "then in its shape"), "<>>", rows)
+        final = [row for row in self.stored.rows(Scenario) if row.scenario == FINAL]
+        yield self._false_inclusions("False inclusion beside the true effects", final)
         title = "Selection bias: estimates among the replicates that selected the relation"
-        yield self.accuracy(title, FINAL, SEARCH, true)
+        yield self.accuracy(title, FINAL, SEARCH, "selected", true)
+        yield self.accuracy(ESTIMATES["adjusted"], FINAL, SEARCH, "adjusted", true)
         whole = self.accuracy(
-            "Without selection: the final model in every replicate", FINAL, None, true
+            "Without selection: the final model in every replicate", FINAL, None, "true_model", true
         )
         effects = self.by_relation(FINAL, SEARCH, "bias_selected")
         yield whole._replace(rows=[row for row in whole.rows if row[0] in effects])

@@ -19,6 +19,16 @@ def estimate_tables(rows: Sequence[Parameter]) -> Iterator[Part]:
         [(*_estimate(row), figure(row.back), _rse(row), _interval(row)) for row in thetas],
     )
     yield Table(
+        "Allowing for selection",
+        ("coefficient", "estimate", "95% CI"),
+        "<>>",
+        [
+            (row.name, figure(row.adjusted), interval_text(row.adjusted_lower, row.adjusted_upper))
+            for row in rows
+            if row.adjusted is not None
+        ],
+    )
+    yield Table(
         "",
         ("eta", "variance", "SE", "BSV", "RSE%", "95% CI", "shrink%"),
         "<>>>>>>",
@@ -62,7 +72,11 @@ def _spread(row: Parameter) -> str:
 
 def _interval(row: Parameter) -> str:
     """Of the back-transformed value, where there is one."""
-    if row.se is None or row.transform == "correlation":
+    if (row.se is None and not row.method) or row.transform == "correlation":
         return ""
     ends = (row.back_lower, row.back_upper) if row.transform else (row.lower, row.upper)
-    return " to ".join(figure(end, 3) or "Inf" for end in ends)
+    return interval_text(*ends)
+
+
+def interval_text(lower: float | None, upper: float | None) -> str:
+    return f"{figure(lower, 3) or '-Inf'} to {figure(upper, 3) or 'Inf'}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from covaria.compiler.errors import Refusal
 from covaria.registry.records import Covariance, Fit, Model, Parameter, Record, Setup
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
-from covaria.runtime.results.estimate_tables import estimate_tables
+from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.facts import ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File, output_of_run, writing
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from covaria.runtime.runs.fitted import Fitted
+
+_INTERVAL = ("name", "lower", "upper", "method", "adjusted", "adjusted_lower", "adjusted_upper")
 
 
 class FittedModel(Shown):
@@ -43,7 +45,12 @@ class FittedModel(Shown):
     @property
     def parameters(self) -> "DataFrame":
         """Estimates with their errors, intervals, back-transformed values and shrinkage."""
-        return frame(self._rows, Parameter._fields).drop(columns="role").set_index("name")
+        return (
+            frame(self._rows, Parameter._fields)
+            .drop(columns="role")
+            .set_index("name")
+            .assign(back_rse=[*map(back_rse, self._rows)])
+        )
 
     @property
     def covariance(self) -> "DataFrame":
@@ -100,6 +107,9 @@ class FittedModel(Shown):
             "n_observations": fit.n_observations,
             "estimates": self.estimates,
             "se": self.se,
+            "intervals": [
+                {key: getattr(r, key) for key in _INTERVAL} for r in self._rows if r.method
+            ],
             "seconds": self.stored.seconds,
             "ofv_error": fit.ofv_error,
             "condition_number": self.condition_number,

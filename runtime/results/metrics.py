@@ -23,6 +23,12 @@ FAILURES = {
     "unconverged_fits": "unconverged",
     "boundary_fits": "boundary",
 }
+ESTIMATES = {
+    "selected": "Estimates among the replicates that selected the relation",
+    "adjusted": "The same, allowing for selection",
+    "overall": "Estimates over all replicates, with a relation that was left out as 0",
+}
+"""A procedure's, by the ending of their metrics."""
 UNITS = "Rates are in percent, with their Monte Carlo standard errors in brackets."
 SELECTED = Topic("selected", list[str])
 """By the search that is examined."""
@@ -96,22 +102,23 @@ class MetricsRun(RunResult):
             yield f"{counted(reused, 'replicate')} came from earlier runs in the registry."
 
     def accuracy(
-        self, title: str, scenario: int, procedure: str | None, true: dict[str, float]
+        self, title: str, scenario: int, procedure: str | None, kind: str, true: dict[str, float]
     ) -> Table:
-        """Under the true model, or with a procedure, among the replicates that selected it."""
-        kind = "selected" if procedure else "true_model"
+        """`kind` ends the metrics' names. Coverage has its own count: a fit may lack intervals."""
         rows = [
             (
                 str(name),
-                figure(true[str(name)], 3),
+                figure(true.get(str(name), 0.0), 3),
                 with_error(bias),
                 figure(self.metric(scenario, procedure, f"rmse_{kind}", name).value, 3),
-                percent(self.metric(scenario, procedure, f"coverage_{kind}", name)),
                 f"{bias.n:,}",
+                f"{percent(covered)} of {covered.n:,}" if covered.n else "",
             )
             for name, bias in self.by_relation(scenario, procedure, f"bias_{kind}").items()
+            for covered in [self.metric(scenario, procedure, f"coverage_{kind}", name)]
+            if bias.n
         ]
-        return Table(title, ("", "true", "bias", "RMSE", "95% coverage", "n"), "<>>>>>", rows)
+        return Table(title, ("", "true", "bias", "RMSE", "n", "95% coverage"), "<>>>>>", rows)
 
 
 def frame_of(entries: Sequence[dict[str, Any]]) -> "DataFrame":

@@ -1,12 +1,12 @@
 """A covariate search as users see it, made from its records."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covaria.registry.records import Candidate, Covariate, Decision, Fit, Model
-from covaria.runtime.display import Part, Table, decimals, figure, frame
+from covaria.runtime.display import Part, Table, decimals, frame
 from covaria.runtime.results.fit import (
     FittedModel,
     ModelRun,
@@ -15,13 +15,14 @@ from covaria.runtime.results.fit import (
 )
 from covaria.runtime.runs.facts import FOLDER, Topic
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
+from covaria.runtime.search.steps import step_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from covaria.runtime.runs.fitted import Fitted
 
-_TEST = Candidate._fields[: Candidate._fields.index("fit")]
+_TEST = (*Candidate._fields[: Candidate._fields.index("fit")], "outcome")
 _DECISION = Decision._fields[: Decision._fields.index("fit")]
 OF_A_TEST = ("added", "rejected", "dropped", "retained")
 _MOST_TESTS_SHOWN = 40
@@ -67,7 +68,7 @@ class SearchRun(ModelRun):
 
     @property
     def candidates(self) -> "DataFrame":
-        return frame((test[: len(_TEST)] for test in self.stored.rows(Candidate)), _TEST)
+        return frame(map(attrgetter(*_TEST), self.stored.rows(Candidate)), _TEST)
 
     @property
     def decisions(self) -> "DataFrame":
@@ -94,7 +95,7 @@ class SearchRun(ModelRun):
             "base": self.base.to_dict(),
             "final": self.final.to_dict(),
             "selected": self.selected,
-            "candidates": [dict(zip(_TEST, test, strict=False)) for test in rows(Candidate)],
+            "candidates": [{key: getattr(test, key) for key in _TEST} for test in rows(Candidate)],
             "decisions": [dict(zip(_DECISION, row, strict=False)) for row in rows(Decision)],
             "notes": self.notes,
         }
@@ -130,12 +131,7 @@ class SearchRun(ModelRun):
             or test.decision == "failed"
             or (*test[:3], test.decision) in decided
         ]
-        rows = [
-            (f"{phase} {step}" if not place else "", *_test_cells(test))
-            for (phase, step), group in groupby(shown, lambda test: test[:2])
-            for place, test in enumerate(group)
-        ]
-        yield Table("", ("step", "relation", "OFV", "dOFV", "df", "p", "decision"), "<<>>>><", rows)
+        yield step_table(shown)
         if len(shown) < len(tests):
             yield f"{len(shown)} of {len(tests):,} tests are shown; the view candidates has all."
 
@@ -148,12 +144,3 @@ class SearchRun(ModelRun):
         rows = [(decimals(score), text) for text, score in best.items()][:_MOST_RANKED]
         title = f"The best of {len(best):,} models, by the score that the search minimised"
         return Table(title, ("score", "relations"), "><", rows)
-
-
-def p_text(p: float | None) -> str:
-    return "<1e-300" if p is not None and p < 1e-300 else figure(p, 3)
-
-
-def _test_cells(test: Candidate) -> tuple[str, ...]:
-    numbers = decimals(test.ofv), decimals(test.delta_ofv), str(test.df), p_text(test.p)
-    return test.relation, *numbers, test.decision

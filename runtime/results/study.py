@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from covaria.registry.records import Scenario
 from covaria.runtime.display import Part, Table, counted, figure, frame
 from covaria.runtime.results.metrics import (
+    ESTIMATES,
     UNITS,
     MetricsRun,
     percent,
@@ -181,10 +182,10 @@ class StudyRun(MetricsRun):
                 for relation, row in self.by_relation(number, procedure, metric).items()
             ]
             yield Table("", ("", "missed", "falsely included", "true shape"), "<>>>", rows)
-            title = "Estimates among the replicates that selected the relation"
-            yield self.accuracy(title, number, procedure, true)
+            for kind, title in ESTIMATES.items():
+                yield self.accuracy(title, number, procedure, kind, true)
         title = f"Estimates under the true model, fitted in every replicate of scenario {number}"
-        yield self.accuracy(title, number, None, true)
+        yield self.accuracy(title, number, None, "true_model", true)
         if (lost := self.metric(number, None, "true_model_failure")).value:
             yield f"The true model had no valid fit in {share(lost)}."
         yield self._power(number, entry)

@@ -36,6 +36,8 @@ from covaria.runtime.study.replicate import Seeds
 T = TypeVar("T")
 
 REPLICATES = 1000
+FEWEST_IN_STRATUM = 5
+"""On average. Resampling within strata of k subjects loses 1 / k of the variance."""
 _NOUNS = {"fit": "fit", "scm": "search"}
 
 
@@ -150,8 +152,8 @@ class Examination:
         levels = [np.zeros(count), *map(self._levels, self.options["strata"])]
         _, stratum = np.unique(np.array(levels), axis=1, return_inverse=True)
         strata = [np.flatnonzero(stratum.ravel() == k) for k in range(stratum.max() + 1)]
-        if 2 * sum(members.size == 1 for members in strata) > count:
-            cause = "most subjects are alone in their stratum, so little would be resampled"
+        if len(strata) > max(count / FEWEST_IN_STRATUM, 1):
+            cause = f"{count} subjects in {len(strata)} strata are too few in a stratum to resample"
             raise Refusal(cause, "Stratify by a column with few values, such as a study or an arm.")
         return strata
 

@@ -8,6 +8,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.spec import spec_text
 from covaria.registry import records
 from covaria.runtime.estimate.diagnostics import Individuals, individuals, residuals
+from covaria.runtime.estimate.intervals import Intervals, intervals
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.uncertainty import uncertainty
@@ -20,8 +21,9 @@ from covaria.runtime.runs.search_records import covariance_record
 from covaria.runtime.runs.session import Session
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.runs.stored_fits import attempt_of
+from covaria.runtime.search.adjusted import plain_and_adjusted
 from covaria.runtime.search.models import model_of
-from covaria.runtime.search.results import Attempt
+from covaria.runtime.search.results import Attempt, SearchResult
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +65,28 @@ class Fitted:
     def uncertainty(self) -> Uncertainty:
         return uncertainty(self.inputs.problem, self.attempt.job, self.attempt.result)
 
+    @cached_property
+    def intervals(self) -> Intervals:
+        attempt = self.attempt
+        return intervals(self.inputs.problem, attempt.job, attempt.result, self.uncertainty)
+
     def by_row(self) -> Columns:
         found = residuals(self.inputs.problem, self.attempt.job, self.attempt.result)
-        return data_columns(self.inputs.dataset).with_numbers(found)
+        return data_columns(self.inputs.dataset).with_numbers(found | self.individuals.changing)
 
     def by_subject(self) -> Columns:
         subjects = Columns({"ID": list(self.inputs.problem.table.subjects)})
         return subjects.with_numbers({**self.individuals.etas, **self.individuals.parameters})
 
-    def record(self, session: Session, role: str) -> None:
-        """Records it as a model that the run ends with."""
+    def record(self, session: Session, role: str, search: SearchResult | None = None) -> None:
+        """Records it as a model that the run ends with, and that `search` selected."""
         attempt, inputs = self.attempt, self.inputs
         if attempt.result.ofv is None:
             return
         with session.timing("standard_errors"):
-            found = self.uncertainty
+            found, plain, adjusted = self.uncertainty, self.intervals, Intervals({})
+            if search:
+                plain, adjusted = plain_and_adjusted(search, self._intervals_of)
         if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
             session.add(covariance_record(attempt.id, found))
         file = inputs.data_file.as_posix() if inputs.data_file else None
@@ -87,5 +96,8 @@ class Fitted:
             shrinkage = self.individuals.shrinkage
         session.add(
             records.Model(role, attempt.id, spec_text(inputs.spec, self.model, file)),
-            *parameter_records(role, self.model, attempt.result, found.se, shrinkage, names),
+            *parameter_records(role, self.model, attempt.result, plain, adjusted, shrinkage, names),
         )
+
+    def _intervals_of(self, attempt: Attempt) -> Intervals:
+        return (self if attempt is self.attempt else Fitted(self.inputs, attempt)).intervals

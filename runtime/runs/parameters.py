@@ -1,12 +1,13 @@
 """A fitted model's table of estimates: intervals, back-transformed values, BSV and shrinkage."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from math import exp, expm1, isfinite, sqrt
+from math import expm1, inf, isfinite, sqrt
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.parameters import back_transform
 from covaria.registry.records import Parameter
-from covaria.runtime.estimate.job import Z_95, FitResult
+from covaria.runtime.estimate.intervals import Intervals
+from covaria.runtime.estimate.job import FitResult
 
 _LARGEST_EXPONENT = 700.0
 
@@ -15,20 +16,27 @@ def parameter_records(
     role: str,
     model: Model,
     result: FitResult,
-    se: Mapping[str, float],
+    plain: Intervals,
+    adjusted: Intervals,
     shrinkage: Mapping[str, float],
     coefficients: Collection[str] = (),
 ) -> Iterator[Parameter]:
     """`model` holds its relations in its text, and `coefficients` names their thetas."""
+    se = plain.uncertainty.se
 
     def row(name: str, kind: str) -> Parameter:
-        value, error = result.estimates[name], se.get(name)
-        plain = Parameter(role, name, kind, value, fixed=name not in result.estimated)
-        if error is None or not isfinite(error):
-            return plain
-        lower, upper = _interval(value, error, positive=kind in ("variance", "residual"))
-        rse = 100 * error / abs(value) if value else None
-        return plain._replace(se=error, rse=rse, lower=lower, upper=upper)
+        value = result.estimates[name]
+        found = Parameter(role, name, kind, value, fixed=name not in result.estimated)
+        if isfinite(error := se.get(name, inf)):
+            found = found._replace(se=error, rse=100 * error / abs(value) if value else None)
+        if name in plain.ends:
+            lower, upper = map(_finite, plain.ends[name])
+            method = "profile" if name in plain.profiled else "wald"
+            found = found._replace(lower=lower, upper=upper, method=method)
+        if name in adjusted.ends:
+            value, (lower, upper) = adjusted.estimates[name], map(_finite, adjusted.ends[name])
+            found = found._replace(adjusted=value, adjusted_lower=lower, adjusted_upper=upper)
+        return found
 
     for theta in model.thetas:
         kind = "coefficient" if theta.name in coefficients else "theta"
@@ -49,16 +57,16 @@ def parameter_records(
                 yield row(name, "covariance")._replace(transform="correlation", back=correlation)
 
 
-def _interval(value: float, se: float, positive: bool) -> tuple[float, float]:
-    """Wald's, on the log scale for a parameter that cannot be negative."""
-    if positive and value > 0:
-        factor = exp(min(Z_95 * se / value, _LARGEST_EXPONENT))
-        return value / factor, value * factor
-    return value - Z_95 * se, value + Z_95 * se
+def _finite(end: float) -> float | None:
+    """As the registry holds it."""
+    return end if isfinite(end) else None
 
 
 def _transformed(row: Parameter, name: str, function: Callable[[float], float]) -> Parameter:
-    lower, upper = (None if end is None else function(end) for end in (row.lower, row.upper))
+    lower = upper = None
+    if row.method:
+        lower = function(-_LARGEST_EXPONENT if row.lower is None else row.lower)
+        upper = None if row.upper is None else function(row.upper)
     return row._replace(
         transform=name, back=function(row.estimate), back_lower=lower, back_upper=upper
     )

@@ -1,13 +1,14 @@
 """A search's scope in words, before any fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from covaria.compiler.search.relation import Relation, level_text
-from covaria.runtime.data.table import Floats
+from covaria.runtime.data.table import EventTable, Floats
+from covaria.runtime.estimate.job import Effect
 from covaria.runtime.search.covariates import Summary, changes_in_time
 from covaria.runtime.search.scope import Scope
 
@@ -29,6 +30,15 @@ def correlations(scope: Scope) -> list[Correlation]:
             pairs = ((a, b, _pearson(x, y)) for a, x in one[1].items() for b, y in other[1].items())
             found += [Correlation(a, b, r) for a, b, r in pairs if abs(r) >= STRONG]
     return sorted(found, key=lambda correlation: -abs(correlation.r))
+
+
+def term_correlation(effects: Sequence[Effect], table: EventTable) -> Floats:
+    """Between their terms, with every subject counting alike."""
+    terms = np.array([effect.term for effect in effects]).reshape(len(effects), -1)
+    weights = 1 / np.diff(table.starts)[table.subject] / table.n_subjects
+    terms = (terms - terms @ weights[:, None]) * weights**0.5
+    terms /= np.linalg.norm(terms, axis=1, keepdims=True).clip(min=1e-300)
+    return np.asarray(terms @ terms.T)
 
 
 def scope_lines(scope: Scope) -> list[str]:

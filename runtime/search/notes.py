@@ -1,22 +1,31 @@
 """What the summary of a search must say beside its result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from math import hypot
 
 import numpy as np
 
-from covaria.compiler.search.relation import relations_text
+from covaria.compiler.model.dependence import dependents
+from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.data.values import na_advice
 from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.covariates import Summary
+from covaria.runtime.search.results import Margin
 from covaria.runtime.search.state import Search
 
 FEW_SUBJECTS = 50
 
 
-def notes(search: Search) -> Iterator[str]:
+def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     yield from _failures(search)
+    for relation, margin in margins.items():
+        if margin.stand_in:
+            yield (
+                f"Beside {margin.stand_in}, {relation} has p > 0.01: the effect may be that "
+                "covariate's. So its interval that allows for selection reaches 0."
+            )
+    yield from _without_etas(search)
     yield from imputations(search.scope.summaries.values(), search.scope.table)
     if any(ROUGH_OFV in test.fit.result.message for test in search.candidates):
         yield (
@@ -57,6 +66,18 @@ def imputations(summaries: Iterable[Summary], table: EventTable) -> Iterator[str
         else:
             advice = f" {na_advice(summary.name)}" * bool(summary.column.levels)
             yield f"{lack}. It is imputed as the {typical}, which weakens its effect.{advice}"
+
+
+def _without_etas(search: Search) -> Iterator[str]:
+    model = search.current.structure.problem.model
+    varying = dependents(model.statements, {*model.etas})
+    tested = {relation.parameter for relation in search.scope.pool}
+    if lacking := sorted(tested - varying):
+        yield (
+            f"Relations were tried on {', '.join(lacking)}, with no eta. Where one does "
+            "vary between subjects, false relations enter far more often than their p says. Give "
+            "it an eta, or take the threshold from `covaria calibrate`."
+        )
 
 
 def _failures(search: Search) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """What a search does and finds, and the recorder that hears of it as it happens."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import exp, inf
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from covaria.compiler.search.relation import Relation
+from covaria.registry.records import outcome_of
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.variant import Structure, Variant
@@ -81,6 +83,10 @@ class Candidate:
         return None if self.log_p is None else exp(self.log_p)
 
     @property
+    def outcome(self) -> str:
+        return outcome_of(self.decision, self.delta_ofv, self.critical)
+
+    @property
     def smaller(self) -> Attempt:
         return self.parent if self.relation in self.fit.relations else self.fit
 
@@ -113,6 +119,16 @@ class Ranked:
     penalty: float | None = None
 
 
+class Margin(NamedTuple):
+    """By how much a selected relation passed."""
+
+    explained: float | None
+    """Of OFV, in the final model; None without a valid fit that lacks it."""
+    critical: float
+    stand_in: Relation | None = None
+    """A relation with another covariate that the data cannot tell from it."""
+
+
 @dataclass(frozen=True, eq=False)
 class SearchResult:
     scope: Scope
@@ -126,6 +142,9 @@ class SearchResult:
     """Sentences for the run's summary: failed candidates, and doubts about the test."""
     failure: str = ""
     """Why the search could not finish. `final` is then the last model that it stood on."""
+    margins: Mapping[Relation, Margin] = field(default_factory=dict)
+    unshrunk: Attempt | None = None
+    """The free fit of the selected relations, if `final` has the lasso's estimates."""
 
     @property
     def selected(self) -> tuple[Relation, ...]:

@@ -8,6 +8,7 @@ from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.settings.control import Control, cores
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.search.adjusted import margins
 from covaria.runtime.search.criterion import Criterion, penalty_of
 from covaria.runtime.search.exhaustive import exhaustive
 from covaria.runtime.search.fitter import Fitter
@@ -50,10 +51,12 @@ def run_search(
     *,
     scope: Scope | None = None,
     workers: int | None = None,
+    adjusting: bool = False,
 ) -> SearchResult:
     """`scope` is `build_scope(plan, problem.table)`, for a caller that has it already.
 
-    `workers` replaces the plan's. A numerical failure is reported in the result, never raised.
+    `workers` replaces the plan's. `adjusting` also finds each selected relation's margin. A
+    numerical failure is reported in the result, never raised.
     """
     scope, settings = scope or build_scope(plan, problem.table), plan.settings
     workers = min(workers or settings.workers, cores())
@@ -65,12 +68,14 @@ def run_search(
     criterion = Criterion(settings.p_values, penalty_of(settings.criterion, problem.table))
     search = Search(scope, best_fits, criterion, base)
     _announce(search)
-    ranking, failure = None, ""
+    ranking, failure, passed = None, "", {}
     try:
         if not valid:
             raise DeadEnd("base model", base)
         for phase in _PHASES[settings.search_type]:
             ranking = phase(search)
+        if adjusting:
+            passed = margins(search)
     except DeadEnd as end:
         failure = str(end)
         search.decide(None, "failed", failure)
@@ -82,8 +87,10 @@ def run_search(
         tuple(search.candidates),
         tuple(search.decisions),
         tuple(ranking or ()),
-        tuple(notes(search)),
+        tuple(notes(search, passed)),
         failure,
+        passed,
+        search.unshrunk,
     )
 
 

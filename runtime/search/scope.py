@@ -39,6 +39,11 @@ class Scope:
         """What the exhaustive search and the lasso choose from."""
         return sorted({*self.candidates, *self.included})
 
+    @property
+    def untested(self) -> frozenset[Relation]:
+        """The relations that every model of the search has."""
+        return self.kept if self.plan.settings.search_type in ("scm", "backward") else self.start
+
     def admits(self, model: Collection[Relation], relation: Relation) -> bool:
         """One shape of a pair may be in a model, or any of a factor's levels but one."""
         pair = relation.pair

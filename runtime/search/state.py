@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from covaria.compiler.search.relation import Relation
+from covaria.runtime.display import as_text
 from covaria.runtime.search.criterion import Criterion, chi_square_log_p
 from covaria.runtime.search.fitter import Task
 from covaria.runtime.search.results import Action, Attempt, Candidate, Decision, Phase, Verdict
 from covaria.runtime.search.retries import BestFits, Found
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.tables import candidate_lines
+from covaria.runtime.search.steps import step_table
 from covaria.runtime.search.variant import Variant
 
 MOST_REPEATS = 2
@@ -36,6 +37,7 @@ class Search:
     decisions: list[Decision] = field(default_factory=list)
     lost: int = 0
     """Models that were to be ranked, but have no valid fit."""
+    unshrunk: Attempt | None = None
 
     @property
     def variant(self) -> Variant:
@@ -91,7 +93,7 @@ class Search:
         for candidate in candidates:
             self.best_fits.fitter.recorder.candidate(candidate)
         if self.scope.plan.settings.verbose and candidates:
-            logging.getLogger("covaria").info("%s", "\n".join(candidate_lines(candidates)))
+            logging.getLogger("covaria").info("%s", as_text([step_table(candidates)]))
 
     def decide(
         self, relation: Relation | None, action: Action, reason: str, threshold: float | None = None

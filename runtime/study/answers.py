@@ -1,6 +1,6 @@
 """What a search should find. A relation matches when its parameter and its covariate do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from covaria.compiler.search.plan import SearchPlan
@@ -42,14 +42,23 @@ def tested_pairs(truth: Truth) -> dict[str, list[TrueEffect]]:
     return {pair_text(effects[0].relation): effects for effects in pairs.values()}
 
 
+def null_labels(truth: Truth) -> dict[str, str]:
+    """Of the effects that the truth states with a size of 0."""
+    return _labels([effect for effect in truth.effects if effect.null])
+
+
+def _labels(effects: Sequence[TrueEffect]) -> dict[str, str]:
+    return {
+        name: f"{effect.relation} {side}".rstrip()
+        for effect in effects
+        for name, side in zip(effect.coefficients, effect.shape.terms, strict=True)
+    }
+
+
 def labels(scenario: Scenario) -> dict[str, str]:
     """How metrics name each true coefficient: by its relation, and for a hockey by its side."""
     truth = scenario.truth
-    found = {
-        name: f"{effect.relation} {side}".rstrip()
-        for effect in truth.active
-        for name, side in zip(effect.coefficients, effect.shape.terms, strict=True)
-    }
+    found = _labels(truth.active)
     for plan in scenario.procedures.values():
         for relation, thetas in plan.written.items():
             names = [theta.name for theta in thetas if truth.values.get(theta.name)]

@@ -1,13 +1,15 @@
 """A selected relation's coefficients, on the centre and reference level of the truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from covaria.runtime.estimate.job import Effect, Uncertainty
+from covaria.runtime.estimate.intervals import Ends, Intervals
+from covaria.runtime.estimate.job import Effect
 
-Estimates = dict[str, tuple[float, float | None]]
-"""By name: the value, and its standard error if there is one."""
+Estimates = dict[str, tuple[float, Ends | None]]
+"""By name: the value, and its 95% interval if there is one."""
+_ROUNDING = 1e-10
 
 
 def merged_levels(fitted: Sequence[Effect], true: Sequence[Effect]) -> set[str]:
@@ -21,18 +23,13 @@ def merged_levels(fitted: Sequence[Effect], true: Sequence[Effect]) -> set[str]:
     return {effect.name for effect, rows in zip(true, levels.T, strict=True) if same[rows].all()}
 
 
-def re_expressed(
-    fitted: Sequence[Effect],
-    true: Sequence[Effect],
-    values: Mapping[str, float],
-    found: Uncertainty,
-) -> Estimates:
+def re_expressed(fitted: Sequence[Effect], true: Sequence[Effect], found: Intervals) -> Estimates:
     """Writes the fitted curve as a constant and the true terms, by least squares over the rows.
 
     That is exact for a change of centre or of reference level, and the closest match for another
-    knot or shape. The constant belongs to the typical value. Errors are by the delta method.
+    knot or shape. The constant belongs to the typical value. Intervals are by the delta method.
     """
-    beta = np.array([values[effect.name] for effect in fitted])
+    beta = np.array([found.estimates[effect.name] for effect in fitted])
     slopes = np.column_stack([effect.term for effect in fitted])
     curve = slopes @ beta
     if fitted[0].proportional:
@@ -47,10 +44,8 @@ def re_expressed(
     if true[0].proportional:
         coefficients = coefficients / solved[0, 0]
         jacobian = (jacobian - np.outer(coefficients, solved[0, 1:])) / solved[0, 0]
-    errors: Sequence[float | None] = [None] * len(true)
-    if found.covariance is not None and all(effect.name in found.names for effect in fitted):
-        at = [found.names.index(effect.name) for effect in fitted]
-        variances = (jacobian @ found.covariance[np.ix_(at, at)] @ jacobian.T).diagonal()
-        errors = np.sqrt(np.maximum(variances, 0.0)).tolist()
-    pairs = zip(coefficients.tolist(), errors, strict=True)
-    return dict(zip((effect.name for effect in true), pairs, strict=True))
+    estimates: Estimates = {}
+    for effect, value, row in zip(true, coefficients.tolist(), jacobian.tolist(), strict=True):
+        gradient = {e.name: x for e, x in zip(fitted, row, strict=True) if abs(x) > _ROUNDING}
+        estimates[effect.name] = value, found.around(value, gradient)
+    return estimates

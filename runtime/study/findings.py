@@ -21,6 +21,9 @@ class Searched:
     estimates: Estimates = field(default_factory=dict)
     strongest: float | None = None
     """In a calibration, the strictest threshold that would have let a relation through."""
+    adjusted: Estimates = field(default_factory=dict)
+    overall: Mapping[str, float] = field(default_factory=dict)
+    """Each true coefficient's estimate from whatever shape was selected; absent if none was."""
 
 
 @dataclass(frozen=True)

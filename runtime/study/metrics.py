@@ -10,8 +10,14 @@ from covaria.compiler.search.relation import Relation
 from covaria.compiler.study.plan import Failures, Scenario
 from covaria.compiler.study.truth import same_curve
 from covaria.registry.records import Metric
-from covaria.runtime.estimate.job import Z_95
-from covaria.runtime.study.answers import Answers, answers, labels, pair_text, tested_pairs
+from covaria.runtime.study.answers import (
+    Answers,
+    answers,
+    labels,
+    null_labels,
+    pair_text,
+    tested_pairs,
+)
 from covaria.runtime.study.contrasts import Estimates
 from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.tally import Estimate, Tally
@@ -22,6 +28,7 @@ FIT_SHARES = {
     "unconverged_fits": "not_converged",
     "boundary_fits": "boundary",
 }
+_ROUNDING = 1e-12
 
 Score = tuple[str, str | None, float | None]
 """A metric, its relation, and one replicate's value, or None if it stays out of the count."""
@@ -39,6 +46,8 @@ class Scorecard:
     tested: Collection[str] = ()
     """The true relations that are tested singly, at the level `alpha`."""
     alpha: float = 0.05
+    nulls: Mapping[str, str] = field(default_factory=dict)
+    """The labels of coefficients that are stated to be 0."""
     _tallies: dict[tuple[str | None, str, str | None], Tally] = field(
         default_factory=lambda: defaultdict(Tally)
     )
@@ -54,7 +63,14 @@ class Scorecard:
         values = {name: value for name, value in truth.all_values.items() if name not in fixed}
         named = {name: label for name, label in labels(scenario).items() if name in values}
         return cls(
-            number, keys, settings.failures, values, named, tested_pairs(truth), settings.alpha
+            number,
+            keys,
+            settings.failures,
+            values,
+            named,
+            tested_pairs(truth),
+            settings.alpha,
+            null_labels(truth),
         )
 
     def add(self, findings: Findings) -> None:
@@ -96,7 +112,12 @@ class Scorecard:
         for pair, true in answers.true.items():
             agrees = same_curve(shapes[pair], true.shape) if pair in shapes else None
             yield "shape_agreement", pair_text(true), agrees
-        yield from self._accuracy("selected", outcome.estimates, self.labels)
+        names = [*self.labels, *self.nulls]
+        yield from self._accuracy("selected", outcome.estimates, names)
+        yield from self._accuracy("adjusted", outcome.adjusted, names)
+        overall: Estimates = {name: (outcome.overall.get(name, 0.0), None) for name in names}
+        scores = self._accuracy("overall", {} if outcome.failure else overall, names)
+        yield from (score for score in scores if score[0] != "coverage_overall")
 
     def _reference_scores(self, reference: Reference) -> Iterator[Score]:
         yield "true_model_failure", None, not reference.converged
@@ -108,12 +129,12 @@ class Scorecard:
 
     def _accuracy(self, kind: str, estimates: Estimates, names: Iterable[str]) -> Iterator[Score]:
         for name in names:
-            value, se = estimates.get(name, (None, None))
-            error = None if value is None else value - self.values[name]
-            label = self.labels.get(name, name)
+            (value, ends), true = estimates.get(name, (None, None)), self.values.get(name, 0.0)
+            error = None if value is None else value - true
+            label = self.labels.get(name) or self.nulls.get(name, name)
             yield f"bias_{kind}", label, error
             yield f"rmse_{kind}", label, error and error**2
-            covered = None if error is None or se is None else abs(error) <= Z_95 * se
+            covered = ends[0] - _ROUNDING <= true <= ends[1] + _ROUNDING if ends else None
             yield f"coverage_{kind}", label, covered
 
 

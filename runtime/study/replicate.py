@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from numpy.linalg import LinAlgError
 from numpy.random import Generator, SeedSequence, default_rng
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.plan import SearchPlan
+from covaria.runtime.estimate.intervals import Intervals, intervals
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.search.results import Attempt, Memory, SearchResult
 from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.study.contrasts import Estimates
 from covaria.runtime.study.findings import Findings, Searched
 
 T = TypeVar("T")
@@ -53,21 +53,28 @@ class Log(Memory):
     results: dict[str, SearchResult] = field(default_factory=dict)
     uncertainties: dict[str, Uncertainty] = field(default_factory=dict)
     """By the attempt's key."""
+    _intervals: dict[str, Intervals] = field(default_factory=dict)
 
     def attempt(self, attempt: Attempt) -> None:
         if attempt.key not in self.fits:
             self.attempts.append((self.procedure, attempt))
         super().attempt(attempt)
 
-    def search(self, procedure: str, problem: Problem, scope: Scope) -> SearchResult:
+    def search(
+        self, procedure: str, problem: Problem, scope: Scope, adjusting: bool = False
+    ) -> SearchResult:
         self.procedure = procedure
-        self.results[procedure] = run_search(problem, scope.plan, self, scope=scope)
+        self.results[procedure] = run_search(
+            problem, scope.plan, self, scope=scope, adjusting=adjusting
+        )
         return self.results[procedure]
 
-    def uncertainty(self, problem: Problem, attempt: Attempt) -> Uncertainty:
-        if attempt.key not in self.uncertainties:
-            self.uncertainties[attempt.key] = uncertainty(problem, attempt.job, attempt.result)
-        return self.uncertainties[attempt.key]
+    def intervals(self, attempt: Attempt) -> Intervals:
+        if attempt.key not in self._intervals:
+            fitted = attempt.structure.problem, attempt.job, attempt.result
+            self.uncertainties[attempt.key] = found = uncertainty(*fitted)
+            self._intervals[attempt.key] = intervals(*fitted, found)
+        return self._intervals[attempt.key]
 
 
 class Experiment(Protocol):
@@ -98,12 +105,11 @@ def quiet(plan: SearchPlan) -> SearchPlan:
     return replace(plan, settings=replace(plan.settings, workers=1, verbose=False, restart=False))
 
 
-def outcome_of(result: SearchResult, estimates: Estimates, strongest: float | None) -> Searched:
+def outcome_of(result: SearchResult, **more: Any) -> Searched:
     return Searched(
         result.failure,
         () if result.failure else result.selected,
         dict(Counter[str](attempt.result.status for attempt in result.attempts)),
         sum(candidate.decision == "failed" for candidate in result.candidates),
-        estimates,
-        strongest,
+        **more,
     )

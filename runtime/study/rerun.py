@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
-from covaria.compiler.search.relation import Relation
 from covaria.compiler.spec import Spec
 from covaria.compiler.study.design import read_design
 from covaria.compiler.study.plan import Scenario, StudySettings
@@ -23,15 +22,10 @@ from covaria.runtime.study.schedule import copied_schedule
 from covaria.runtime.study.simulator import Simulator
 
 
-def untested(scope: Scope) -> frozenset[Relation]:
-    """The relations that every model of the search has."""
-    return scope.kept if scope.plan.settings.search_type in ("scm", "backward") else scope.start
-
-
 def null_fit(problem: Problem, scope: Scope) -> Attempt:
     """The base model, less the terms in its text that the search tests."""
     fitter = Fitter(Structure(problem, scope.terms), Memory())
-    attempt, valid = BestFits(fitter, scope.plan.settings).one(Variant.of(untested(scope)))
+    attempt, valid = BestFits(fitter, scope.plan.settings).one(Variant.of(scope.untested))
     if not valid:
         cause = f"the model without any tested relation has no valid fit: {attempt.message}"
         raise Refusal(cause, "Calibrate by permutation.")

@@ -15,7 +15,8 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import EventTable, Integers
-from covaria.runtime.estimate.job import Effect, Uncertainty
+from covaria.runtime.estimate.intervals import Intervals
+from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.covariates import changes_in_time
 from covaria.runtime.search.results import SearchResult
@@ -68,7 +69,7 @@ class Bootstrap(_Resampled):
         scope = _moved(self.scope, problem.table, rows, self.scope.terms)
         result = log.search(PROCEDURE, problem, scope)
         estimates = {} if result.failure else self._estimates(result)
-        return Findings({PROCEDURE: outcome_of(result, estimates, None)})
+        return Findings({PROCEDURE: outcome_of(result, estimates=estimates)})
 
     def _estimates(self, result: SearchResult) -> Estimates:
         """A pair's coefficients are those of its shown shape, whichever shape was selected."""
@@ -79,7 +80,7 @@ class Bootstrap(_Resampled):
         for pair, shown in self.shown.items():
             fitted = self._effects([r for r in result.selected if r.pair == pair])
             if fitted and (true := self._effects(shown)):
-                found |= re_expressed(fitted, true, values, Uncertainty())
+                found |= re_expressed(fitted, true, Intervals(values))
         return found
 
     def _effects(self, relations: Sequence[Relation]) -> list[Effect]:
@@ -92,6 +93,11 @@ class Permutation(_Resampled):
     """Candidates read another subject's covariates. The base model reads the subject's own."""
 
     def __post_init__(self) -> None:
+        if not self.scope.pool:
+            cause = (
+                "only terms in the model's text are tested, and their covariates cannot be moved"
+            )
+            raise Refusal(cause, "Calibrate by simulation, without permutation.")
         for name in sorted({relation.covariate for relation in self.scope.pool}):
             if changes_in_time(self.scope.table.covariate(name).values, self.scope.table.starts):
                 cause = f"{name} changes in time, so it cannot be moved to another subject"
@@ -112,7 +118,7 @@ class Permutation(_Resampled):
         problem = self.problem(table)
         result = log.search(PROCEDURE, problem, scope)
         test = None if result.failure else strongest(problem, result, self.answers.null, log)
-        return Findings({PROCEDURE: outcome_of(result, {}, test)})
+        return Findings({PROCEDURE: outcome_of(result, strongest=test)})
 
 
 def _moved(scope: Scope, table: EventTable, rows: Integers, moving: Collection[Relation]) -> Scope:

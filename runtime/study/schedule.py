@@ -23,6 +23,7 @@ from covaria.runtime.data.table import (
     Floats,
     Integers,
 )
+from covaria.runtime.estimate.decorrelated import quantification_limits
 from covaria.runtime.study.population import evaluate, level_codes
 
 NO_VISIT = -1
@@ -109,16 +110,10 @@ def stated_schedule(scenario: Scenario) -> Schedule:
 
 
 def copied_schedule(design: Design, table: EventTable) -> Schedule:
-    """A censored row keeps its limit. Other rows get the widest that their endpoint shows."""
     events = table.events.copy()
     planned = np.zeros(events.size, PLANNED)
     planned["visit"], planned["time"] = NO_VISIT, events["time"]
-    for side, sign in (("low", 1), ("high", -1)):
-        censored = events["scored"] & (events["censored"] == sign)
-        widest = np.full(len(design.loq), np.inf)
-        np.minimum.at(widest, events["endpoint"][censored], sign * events["dv"][censored])
-        usual = sign * np.where(np.isinf(widest), -np.inf, widest)
-        planned[side] = np.where(censored, events["dv"], usual[events["endpoint"]])
+    planned["low"], planned["high"] = (quantification_limits(table, side) for side in (1, -1))
     stated = np.array(design.loq)[events["endpoint"]]
     planned["low"] = np.where(np.isfinite(stated), stated, planned["low"])
     events["dv"], events["censored"] = np.nan, 0

@@ -81,14 +81,14 @@ def alone(control: Control) -> Control:
     return replace(control, threads=1, print_every=0)
 
 
-def true_terms(truth: Truth, table: EventTable) -> list[tuple[TrueEffect, Term]]:
-    terms = Terms(table, shapes={effect.relation.shape: effect.shape for effect in truth.effects})
-    return [(e, terms.term(e.relation, center=e.center, at=e.at)) for e in truth.active]
+def true_terms(effects: Sequence[TrueEffect], table: EventTable) -> list[tuple[TrueEffect, Term]]:
+    terms = Terms(table, shapes={effect.relation.shape: effect.shape for effect in effects})
+    return [(e, terms.term(e.relation, center=e.center, at=e.at)) for e in effects]
 
 
 def _generating_effects(truth: Truth, table: EventTable) -> tuple[Effect, ...]:
     effects = []
-    for true, term in true_terms(truth, table):
+    for true, term in true_terms(truth.active, table):
         for effect in term.effects:
             if not effect.lower <= true.coefficients[effect.name] <= effect.upper:
                 cause = f"the factor of {true.relation} is not positive for some subjects"

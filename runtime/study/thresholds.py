@@ -26,10 +26,11 @@ _NO_P, _NO_PENALTY = 1e-300, 1e9  # that nothing passes
 def strongest(
     problem: Problem, result: SearchResult, null: Collection[Pair], log: Log
 ) -> float | None:
-    """The smallest p, or the largest OFV per coefficient. The lasso has no such threshold."""
+    """The smallest p, the largest OFV per coefficient, or what the lasso's best choice gained."""
     settings = result.scope.plan.settings
     if settings.search_type == "lasso":
-        return None
+        empty = [m.score for m in result.ranking if m.relations == result.base.relations]
+        return min(empty) - min(model.score for model in result.ranking) if empty else None
     if settings.search_type == "exhaustive":
         tests = list(_subsets(result, null))
     else:
@@ -43,12 +44,13 @@ def threshold_metrics(
     values: Sequence[float], settings: SearchSettings, target: float, row: Metric
 ) -> Iterator[Metric]:
     """A new value falls before the k-th of R with probability k / (R + 1), whatever its law."""
-    by_p = settings.criterion == "lrt"
+    kind = "p" if settings.criterion == "lrt" else "penalty"
+    name = f"threshold_{'margin' if settings.search_type == 'lasso' else kind}"
+    by_p = name == "threshold_p"
     ordered, n = sorted(values, reverse=not by_p), len(values)
     rank, spread = floor(target * (n + 1) + 1e-9), Z_95 * sqrt(n * target * (1 - target))
     ends = [floor(rank - spread), ceil(rank + spread)][:: 1 if by_p else -1]
     value, lower, upper = (ordered[k - 1] if 1 <= k <= n else None for k in (rank, *ends))
-    name = "threshold_p" if by_p else "threshold_penalty"
     se = None if lower is None or upper is None else (upper - lower) / (2 * Z_95)
     yield row._replace(metric=name, value=value, mc_se=se, n=n)
     yield row._replace(metric=f"{name}_lower", value=lower, n=n)

@@ -1,12 +1,20 @@
 """A study built from a finished search: its subjects, its design, its rule and its estimates."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.records import Metric
-from covaria.runtime.results.calibrate import FINAL, NULL, TRUE_VALUES, CalibrationRun
+from covaria.runtime.results.calibrate import (
+    FINAL,
+    LEFT_OUT,
+    NULL,
+    SECOND_NULL,
+    TRUE_VALUES,
+    CalibrationRun,
+)
 from covaria.runtime.results.metrics import SELECTED
 from covaria.runtime.runs.batch import Series, searched
 from covaria.runtime.runs.examination import (
@@ -21,7 +29,7 @@ from covaria.runtime.runs.request import Request
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.replicate import Experiment
-from covaria.runtime.study.rerun import null_fit, simulator_of, untested
+from covaria.runtime.study.rerun import null_fit, simulator_of
 from covaria.runtime.study.resampled import PROCEDURE, Permutation
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.thresholds import threshold_metrics
@@ -32,21 +40,22 @@ def calibrate(
     *,
     replicates: int = REPLICATES,
     target: float = 0.05,
-    permutation: bool = False,
+    permutation: bool | None = None,
     strata: str | Sequence[str] = (),
     seed: int | None = None,
     **running: Unpack[Running],
 ) -> CalibrationRun:
     """How often would this search include a false relation, and find its own again?
 
-    `target` is the family-wise rate to hold. With `permutation`, the null data are the run's own,
-    with candidate covariates moved between the subjects of each of the `strata`.
+    `target` is the family-wise rate to hold. Null data are simulated, and are also made by moving
+    candidate covariates between the subjects of each of the `strata`. `permutation` asks for one
+    kind alone.
     """
     columns = [strata] if isinstance(strata, str) else list(strata)
     if not 0 < target < 1:
         raise Refusal(f"the target is {target:g}", "Give a rate between 0 and 1, such as 0.05.")
-    if columns and not permutation:
-        raise Refusal("strata apply only to a permutation", "Ask for one, or leave them out.")
+    if columns and permutation is False:
+        raise Refusal("strata apply only to a permutation", "Allow one, or leave them out.")
     options = {"target": target, "permutation": permutation, "strata": columns}
     return perform(
         request_about(run, running, ["scm"], replicates=replicates, seed=seed, **options)
@@ -55,23 +64,27 @@ def calibrate(
 
 def perform(request: Request) -> CalibrationRun:
     with examining("calibrate", request) as search:
-        parts = [_null(search), *_final(search)]
-        series, cards = [part[0] for part in parts], [part[1] for part in parts]
-        strongest: list[float] = []
+        settings = search.inputs.scope.plan.settings
+        if not settings.selects:
+            cause = f'a search of type "{settings.search_type}" selects nothing'
+            raise Refusal(cause, "Calibrate one that does, or bootstrap this one.")
+        parts = sorted([*_nulls(search), *_final(search)], key=lambda part: part[1].scenario)
+        cards = {card.scenario: card for _, card in parts}
+        strongest: dict[int, list[float]] = {}
 
         def count(scenario: int, details: dict[str, str]) -> None:
             findings = Findings.read(details)
-            cards[scenario - 1].add(findings)
+            cards[scenario].add(findings)
             if (test := findings.outcomes[PROCEDURE].strongest) is not None:
-                strongest.append(test)
+                strongest.setdefault(scenario, []).append(test)
 
-        search.replicate(series, count)
-        metrics = [metric for card in cards for metric in card.metrics()]
-        if strongest:
-            settings, target = search.inputs.scope.plan.settings, request.options["target"]
-            row = Metric(NULL, PROCEDURE, "", None, None, None, None)
-            metrics += threshold_metrics(strongest, settings, target, row)
-        true = {cards[-1].labels.get(name, name): x for name, x in cards[-1].values.items()}
+        search.replicate([replace(series, number=card.scenario) for series, card in parts], count)
+        metrics = [metric for card in cards.values() for metric in card.metrics()]
+        for scenario, tests in sorted(strongest.items()):
+            row = Metric(scenario, PROCEDURE, "", None, None, None, None)
+            metrics += threshold_metrics(tests, settings, request.options["target"], row)
+        final = cards.get(FINAL, cards[NULL])
+        true = {final.labels.get(name, name): x for name, x in final.values.items()}
         search.session.add(
             *metrics,
             *_found_again(metrics),
@@ -94,23 +107,41 @@ def _series(search: Examination, label: str, experiment: Experiment, depends: ob
     return search.series(label, work, search.options["replicates"], depends)
 
 
-def _null(search: Examination) -> tuple[Series, Scorecard]:
-    inputs, options = search.inputs, search.options
-    if options["permutation"]:
-        permutation = Permutation(inputs.scope, inputs.control, search.strata())
-        series = _series(search, "permutation", permutation, options["strata"])
-        return series, Scorecard(NULL, {PROCEDURE: permutation.answers}, "separate")
+def _nulls(search: Examination) -> list[tuple[Series, Scorecard]]:
+    """Each kind that was asked for. Of two, one may not apply."""
+    kinds = {None: (_simulated, _permuted), False: (_simulated,), True: (_permuted,)}
+    found, refusals = list[tuple[Series, Scorecard]](), []
+    search.strata()  # A fault in these is not a reason to go on without them.
+    for kind in kinds[search.options["permutation"]]:
+        try:
+            found.append(kind(search, SECOND_NULL if found else NULL))
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    search.session.add(LEFT_OUT.of([refusal.cause for refusal in refusals]))
+    return found
+
+
+def _permuted(search: Examination, number: int) -> tuple[Series, Scorecard]:
+    permutation = Permutation(search.inputs.scope, search.inputs.control, search.strata())
+    series = _series(search, "permutation", permutation, search.options["strata"])
+    return series, Scorecard(number, {PROCEDURE: permutation.answers}, "separate")
+
+
+def _simulated(search: Examination, number: int) -> tuple[Series, Scorecard]:
+    inputs = search.inputs
     base = null_fit(inputs.problem, inputs.scope)
     simulator = simulator_of(inputs.spec, inputs.scope, base)
     experiment = Simulated(simulator, calibrating=True)
     series = _series(search, "base model", experiment, base.result.estimates)
-    return series, Scorecard(NULL, Scorecard.of(NULL, simulator.scenario).answers, "separate")
+    return series, Scorecard(number, Scorecard.of(number, simulator.scenario).answers, "separate")
 
 
 def _final(search: Examination) -> Iterator[tuple[Series, Scorecard]]:
     """Nothing, if the search selected nothing."""
     inputs, final = search.inputs, search.final.attempt
-    if set(final.relations) - untested(inputs.scope):
+    if set(final.relations) - inputs.scope.untested:
         simulator = simulator_of(inputs.spec, inputs.scope, final)
         series = _series(search, "final model", Simulated(simulator), final.result.estimates)
         yield series, Scorecard.of(FINAL, simulator.scenario)

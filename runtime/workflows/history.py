@@ -7,7 +7,8 @@ from typing import Any
 
 from covaria.registry.records import Candidate, Decision, Fit
 from covaria.runtime.display import decimals
-from covaria.runtime.results.search import OF_A_TEST, p_text
+from covaria.runtime.results.search import OF_A_TEST
+from covaria.runtime.search.steps import p_text
 
 _ACTIONS = {
     "forced_in": "The analyst forced it in",
@@ -41,6 +42,7 @@ class History:
             "tests": [
                 test._asdict()
                 | {
+                    "outcome": test.outcome,
                     "parent_ofv": self.fits[test.parent_fit].ofv,
                     "threshold": (step := self._step(test)) and step.threshold,
                     "attempts": len(self._attempts(test)),

@@ -10,9 +10,9 @@ from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File, check_writable, writing
 from covaria.runtime.runs.recorder import RegistryRecorder
 from covaria.runtime.runs.request import Options, Request
+from covaria.runtime.runs.search_files import check_output, save_files
 from covaria.runtime.runs.search_records import covariate_records
 from covaria.runtime.runs.session import Session, recorded
-from covaria.runtime.search.files import check_output, save_files
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.run import run_search
@@ -33,7 +33,12 @@ def perform(request: Request) -> SearchRun:
         session.add(*covariate_records(scope))
         with session.timing("estimate"):
             result = run_search(
-                inputs.problem, scope.plan, recorder, scope=scope, workers=request.workers
+                inputs.problem,
+                scope.plan,
+                recorder,
+                scope=scope,
+                workers=request.workers,
+                adjusting=True,
             )
         base = Fitted.made(inputs, result.base)
         final = base if result.final is result.base else Fitted.made(inputs, result.final)
@@ -41,7 +46,7 @@ def perform(request: Request) -> SearchRun:
         if result.failure:
             session.fail("search", result.failure)
         else:
-            final.record(session, "final")
+            final.record(session, "final", result)
         _conclude(session, inputs, result)
     return SearchRun(session.stored, base, final)
 

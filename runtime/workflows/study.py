@@ -64,12 +64,12 @@ def perform(request: Request) -> StudyRun:
 
 
 def outline(request: Request) -> list[str]:
-    """What the study would do, once each scenario's first replicate has been drawn."""
+    """What the study would do, once a trial of each scenario has been drawn."""
     inputs = StudyInputs(request)
     scenarios, lines = inputs.plan.scenarios, []
     for number, simulator in enumerate(inputs.simulators, 1):
         scenario = simulator.scenario
-        Simulated(simulator).check(inputs.series(number).seeds.rng(1))
+        Simulated(simulator).check()
         effects = "; ".join(labels(scenario).values()) or "no effect"
         size = (
             f"{scenario.settings.replicates:,} trials of {simulator.schedule.subjects:,} subjects"
@@ -81,12 +81,9 @@ def outline(request: Request) -> list[str]:
 
 
 def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> None:
-    """Draws each scenario's first replicate, so that a fault is refused before any fit."""
+    """Draws a trial of each scenario, so that a fault is refused before any fit."""
     with session.timing("compile"):
-        problems = (
-            Simulated(s).check(one.seeds.rng(1))
-            for s, one in zip(inputs.simulators, series, strict=True)
-        )
+        problems = (Simulated(simulator).check() for simulator in inputs.simulators)
         code = list(dict.fromkeys(problem.code_hash for problem in problems))
     request, first = inputs.request, inputs.plan.scenarios[0]
     searches = {f"scm {name}": plan.settings for name, plan in first.procedures.items()}

@@ -7,7 +7,7 @@ from made_up_search import COLUMNS, search, spec_of, table_of
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import load_spec
-from covaria.runtime.search.files import check_output, save_files
+from covaria.runtime.runs.search_files import check_output, save_files
 from covaria.runtime.search.models import model_of
 
 SCM = "v ~ power(wt); v ~ cat(sex); cl ~ hockey(age); "

@@ -11,7 +11,7 @@ from covaria.compiler.search.relation import Relation
 from covaria.compiler.spec import load_spec, spec_text
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
-from covaria.runtime.search.files import save_files
+from covaria.runtime.runs.search_files import save_files
 from covaria.runtime.search.models import model_of
 from covaria.runtime.search.run import fit_terms, run_search
 from covaria.runtime.search.terms import Terms

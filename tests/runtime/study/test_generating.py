@@ -232,4 +232,4 @@ def test_diagnostics_flag_a_generator_that_misses_its_targets_and_no_other():
 )
 def test_what_cannot_be_generated_is_refused(blocks, words):
     with pytest.raises(Refusal, match=words):
-        Simulated(simulator(**blocks)).check(default_rng(1))
+        Simulated(simulator(**blocks)).check()

@@ -9,6 +9,7 @@ from study_specs import scenarios, simulator
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.search.settings import SearchSettings
 from covaria.registry.records import Metric
+from covaria.runtime.estimate.intervals import Intervals
 from covaria.runtime.estimate.job import Effect, Uncertainty
 from covaria.runtime.study.contrasts import re_expressed
 from covaria.runtime.study.findings import Findings, Reference, Searched
@@ -21,9 +22,16 @@ CL, LIN = Relation("cl", "power", "WT"), Relation("cl", "lin", "WT")
 V, SEX = Relation("v", "power", "WT"), Relation("v", "cat", "SEX", "female")
 BETA = "cov_WT_power_cl"
 FIVE = [
-    Searched("", [CL], {"converged": 4}, 0, {BETA: (0.95, 0.2)}),
-    Searched("", [LIN], {"converged": 3, "boundary": 1}),
-    Searched("", [CL, SEX], {"converged": 2, "not_converged": 2}, 1, {BETA: (1.15, 0.2)}),
+    Searched("", [CL], {"converged": 4}, 0, {BETA: (0.95, (0.56, 1.34))}, overall={BETA: 0.95}),
+    Searched("", [LIN], {"converged": 3, "boundary": 1}, overall={BETA: 0.7}),
+    Searched(
+        "",
+        [CL, SEX],
+        {"converged": 2, "not_converged": 2},
+        1,
+        {BETA: (1.15, (0.76, 1.54))},
+        overall={BETA: 1.15},
+    ),
     Searched("", [V], {"converged": 4}),
     Searched("no valid fit", [], {"failed": 4}),
 ]
@@ -39,7 +47,11 @@ def scored(rule):
     )
     card = Scorecard.of(1, scenario)
     for outcome, fit in zip(FIVE, TRUE_FITS, strict=True):
-        true = Reference(True, {BETA: (fit[0], 0.2)}, {"cl ~ WT": fit[1]}) if fit else Reference()
+        true = Reference()
+        if fit:
+            true = Reference(
+                True, {BETA: (fit[0], (fit[0] - 0.39, fit[0] + 0.39))}, {"cl ~ WT": fit[1]}
+            )
         details = Findings({"a": outcome, "b": FIVE[0]}, true).details()
         card.add(Findings.read(dict(zip("ab", details, strict=True))))
     return {row[1:4]: row[4:] for row in card.metrics()}
@@ -76,6 +88,9 @@ def test_means_match_that_table():
     found, name = scored("count"), "cl ~ power(WT)"
     assert found["a", "bias_selected", name] == pytest.approx((0.3, 0.1, 2))
     assert found["a", "rmse_selected", name] == pytest.approx((sqrt(0.1), 0.03 / sqrt(0.1), 2))
+    errors = np.array([0.95, 0.7, 1.15, 0]) - 0.75
+    assert found["a", "bias_overall", name] == pytest.approx((errors.mean(), stats.sem(errors), 4))
+    assert found["a", "rmse_overall", name][0] == pytest.approx(sqrt(np.mean(errors**2)))
     assert found[None, "bias_true_model", name] == pytest.approx((0.025, 0.175, 4))
     assert found[None, "coverage_true_model", name] == rate(2, 4)
     assert found[None, "true_model_failure", None] == rate(1, 5)
@@ -110,18 +125,20 @@ def test_a_tally_of_groups_equals_that_of_their_values():
 def test_a_proportional_slope_moves_to_the_true_centre():
     x = np.linspace(40, 120, 9)
     fitted, true = (Effect(name, "cl", x - centre, True) for name, centre in [("b", 80), ("t", 70)])
-    found = re_expressed([fitted], [true], {"b": 0.02}, Uncertainty(("b",), np.array([[1e-6]])))
-    assert found["t"] == pytest.approx((0.02 / 0.8, 1e-3 / 0.8**2))
+    found = re_expressed([fitted], [true], Intervals({"b": 0.02}, {"b": (0.019, 0.021)}))
+    assert found["t"][0] == pytest.approx(0.02 / 0.8)
+    assert np.diff(found["t"][1]) == pytest.approx(2e-3 / 0.8**2)
 
 
 def test_contrasts_move_to_the_true_reference_level():
     level = np.array([0, 0, 1, 2, 2])
     a, b, c = (Effect(name, "cl", 1.0 * (level == i)) for i, name in enumerate("abc"))
     covariance = Uncertainty(("a", "b"), np.array([[0.04, 0.01], [0.01, 0.09]]))
-    found = re_expressed([a, b], [b, c], {"a": 0.5, "b": 0.7}, covariance)
-    assert found["b"] == pytest.approx((0.2, sqrt(0.11)))
-    assert found["c"] == pytest.approx((-0.5, 0.2))
-    assert re_expressed([a], [Effect("d", "cl", 0.0 * level)], {"a": 1}, covariance) == {}
+    given = Intervals({"a": 0.5, "b": 0.7}, {"a": (0.3, 0.7), "b": (0.4, 1.0)}, covariance)
+    found = re_expressed([a, b], [b, c], given)
+    assert np.hstack(found["b"]) == pytest.approx(0.2 + sqrt(0.11) * np.array([0, -1, 1]))
+    assert np.hstack(found["c"]) == pytest.approx((-0.5, -0.7, -0.3))
+    assert re_expressed([a], [Effect("d", "cl", 0.0 * level)], given) == {}
 
 
 @pytest.mark.parametrize("df", [1, 3])

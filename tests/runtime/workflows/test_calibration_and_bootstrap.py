@@ -35,7 +35,7 @@ def test_a_calibrated_threshold_holds_its_rate_on_fresh_null_data(data):
     null = {"scm": "cl ~ power(LEAN); v ~ power(LEAN); cl ~ cat(SEX); v ~ cat(SEX)"}
     subjects = data.assign(LEAN=data.ID % 7 + 1.0)
     search(subjects, "scm.pVal=list(fwd = 1e-9)", **null)
-    found = covaria.calibrate(replicates=300, target=0.2, workers=1)
+    found = covaria.calibrate(replicates=300, target=0.2, permutation=False, workers=1)
     p = found.threshold.value
     assert 0.02 < p < 0.07 and found.to_dict()["final"] is None
     assert found.family_wise.value == 0
@@ -166,15 +166,16 @@ def test_a_bootstrap_counts_relations_models_and_stand_ins(data):
 
 
 def test_what_cannot_be_examined_is_refused(data):
-    search(data.assign(WT=data.WT + data.TIME / 10))
+    search(data.assign(WT=data.WT + data.TIME / 10, PAIR=data.ID // 2))
     for call, words in [
         (lambda: covaria.calibrate(permutation=True), "WT changes in time"),
         (lambda: covaria.calibrate(target=5), "between 0 and 1"),
-        (lambda: covaria.calibrate(strata="SEX"), "only to a permutation"),
+        (lambda: covaria.calibrate(strata="SEX", permutation=False), "only to a permutation"),
         (lambda: covaria.bootstrap(replicates=0), "replicates is 0"),
         (lambda: covaria.bootstrap(strata="sexx"), "Did you mean SEX"),
         (lambda: covaria.bootstrap(strata="WT"), "changes within a subject"),
-        (lambda: covaria.bootstrap(strata="LEAN"), "alone in their stratum"),
+        (lambda: covaria.bootstrap(strata="LEAN"), "too few in a stratum"),
+        (lambda: covaria.calibrate(strata="PAIR"), "too few in a stratum"),
         (
             lambda: covaria.bootstrap(covaria.fit(search_text(), data=data).run),
             "no finished search",
@@ -182,3 +183,22 @@ def test_what_cannot_be_examined_is_refused(data):
     ]:
         with pytest.raises(covaria.Refusal, match=words):
             call()
+
+
+def test_a_calibration_takes_the_stricter_null_and_says_why_they_differ(data):
+    model = "cl <- exp(tcl); v <- exp(tv + eta.v); linCmt() ~ prop(prop.sd)"
+    ini = BLOCKS["ini"].replace("eta.cl ~ 0.09; ", "")
+    scm = "cl ~ lin(X); pVal <- list(fwd = 0.1, bck = 0.1); saveModels <- FALSE"
+    rich = data.loc[data.index.repeat(1 + 2 * (data.EVID == 0))].assign(X=lambda d: d.ID % 2)
+    assert "on cl, with no eta" in search(rich, ini=ini, model=model, scm=scm).notes[0]
+    found = covaria.calibrate(replicates=40, target=0.2, workers=1)
+    simulated, permuted = found.to_dict()["nulls"]
+    assert found.threshold.value == permuted["threshold"] < simulated["threshold"] / 10
+    assert "lacks its eta" in " ".join(repr(found).split())
+
+
+def test_a_kind_of_null_data_that_does_not_apply_is_left_out_and_named(data):
+    search(data.assign(WT=data.WT + data.TIME / 10))
+    found = covaria.calibrate(replicates=2, workers=1)
+    assert [null.label for null in found.nulls] == ["base model"]
+    assert "WT changes in time" in " ".join(repr(found).split())

@@ -9,7 +9,8 @@ from recorded_runs import NO_FILES, SPEC, project, rows  # noqa: F401
 
 import covaria
 from covaria.compiler.spec import read_spec
-from covaria.runtime.estimate.job import FitResult
+from covaria.runtime.estimate.intervals import Intervals, wald_ends
+from covaria.runtime.estimate.job import FitResult, Uncertainty
 from covaria.runtime.runs.inputs import spans
 from covaria.runtime.runs.parameters import parameter_records
 
@@ -35,7 +36,10 @@ def test_the_table_of_estimates_follows_the_formulas():
     values = {"a": 2, "b": 0, "c": 3, "s": 1, "e1": 0.09, "e2": 0.04, "e1:e2": 0.03, "e3": 400}
     result = FitResult("converged", 0.0, values, tuple(set(values) - {"c"}), 10)
     se = {"a": 0.5, "b": 1.0, "e1": 0.09}
-    table = {row.name: row for row in parameter_records("final", model, result, se, {"e1": 12})}
+    found = Uncertainty(tuple(se), np.diag([*se.values()]) ** 2)
+    plain = Intervals(values, wald_ends(model, values, se), found)
+    records = parameter_records("final", model, result, plain, Intervals({}), {"e1": 12})
+    table = {row.name: row for row in records}
     a, b, e1 = table["a"], table["b"], table["e1"]
     assert (a.rse, a.back, a.back_lower) == approx((25, exp(2), exp(2 - 0.979982)))
     assert (b.rse, b.back, b.back_upper) == (None, 0.5, approx(1 / (1 + exp(-1.959964))))
@@ -123,3 +127,14 @@ def test_every_public_name_loads():
     assert all(getattr(covaria, name) for name in dir(covaria))
     with pytest.raises(TypeError, match="worker"):
         covaria.fit(SPEC, worker=2)
+
+
+def test_a_test_has_the_same_outcome_in_the_result_and_in_sql():
+    search = covaria.scm(SPEC, set=[NO_FILES, "scm.pVal.fwd=0.5"])
+    tests = search.candidates
+    passed = tests.p < np.where(tests.phase == "forward", 0.5, 0.01)
+    taken = tests.decision.isin(["added", "retained"])
+    expected = np.select([~passed, taken], ["not significant", "selected"], "outranked").tolist()
+    assert list(tests.outcome) == expected and len(set(expected)) == 3
+    assert ((tests.decision == "retained") & ~passed).any()
+    assert [outcome for (outcome,) in rows("select outcome from candidates")] == expected

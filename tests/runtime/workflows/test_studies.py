@@ -228,3 +228,16 @@ def test_a_replicate_keeps_the_gaps_of_a_changing_covariate():
     text = study_text(population=None, design="", scm="cl ~ hockey(WT)", truth="")
     study(text, "study.replicates=1", data=pd.DataFrame(rows))
     assert covaria.replicate_data().WT.isna().tolist() == [False, True, True, False] * 12
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        {"design": "subjects <- 30; dose(100); sample(1, 6, 16); WT ~ add(32)"},
+        {"population": "WT ~ normal(70, 35); SEX ~ categorical(male = 0.6, female = 0.4)"},
+    ],
+)
+def test_a_weight_that_is_negative_by_chance_fails_its_replicate_under_any_seed(blocks):
+    text = study_text(**blocks)
+    runs = [covaria.study(text, set=[f"study.seed={k}", "study.replicates=1"]) for k in range(5)]
+    assert {run.metric(1, "scm", "failure").value for run in runs} == {0, 1}

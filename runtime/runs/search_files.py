@@ -10,11 +10,14 @@ from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.search.relation import relations_text
 from covaria.compiler.spec import Spec, spec_text
 from covaria.registry.csv_text import save_csv
+from covaria.runtime.display import as_text
+from covaria.runtime.runs.search_tables import COLUMNS, deciding_tests, table_rows
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.search.models import model_of
 from covaria.runtime.search.results import Attempt, SearchResult
-from covaria.runtime.search.tables import COLUMNS, candidate_lines, deciding_tests, table_rows
+from covaria.runtime.search.steps import step_table
 
+_LOG_WIDTH = 200
 _MOVES = ("added", "dropped", "included")
 
 
@@ -85,7 +88,13 @@ def _log(result: SearchResult, spec: Spec) -> Iterator[str]:
     yield f"searchType {settings.search_type}, criterion {settings.criterion}"
     yield f"{table.n_observed} subjects, {table.n_observations} observations, {spec.control.est}"
     yield f"Base OFV {result.base.ofv:.3f} ({result.base.result.status})"
-    yield from ["", *scope_lines(result.scope), "", *candidate_lines(result.candidates), ""]
+    yield from [
+        "",
+        *scope_lines(result.scope),
+        "",
+        as_text([step_table(result.candidates)], _LOG_WIDTH),
+        "",
+    ]
     yield "Decisions"
     for d in result.decisions:
         yield f"  {d.phase} step {d.step}, {d.relation or 'all'} {d.decision}: {d.reason}"

@@ -1,7 +1,6 @@
-"""A search's tests as tables: in runSCM's columns, and as text."""
+"""A search's tests in runSCM's columns."""
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 from covaria.compiler.model.parameters import eta_of
 from covaria.runtime.search.results import Candidate, SearchResult
@@ -33,23 +32,6 @@ def bsv_reduction(test: Candidate, eta: str | None) -> float | None:
         return None
     before, after = test.smaller.result.estimates[eta], test.larger.result.estimates[eta]
     return 100 * (1 - after / before) if before else None
-
-
-def candidate_lines(tests: Iterable[Candidate]) -> list[str]:
-    """Each step's tests under a heading."""
-    lines = []
-    for (phase, step), group in groupby(tests, lambda test: (test.phase, test.step)):
-        rows = [_cells(test) for test in group]
-        rows.insert(0, (f"{phase} step {step}", "OFV", "dOFV", "df", "p", "decision"))
-        width = max(len(row[0]) for row in rows)
-        lines += [f"{r[0]:{width}} {r[1]:>11} {r[2]:>9} {r[3]:>2} {r[4]:>9}  {r[5]}" for r in rows]
-    return lines
-
-
-def _cells(test: Candidate) -> tuple[str, ...]:
-    numbers = (test.ofv, ".3f"), (test.delta_ofv, ".3f"), (test.df, "d"), (test.p, ".3g")
-    shown = ("" if value is None else format(value, style) for value, style in numbers)
-    return f"  {test.relation}", *shown, test.decision
 
 
 def _row(scope: Scope, test: Candidate, eta: str | None) -> tuple[object, ...]:

@@ -1,0 +1,32 @@
+"""The table of a search's tests, for the terminal, the log and the report alike."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
+from typing import Any, Protocol
+
+from covaria.runtime.display import Table, decimals, figure
+
+
+class Test(Protocol):
+    """A candidate, as the search holds it or as the registry does."""
+
+    def __getattribute__(self, name: str) -> Any: ...
+
+
+def step_table(tests: Iterable[Test], more: Mapping[str, Callable[[Any], str]] = {}) -> Table:
+    """Each step's tests under its name. `more` makes further columns, of numbers."""
+    header = ("relation", "OFV", "dOFV", "df", "p", "decision", "outcome", *more)
+    rows = []
+    for (phase, step), group in groupby(tests, lambda test: (test.phase, test.step)):
+        rows.append([f"{phase} step {step}:", *[""] * (len(header) - 1)])
+        for test in group:
+            numbers = decimals(test.ofv), decimals(test.delta_ofv), str(test.df), p_text(test.p)
+            others = (cell(test) for cell in more.values())
+            rows.append([str(test.relation), *numbers, test.decision, test.outcome, *others])
+    return Table("", header, "<>>>><<" + ">" * len(more), rows)
+
+
+def p_text(p: float | None) -> str:
+    if p is not None and p < 1e-3:
+        return "<1e-300" if p < 1e-300 else figure(p, 2)
+    return figure(p, 3)
