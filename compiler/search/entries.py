@@ -11,6 +11,8 @@ from covaria.compiler.text.constants import arguments, evaluate, items, literal,
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text
 
+_NA = Name("NA")
+
 
 @dataclass(frozen=True)
 class Start:
@@ -33,6 +35,7 @@ class Entry:
     level: str = ""
     starts: Mapping[str, Start] = field(default_factory=dict)
     reason: str = ""
+    center: float | None = None
 
     @property
     def at(self) -> Position:
@@ -88,7 +91,8 @@ def read_overrides(expr: Expr) -> tuple[Entry, ...]:
 def _start(expr: Expr) -> Start:
     match expr:
         case Call("list" | "c", (), keywords):
-            start = read_settings(Start, [Assign(Name(k), v, at=v.at) for k, v in keywords])
+            lines = [Assign(Name("est" if k == "init" else k), v, at=v.at) for k, v in keywords]
+            start = read_settings(Start, lines)
         case _:
             start = Start(number(expr))
     if not (isfinite(start.value) and start.lower <= start.value <= start.upper):
@@ -97,8 +101,8 @@ def _start(expr: Expr) -> Start:
 
 
 def _pair(call: Call) -> Entry:
-    given = arguments(call, ["var", "covar", "shapes", "shape", "level", "inits"])
-    words = {key: _words(value) for key, value in given.items() if key not in ("inits", "level")}
+    given = arguments(call, ["var", "covar", "shapes", "shape", "level", "inits", "center"])
+    words = {key: _words(given[key]) for key in ("var", "covar", "shapes", "shape") if key in given}
     if len(words.get("var", ())) != 1 or len(words.get("covar", ())) != 1:
         remedy = 'Write list(var = "cl", covar = "wt", shapes = "power").'
         raise Refusal("a pair needs one var and one covar", remedy, call.at)
@@ -107,19 +111,28 @@ def _pair(call: Call) -> Entry:
         raise Refusal("level must be one level", 'Write level = "female".', call.at)
     shapes = words.get("shapes", ()) + words.get("shape", ())
     starts = read_starts(given.get("inits", Name("NULL")))
-    return Entry(words["var"][0], words["covar"][0], shapes, call, level_text(level.value), starts)
+    (parameter,), (covariate,) = words["var"], words["covar"]
+    center = None if given.get("center", _NA) in (_NA, Name("NULL")) else number(given["center"])
+    return Entry(parameter, covariate, shapes, call, level_text(level.value), starts, "", center)
 
 
 def _rows(frame: Call) -> list[Call]:
-    columns = {key: _words(value) for key, value in frame.keywords if key != "stringsAsFactors"}
+    columns = {key: _cells(value) for key, value in frame.keywords if key != "stringsAsFactors"}
     length = max(map(len, columns.values()), default=0)
     if any(len(column) not in (1, length) for column in columns.values()):
         raise Refusal("these columns differ in length", "Give them one length.", frame.at)
     rows = (
-        tuple((key, literal(column[row % len(column)])) for key, column in columns.items())
+        tuple((key, column[row % len(column)]) for key, column in columns.items())
         for row in range(length)
     )
     return [Call("list", (), row, at=frame.at) for row in rows]
+
+
+def _cells(column: Expr) -> list[Expr]:
+    match column:
+        case Call("c", parts, ()):
+            return [cell for part in parts for cell in _cells(part)]
+    return [column] if column == _NA else [*map(literal, items(evaluate(column)))]
 
 
 def _words(expr: Expr) -> tuple[str, ...]:

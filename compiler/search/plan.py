@@ -74,11 +74,12 @@ def read_search(block: Block, model: Model) -> SearchPlan:
     others = [statement for statement in block.statements if not _candidate_line(statement)]
     settings = read_settings(SearchSettings, others, block.at)
     places = {s.target: s.at for s in others if isinstance(s, Assign)}
+    listed = read_entries(Call("list", tuple(lines)))
+    settings = _with_centers(settings, listed)
     reader = _Reader(model, settings, _shapes(settings))
     for setting, names in {"shapes": settings.shapes, "inits": settings.starts}.items():
         for name in names:
             reader.shape(name, places.get(Name(setting), block.at))
-    listed = read_entries(Call("list", tuple(lines)))
     candidates = (*listed, *(settings.pairs or _combinations(settings, places, block.at)))
     plan = SearchPlan(
         model,
@@ -160,6 +161,25 @@ def _candidate_line(statement: Statement) -> Expr | None:
         case Call("list"):
             return statement
     return None
+
+
+def _with_centers(settings: SearchSettings, listed: Iterable[Entry]) -> SearchSettings:
+    """A pair's `center` is its covariate's. As in runSCM, `centers` comes first."""
+    stated, found = set(map(str.lower, settings.centers)), dict[str, float]()
+    for entry in (
+        *listed,
+        *settings.pairs,
+        *settings.included,
+        *settings.fixed,
+        *settings.forced_in,
+    ):
+        key = entry.covariate.lower()
+        if entry.center is None or key in stated:
+            continue
+        if found.setdefault(key, entry.center) != entry.center:
+            cause = f"{entry.covariate} has two centres, {found[key]:g} and {entry.center:g}"
+            raise Refusal(cause, "Give it one, which all its relations share.", entry.at)
+    return replace(settings, centers={**settings.centers, **found})
 
 
 def _shapes(settings: SearchSettings) -> dict[str, Shape]:

@@ -134,3 +134,14 @@ def test_resolved_settings_are_plain_values():
 def test_a_bad_plan_is_refused_with_its_place(scm, words):
     with pytest.raises(Refusal, match=f"(?s)plan.model, line 1[23]: .*{words}"):
         plan(scm)
+
+
+def test_a_pair_may_give_its_covariates_centre_as_in_runscm():
+    pair = 'list(var = "v", covar = "wt", center = 70, inits = list(power = list(init = 1)))'
+    found = plan(f"pairsVec <- list({pair})")
+    assert found.settings.centers == {"wt": 70} and [*found.starts.values()] == [Start(1)]
+    assert plan(f"pairsVec <- list({pair}); centers <- c(WT = 60)").settings.centers == {"WT": 60}
+    frame = 'pairsVec <- data.frame(var = c("cl", "v"), covar = "wt", center = c(%s, 70))'
+    assert plan(frame % "NA").settings.centers == {"wt": 70}
+    with pytest.raises(Refusal, match="wt has two centres, 60 and 70"):
+        plan(frame % 60)
