@@ -145,6 +145,8 @@ class Fit(NamedTuple):
     `relations` is one of the structure's text, whose coefficients were held at 0."""
     edits: Mapping[str, str] | None = None
     """What led from the spec's own structure to this one: values by name."""
+    undetermined: tuple[str, ...] | None = None
+    """The estimates that ran off, have no effect, or cannot be told apart."""
 
 
 class Covariance(NamedTuple):

@@ -13,7 +13,7 @@ CREATE OR REPLACE VIEW fits AS
 SELECT run_id, concat_ws('-', run_id, scenario, replicate, fit) AS fit_id, status, ofv, attempt,
     seconds, relations, purpose, reason, aic, bic, ofv_error, n_observations, evaluations, message,
     start, reused_from IS NOT NULL AS reused, reused_from, scenario, replicate, procedure,
-    variant, structure, terms, edits
+    variant, structure, terms, edits, undetermined
 FROM stored_fits;
 
 CREATE OR REPLACE VIEW structures AS SELECT run_id, structure, model_text FROM stored_structures;

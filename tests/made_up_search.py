@@ -105,6 +105,11 @@ def search(scm, gains=None, script=None, *, table=None, engine=None, run=None, *
         return run_search(problem, spec.search, **(run or {}))
 
 
+def models(result):
+    """The attempts, less the tests of whether a relation only changed the basin."""
+    return [attempt for attempt in result.attempts if attempt.purpose != "basin"]
+
+
 def texts(relations):
     return [str(relation) for relation in relations]
 

@@ -42,7 +42,7 @@ RESIDUAL, VARIANCE, JACOBIAN, BOUND, SIDE, SLOPE, CURVE = range(7)
 OTHER, FIRST_WEIGHT, SECOND_WEIGHT, CORRELATIONS = range(7, 11)
 
 # A reported row; the model's individual parameters follow. The two rates are 0 unless the model
-# starts with a depot and one compartment, whose curve stays the same if they change places.
+# starts with a depot: they are its own, and that at which the compartment that it feeds loses drug.
 PREDICTION, STANDARDISED, SIMULATED, ABSORPTION, ELIMINATION = range(5)
 REPORT_WIDTH = 5
 
@@ -60,7 +60,7 @@ class Layout:
     dynamic: tuple[bool, ...]
     """For each theta, eta and offset: whether the states depend on it."""
     timing: tuple[bool, ...]
-    """For each eta: whether a lag, a modelled rate or duration, or a switch depends on it."""
+    """For each theta, eta and offset: whether a lag, rate, duration or switch depends on it."""
     observed: tuple[bool, ...]
     """For each state: whether an endpoint reads it."""
     sinks: tuple[bool, ...]
@@ -77,6 +77,10 @@ class Layout:
     switches: int
     """How many times there are at which a rate jumps."""
     linear: bool
+    plain_oral: bool
+    """Whether a depot feeds one linear compartment, whose ka and k can change places."""
+    peripheral_oral: bool
+    """Whether a depot feeds a compartment that exchanges with others."""
     moving: bool
     """Whether any event's time depends on a parameter."""
     thresholds: bool

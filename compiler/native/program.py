@@ -92,13 +92,14 @@ class Program:
         flows = zip(system.states, system.of_states("d/dt"), strict=True)
         clock = readings(system, [*sizes, *(rate for state, rate in flows if state in feeding)])
         history = self._compartments(*range(1, layout.PER_COMPARTMENT))
+        _, plain_oral, peripheral_oral = self._absorption()
         self.layout = layout.Layout(
             registers=len(self._registers),
             first_input=len(system.registers),
             columns=tuple(system.columns),
             direction=tuple(slopes.index(slope) for slope in slopes),
             dynamic=tuple(node in moves for node in system.inputs),
-            timing=tuple(eta in timed for eta in system.etas),
+            timing=tuple(node in timed for node in system.inputs),
             observed=tuple(
                 state in read and i not in system.cumulative
                 for i, state in enumerate(system.states)
@@ -112,6 +113,8 @@ class Program:
             reads_previous_dv=self._registers[layout.PREVIOUS_DV] in used,
             switches=len(jumps),
             linear=linear,
+            plain_oral=plain_oral,
+            peripheral_oral=peripheral_oral,
             moving=moving,
             thresholds=any(self._has_threshold(step) for step in system.steps if step in involved),
             reads_time=self._registers[layout.TIME] in feeding,
@@ -244,17 +247,20 @@ class Program:
                 kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
         return True
 
-    def _swappable_rates(self) -> list[Node]:
+    def _absorption(self) -> tuple[list[Node], bool, bool]:
+        """The rates at which a depot and the compartment that it feeds lose drug; whether that is
+        all of a linear disposition; and whether other states feed that compartment too."""
         states, zero = self.system.states, self.graph.zero
         rates = self.system.of_states("d/dt")[:2]
-        match [affine(rate, states, lambda node: node.static) for rate in rates]:
-            case [[absorption, *depot], [feed, elimination, *central]] if feed is not zero:
-                if all(entry is zero for entry in depot + central):
-                    return [-absorption, -elimination]
-        return [zero, zero]
+        slopes = [derivative(rates, {state: self.graph.one}) for state in states]
+        if len(rates) < 2 or slopes[0][1] is zero or any(s[0] is not zero for s in slopes[1:]):
+            return [zero, zero], False, False
+        losses = [-slopes[0][0], -slopes[1][1]]
+        exchanging = any(slope[1] is not zero for slope in slopes[2:])
+        return losses, all(loss.static for loss in losses) and not exchanging, exchanging
 
     def _observations(self, observations: Observations) -> None:
-        system, fields, rates = self.system, observations.fields, self._swappable_rates()
+        system, fields, rates = self.system, observations.fields, self._absorption()[0]
         for i, name in enumerate(endpoint.name for endpoint in system.model.endpoints):
             self._add(f"observe{i}", f"{', '.join(fields)} of {name}", observations.record(i))
             report = [*observations.report(i), *rates, *system.parameters.values()]

@@ -41,6 +41,16 @@ class Control:
         above=0,
         maximum=1,
     )
+    min_starts: int = setting(
+        "minStarts",
+        1,
+        "The starts that every fit tries; it keeps the lowest.",
+        minimum=1,
+        maximum=1000,
+    )
+    max_starts: int = setting(
+        "maxStarts", 10, "The most starts for a fit that shows a symptom.", minimum=1, maximum=1000
+    )
     seed: int = setting("seed", 1, "The seed of all random draws.", minimum=0)
     cov_method: Literal["r,s", "r", "s", ""] = setting(
         "covMethod",

@@ -5,7 +5,7 @@ cannot be had. With E(k) the amount that the doses would leave at elimination ra
 concentration is E(k) / v, or ka / (ka - k) (E(k) - E(ka)) / v after a depot.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ class Pooled:
     ka: float | None
     misfit: float
     """The variance of the residuals on the log scale."""
+    rise_is_sampled: bool = False
+    """Whether samples precede the peak that follows a dose."""
 
 
 def pooled_fits(table: EventTable) -> tuple[Pooled, Pooled] | None:
@@ -42,7 +44,9 @@ def pooled_fits(table: EventTable) -> tuple[Pooled, Pooled] | None:
         for j, ka in enumerate(rates)
         for i, k in enumerate(rates[:j])
     ]
-    return min(direct, key=lambda fit: fit.misfit), min(absorbed, key=lambda fit: fit.misfit)
+    plain, oral = (min(fits, key=lambda fit: fit.misfit) for fits in (direct, absorbed))
+    ka, k = oral.ka or np.inf, oral.cl / oral.v
+    return plain, replace(oral, rise_is_sampled=bool(since.min() < np.log(ka / k) / (ka - k)))
 
 
 def _fit(log_dv: Floats, amounts: Floats, k: float, ka: float | None) -> Pooled:

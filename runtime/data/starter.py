@@ -1,13 +1,14 @@
 """A first spec for a data file: a one-compartment model with starting values from the data."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.model.definition import Model
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
 from covaria.compiler.settings.table import written
 from covaria.compiler.spec import read_spec
@@ -23,7 +24,7 @@ from covaria.runtime.data.pooled import Pooled, pooled_fits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.source import Source, source_of
-from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE
+from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 from covaria.runtime.data.values import MISSING_CODES
 
 _ANY_DOSING = """
@@ -47,20 +48,41 @@ _MOST_LEVELS = 6
 _ABSORPTION_GAIN = 0.9  # of the misfit, to prefer a depot
 
 
-def starter_spec(data: Path, folder: Path = Path(), settings: DataSettings | None = None) -> str:
-    """The text of a spec that is to be saved in `folder`. `settings` say how to read the file."""
+def starter_spec(
+    data: Path,
+    folder: Path = Path(),
+    settings: DataSettings | None = None,
+    determines_ka: Callable[[Model, EventTable], bool] = lambda *_: True,
+) -> str:
+    """The text of a spec that is to be saved in `folder`. `settings` say how to read the file.
+
+    A depot that the doses do not require is kept only if `determines_ka` says so of its model.
+    """
     source = source_of(data)
     settings = replace(_guessed(source, settings or DataSettings()), file=_relative(data, folder))
     dataset = load_data(source, read_spec(_ANY_DOSING).model, settings)
+    *doubtful, plain = _typical(dataset)
+    for typical in doubtful:
+        text, model, table = _checked(dataset, settings, typical)
+        if determines_ka(model, table):
+            return text
+    return _checked(dataset, settings, plain)[0]
+
+
+def _checked(
+    dataset: Dataset, settings: DataSettings, typical: Pooled
+) -> tuple[str, Model, EventTable]:
+    if not typical.ka and _numbered_as_oral(dataset):
+        settings = replace(settings, ignore=(*settings.ignore, "CMT"))
     blocks = [
         "# A first model, with starting values from a pooled fit. Check the data block, then run.",
         block_text(Block("data", written(settings))).rstrip(),
-        *_model(dataset),
+        *_model(dataset, typical),
         *_search(dataset),
     ]
     text = "\n".join(blocks) + "\n"
-    load_data(source, read_spec(text).model, settings)
-    return text
+    model = read_spec(text).model
+    return text, model, load_data(dataset.source, model, settings).table
 
 
 def _relative(data: Path, folder: Path) -> str:
@@ -106,27 +128,34 @@ def _one_endpoint(sheet: Sheet) -> Expr | None:
     )
 
 
-def _typical(dataset: Dataset) -> Pooled:
-    """The fit with a depot if CMT shows one, or else if it is clearly better."""
+def _typical(dataset: Dataset) -> list[Pooled]:
+    """The pooled fits to choose from, the one with a depot first if there are signs of one."""
     fits = pooled_fits(dataset.table)
     if fits is None:
         remedy = "Starting values need concentrations after doses. Write the spec by hand."
         raise Refusal("no positive DV follows a dose", remedy, Position(dataset.table.file))
     direct, absorbed = fits
-    events, cmt = dataset.table.events, dataset.sheet.columns.get("cmt")
+    events = dataset.table.events
     doses = events[events["kind"] == DOSE]
-    if (doses["compartment"] > 0).all():
-        return direct
-    if (doses["compartment"] > 0).any() or (cmt and (cmt.numbers[events["scored"]] == 2).all()):
-        return absorbed
+    if (doses["compartment"] > 0).any():
+        return [direct if (doses["compartment"] > 0).all() else absorbed]
     infused = ((doses["rate"] != 0) | (doses["duration"] > 0)).all()
+    # A depot also bends a curve that only falls, as saturable elimination does.
+    better = absorbed.misfit < _ABSORPTION_GAIN * direct.misfit and absorbed.rise_is_sampled
     return (
-        absorbed if not infused and absorbed.misfit < _ABSORPTION_GAIN * direct.misfit else direct
+        [absorbed, direct] if _numbered_as_oral(dataset) or (better and not infused) else [direct]
     )
 
 
-def _model(dataset: Dataset) -> list[str]:
-    events, fit = dataset.table.events, _typical(dataset)
+def _numbered_as_oral(dataset: Dataset) -> bool:
+    """Whether all doses go to compartment 1, and all samples come from compartment 2."""
+    events, cmt = dataset.table.events, dataset.sheet.columns.get("cmt")
+    into_first = not events["compartment"][events["kind"] == DOSE].any()
+    return bool(cmt and into_first and (cmt.numbers[events["scored"]] == 2).all())
+
+
+def _model(dataset: Dataset, fit: Pooled) -> list[str]:
+    events = dataset.table.events
     doses = events[events["kind"] == DOSE]
     varying = ({"ka": fit.ka} if fit.ka else {}) | {"cl": fit.cl, "v": fit.v}
     unused_depot = not fit.ka and doses["compartment"].any()

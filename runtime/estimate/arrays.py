@@ -32,7 +32,8 @@ class TableArrays:
         self.eta_of = np.empty((len(events), len(model.etas)), dtype=np.int64)
         self.omega_entry = self._lay_out_etas(model, table)
         self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
-        self.timing[self.eta_of[:, np.flatnonzero(layout.timing)]] = 1
+        timed = layout.timing[len(model.thetas) :][: len(model.etas)]
+        self.timing[self.eta_of[:, np.flatnonzero(timed)]] = 1
         self.changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
         scored = events["scored"]
         self.ends = np.maximum.reduceat(np.arange(1, len(events) + 1) * scored, firsts)

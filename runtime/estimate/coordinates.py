@@ -5,12 +5,10 @@ So a variance can reach 0 exactly, and its gradient there does not vanish, as it
 scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
-from covaria.compiler.model.definition import Model
-from covaria.compiler.model.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Decoder
@@ -68,7 +66,7 @@ class Coordinates:
 
     def _linear_reach(self, errors: Floats) -> Floats:
         parameters, reach = self.parameters, np.maximum(REACH, 0.7 * np.abs(self.values))
-        for k in _in_own_units(parameters.model):
+        for k in np.flatnonzero(parameters.log_unit[: len(parameters.model.thetas)] == 0):
             reach[k] = max(reach[k], 10 * errors[k])
         for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
             reach[k] = 2 * REACH / (effect.span or 1.0)
@@ -124,12 +122,6 @@ def movable(parameters: Parameters, values: Floats) -> Floats:
         least = 1e-3 * parameters.ini[variances]
         values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
     return values
-
-
-@lru_cache(maxsize=16)
-def _in_own_units(model: Model) -> list[int]:
-    """The thetas that are not on a log or logit scale, and so may be of any size."""
-    return [k for k, t in enumerate(model.thetas) if back_transform(model, t.name).kind == "none"]
 
 
 def _covarying(parameters: Parameters) -> list[Integers]:

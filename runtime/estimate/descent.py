@@ -4,18 +4,27 @@ The optimiser follows each subject's mode from step to step, and fresh starts ch
 the end. If that keeps finding others, or the optimiser stalls, the OFV is rough: it jumps where a
 subject changes modes. From then on every evaluation checks the modes, and a stall is accepted only
 when no part of a step leads down either.
+
+From a guess, lags and durations wait until the rest of the model fits. A sample's prediction is so
+steep in a lag just before it that the lag would otherwise take up the misfit of other parameters,
+and end on that sample's time, with an absorption rate that runs off and no gradient to lead back.
 """
 
 import logging
 import math
 from typing import NamedTuple
 
-from covaria.runtime.data.table import Floats
+import numpy as np
+
+from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE, RIVALS
-from covaria.runtime.estimate.coordinates import Coordinates, movable, on_limits
+from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
 from covaria.runtime.estimate.objective import Evaluation, Objective
-from covaria.runtime.estimate.optimise import Optimiser, Outcome, Point
+from covaria.runtime.estimate.optimise import Ending, Optimiser, Point
+from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.weakness import Weakness, weakness
 
 MOST_ROUNDS = 20
 SMOOTH_SETBACKS = 3
@@ -27,6 +36,17 @@ THRESHOLD = (
     "moving {} lowers the OFV by {:.2f}, which its gradient does not show: something jumps where a "
     "state or a parameter crosses a threshold; write that switch as a smooth function, such as "
     "expit"
+)
+STAGE_TOLERANCE = 0.1
+STALE = 0.3
+"""The share of a longest step after which the information is worked out again, to be judged."""
+SAME_END, FAR_ABOVE = 1e-3, 25.0
+HOPELESS = 10.0
+"""A rough descent that is this far above another start's end is not worth its cost."""
+KINKED, RIVALLED = "an event is on the time of a sample", "subjects' etas have rival modes"
+NOTHING_MOVES = (
+    "no structural parameter moves the OFV, so this is no optimum; "
+    "check that doses reach the observations, and that not all of those are censored"
 )
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""
@@ -41,13 +61,26 @@ class Optimum(NamedTuple):
     ofv: float
     status: Status
     message: str = ""
+    weakness: Weakness = Weakness()
+    rough: str = ""
+    """Why the OFV was not smooth on the way, if it was not."""
 
 
-def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
-    values, left = (
-        movable(objective.parameters, values),
-        objective.problem.control.max_outer_iterations,
-    )
+class Approach(NamedTuple):
+    """How one of a fit's starts is taken."""
+
+    staged: bool = False
+    """Lags and durations wait until the rest of the model fits."""
+    near: bool = False
+    """It is close to an optimum, so the gain that is predicted can be trusted."""
+    lowest: float = math.inf
+    """The OFV that another start has reached."""
+
+
+def descend(objective: Objective, values: Floats, job: FitJob, approach: Approach) -> Optimum:
+    staged, near, lowest = approach
+    problem = objective.problem
+    values, left = movable(objective.parameters, values), problem.control.max_outer_iterations
     explored, setbacks = objective.warm, 0
     for _ in range(MOST_ROUNDS):
         rough, objective.failure = setbacks >= SMOOTH_SETBACKS, ""
@@ -57,22 +90,69 @@ def descend(objective: Objective, values: Floats, job: FitJob) -> Optimum:
         objective.accept()
         coordinates = Coordinates(objective.parameters, values, start.information)
         optimiser = _optimiser(objective, coordinates, job, effort)
-        first = _point(coordinates.start, start, coordinates.decode(coordinates.start)[1])
-        point, outcome = optimiser.minimise(first, left)
-        left, stalled = left - optimiser.iterations, outcome is Outcome.STALLED
+        optimiser.ceiling = lowest + HOPELESS if near else math.inf
+        point = first = _point(coordinates.start, start, coordinates.decode(coordinates.start)[1])
+        timing = [held[coordinates.places] for held in timing_stages(problem, objective.parameters)]
+        for held in timing if staged else ():
+            point, _ = optimiser.minimise_holding(held, point, left, STAGE_TOLERANCE)
+        staged = optimiser.kinked = False
+        point, ending = optimiser.minimise(point, left)
+        if ending is Ending.OUTDONE:
+            return Optimum(
+                coordinates.decode(point.x)[0], point.value, "not_converged", ending.value
+            )
+        if ending is Ending.STALLED and timing and not objective.rivalled:
+            point, ending = _along_kink(optimiser, timing[0], point, left)
+        left, stalled = left - optimiser.iterations, ending is Ending.STALLED
         lower = optimiser.poll(optimiser.evaluate(point.x, True)) if rough and stalled else None
         values, drop = coordinates.decode((lower or point).x)[0], first.value - point.value
-        ofv = _checked(
-            objective, values, point.value, drop if explored and not stalled else math.inf
-        )
-        setback = objective.improved or (stalled and (lower is not None or not rough))
+        # Modes were explored where another start ended, and cannot make up for a wide gap.
+        settled = abs(point.value - lowest) < SAME_END or point.value > lowest + FAR_ABOVE
+        unexplored = drop if explored and not stalled else math.inf
+        ofv = point.value if settled else _checked(objective, values, point.value, unexplored)
+        setback = not settled and (objective.improved or (stalled and bool(lower or not rough)))
         # After a long way, the scales that the start suggested may hide what is left to gain.
-        again = setback or drop > FAR * objective.problem.table.n_subjects
-        if not again or outcome is Outcome.EXHAUSTED or ofv == math.inf:
-            return Optimum(values, ofv, *_verdict(objective, values, outcome, optimiser, point))
+        again = setback or drop > FAR * problem.table.n_subjects
+        if ofv == math.inf:
+            return Optimum(values, ofv, "failed")
+        if not again or ending is Ending.EXHAUSTED:
+            status, message = _verdict(objective, ending, optimiser, point)
+            kinked = KINKED if optimiser.kinked and timing else ""
+            found = Optimum(values, ofv, status, message, rough=RIVALLED if setbacks else kinked)
+            return _examined(objective, found, optimiser, point, job)
         objective.accept()
         explored, setbacks = True, setbacks + (SMOOTH_SETBACKS if stalled else setback)
+        if setbacks >= SMOOTH_SETBACKS and ofv > lowest + HOPELESS:
+            return Optimum(values, ofv, "not_converged", Ending.OUTDONE.value)
     return Optimum(values, ofv, "not_converged", "subjects' etas keep moving between modes")
+
+
+def timing_stages(problem: Problem, parameters: Parameters) -> list[Flags]:
+    """The free parameters that move events in time; then, if there are any, the omegas of them."""
+    model, timing = problem.model, problem.compiled.layout.timing
+    if not any(timing):
+        return []
+    inputs = [*(theta.name for theta in model.thetas), *model.etas, *problem.targets]
+    timed = {name for name, moves in zip(inputs, timing, strict=True) if moves}
+    omegas = {name for b in model.omegas if timed & set(b.etas) for name in b.entries}
+    means = timed | {effect.name for effect in parameters.effects if effect.parameter in timed}
+    stages = [
+        np.isin(parameters.names, list(names)) & parameters.free
+        for names in (means | omegas, omegas)
+    ]
+    return [held for held in stages if held.any()]
+
+
+def _along_kink(
+    optimiser: Optimiser, timing: Flags, point: Point, left: int
+) -> tuple[Point, Ending]:
+    """With an event on a sample's time, the gradient promises a gain that the other side denies.
+    The point is an optimum if the rest converge, and no move of one parameter then leads down."""
+    promised = optimiser.gain
+    point, ending = optimiser.minimise_holding(timing, point, left, optimiser.tolerance)
+    if ending is Ending.CONVERGED and optimiser.probe(point)[0] > optimiser.rough_tolerance:
+        optimiser.gain, ending = promised, Ending.STALLED
+    return point, ending
 
 
 def _checked(objective: Objective, values: Floats, ofv: float, drop: float) -> float:
@@ -85,20 +165,37 @@ def _checked(objective: Objective, values: Floats, ofv: float, drop: float) -> f
 
 
 def _verdict(
-    objective: Objective, values: Floats, outcome: Outcome, optimiser: Optimiser, point: Point
+    objective: Objective, ending: Ending, optimiser: Optimiser, point: Point
 ) -> tuple[Status, str]:
-    at_a_jump = outcome is Outcome.STALLED and objective.rivalled and not objective.failure
-    if outcome is not Outcome.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
+    at_a_jump = ending is Ending.STALLED and objective.rivalled and not objective.failure
+    if ending is not Ending.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
         cause = f"; a step failed for {objective.failure}" if objective.failure else ""
-        return "not_converged", outcome.value.format(gain=optimiser.gain) + cause
+        return "not_converged", ending.value.format(gain=optimiser.gain) + cause
     if objective.problem.compiled.layout.thresholds and not at_a_jump:
         gain, k = optimiser.probe(optimiser.evaluate(point.x, True))
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
-    limited = on_limits(objective.parameters, values)
-    notes = [f"on a limit: {', '.join(limited)}"] if limited else []
-    notes += [ROUGH.format(objective.rivalled)] if at_a_jump else []
-    return "boundary" if limited else "converged", "; ".join(notes)
+    return "converged", ROUGH.format(objective.rivalled) if at_a_jump else ""
+
+
+def _examined(
+    objective: Objective, found: Optimum, optimiser: Optimiser, point: Point, job: FitJob
+) -> Optimum:
+    """With what is on a limit or undetermined, and the status that follows."""
+    parameters = objective.parameters
+    if (np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any():
+        objective(found.values, informed=True)
+    weak = weakness(objective, found.values, objective.information)
+    status, notes = found.status, [*weak.notes, found.message]
+    structural = {
+        parameters.names[k] for k in np.flatnonzero(parameters.free & ~parameters.residual)
+    }
+    flat = {*weak.runaway, *weak.idle}
+    if flat and structural <= flat | set(weak.limited) and not job.frozen:
+        status, notes = "not_converged", [NOTHING_MOVES]
+    elif status == "converged" and (weak.limited or weak.runaway):
+        status = "boundary"
+    return found._replace(status=status, message="; ".join(filter(None, notes)), weakness=weak)
 
 
 def _point(x: Floats, evaluation: Evaluation, jacobian: Floats) -> Point:

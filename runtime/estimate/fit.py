@@ -1,24 +1,23 @@
-"""One fit: a job in, a result with a status out."""
+"""One fit: a job in, a result with a status out. A fit with a symptom tries other starts."""
 
 import math
-import time
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-import numpy as np
-
-from covaria.runtime.data.table import Floats
-from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
-from covaria.runtime.estimate.descent import Optimum, descend
-from covaria.runtime.estimate.flip_flop import starts_slow, swapped_start
+from covaria.runtime.estimate.descent import HOPELESS, Approach
+from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
-from covaria.runtime.estimate.objective import Objective
-from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.saem import ofv_error, saem
-from covaria.runtime.estimate.shared_modes import explored
+from covaria.runtime.estimate.single import Single, fit_once
+from covaria.runtime.estimate.starts import Start, other_starts
 
-WIDENINGS = 2
-CLEARLY_LOWER = 0.1
+APART = 0.1
+"""OFVs that differ by more than this belong to different optima."""
+SAME = 0.002
+"""A later start must end this much lower to be kept."""
+CONFIRMATIONS = 3
+"""Scattered starts are tried until this many starts have ended at the lowest OFV."""
 CROSSED = "a first optimum had absorption slower than elimination, unlike the start; this is lower"
 SLOW_START = (
     "absorption is slower than elimination, as at the start; "
@@ -27,81 +26,132 @@ SLOW_START = (
 
 
 def fit(problem: Problem, job: FitJob) -> FitResult:
-    started = time.perf_counter()
-    if job.warm and not job.evaluate_only and problem.control.est != "saem":
-        objective = explored(problem, job)
-    else:
-        objective = Objective(problem, Parameters(problem.model, job))
-    parameters = objective.parameters
-    if job.evaluate_only or not problem.control.max_outer_iterations or not parameters.free.any():
-        best = Optimum(parameters.start, objective(parameters.start, EXPLORE).ofv, "evaluated")
-    else:
-        with np.errstate(over="ignore", invalid="ignore"):  # trial points may be absurd
-            best = _not_above_start(objective, job, _estimate(objective, job))
-    if best.ofv == math.inf:
-        message = f"the OFV cannot be evaluated for {objective.failure}"
-        best = best._replace(status="failed", message=message)
-    sampled = objective.method == QUADRATURE and best.status != "failed"
-    result = FitResult(
-        best.status,
-        None if best.status == "failed" else best.ofv,
-        parameters.named(best.values),
-        parameters.estimated,
-        problem.arrays.n_observations,
-        problem.arrays.n_censored,
-        best.message,
-        ofv_error(objective, best.values, best.ofv) if sampled else 0.0,
-        objective.evaluations,
-    )
-    if result.converged and not job.warm:
-        result = _with_other_side(problem, job, result)
-    return replace(result, seconds=time.perf_counter() - started)
+    trials = _Trials(problem, job)
+    first = trials.run(Start(job.start, "", staged=not job.warm))
+    if first.result.status == "evaluated" or not trials.estimates:
+        return first.result
+    symptom = ""
+    if not job.warm:
+        trials.swap()
+        symptom = first.symptom or trials.kept.symptom
+    trials.scatter(symptom)
+    if not job.warm:
+        trials.swap()
+    return trials.result()
 
 
-def _estimate(objective: Objective, job: FitJob) -> Optimum:
-    problem, values = objective.problem, objective.parameters.start
-    if objective.method == QUADRATURE:
-        sampled = saem(Objective(problem, objective.parameters, FOCEI))
-        values = min(sampled, values, key=lambda start: objective(start).ofv)
-    elif objective.method == LAPLACE and not objective.warm:
-        # Far from the optimum, its Hessians are often not positive.
-        values = descend(Objective(problem, objective.parameters, FOCEI), values, job).values
-    best = descend(objective, values, job)
-    for _ in range(WIDENINGS):
-        if best.status == "failed":
-            values = _widened(objective.parameters, values)
-            best = descend(objective, values, job)
-    return best._replace(values=objective.parameters.start) if best.status == "failed" else best
+@dataclass
+class _Trials:
+    problem: Problem
+    job: FitJob
+    ends: dict[Single, Start] = field(default_factory=dict)
+    swapped: list[float] = field(default_factory=list)
+    """The OFVs of the ends on either side of each swap of absorption and elimination."""
+    slow: dict[Single, bool] = field(default_factory=dict)
 
+    @property
+    def estimates(self) -> bool:
+        wanted = self.problem.control.max_outer_iterations and not self.job.evaluate_only
+        return bool(wanted and next(iter(self.ends)).result.estimated)
 
-def _not_above_start(objective: Objective, job: FitJob, best: Optimum) -> Optimum:
-    """Where etas have rival modes, those that were followed from a guess may not be the start's
-    lowest. If the start is better than the end, the descent is made again from those."""
-    rough = objective.rivalled or objective.problem.arrays.timing.any()
-    if job.warm or not rough or objective.method == QUADRATURE:
+    def run(self, start: Start) -> Single:
+        job = replace(self.job, start=start.values, warm=self.job.warm and not self.ends)
+        lowest = self.kept.ofv if self.ends else math.inf
+        end = fit_once(self.problem, job, Approach(start.staged, start.near, lowest))
+        self.ends[end] = start
+        return end
+
+    def swap(self) -> None:
+        kept = self.kept
+        if kept.result.converged and all(abs(kept.ofv - ofv) > APART for ofv in self.swapped):
+            self.swapped.append(kept.ofv)
+            if start := swapped_start(self.problem, self.job, kept.result):
+                how = "absorption and elimination swapped"
+                self.swapped.append(self.run(Start(start, how, near=True)).ofv)
+
+    def scatter(self, symptom: str) -> None:
+        control = self.problem.control
+        most = max(control.min_starts, control.max_starts if symptom else 1)
+        if len(self.ends) >= most:
+            return
+        for start in other_starts(self.problem, self.job, lambda: self.kept, list(self.ends)):
+            sure = start.scattered and self._confirmed()
+            if len(self.ends) >= (control.min_starts if sure else most):
+                return
+            self.run(start._replace(how=f"{start.how}, after {symptom or 'minStarts'}"))
+
+    def _confirmed(self) -> bool:
+        """Whether enough unrelated starts have ended at the lowest OFV, and none just above it."""
+        kept = self.kept
+        gaps = [
+            end.ofv - kept.ofv
+            for end, start in self.ends.items()
+            if start.scattered or not start.near
+        ]
+        agreeing = sum(abs(gap) < APART for gap in gaps)
+        crowded = kept.rough and any(APART < gap < HOPELESS for gap in gaps)
+        return agreeing >= CONFIRMATIONS + bool(kept.astray) and not crowded
+
+    @property
+    def kept(self) -> Single:
+        """The lowest end; one that converged has a small lead over one that did not."""
+        best, *others = self._on_meant_side()
+        for end in others:
+            lead = APART * (end.result.converged - best.result.converged)
+            best = end if end.ofv < best.ofv - SAME + lead else best
         return best
-    again = explored(objective.problem, job)
-    start = again.parameters.start
-    if not (again.warm and again(start).ofv < best.ofv):
-        return best
-    return min(best, descend(again, start, job), key=lambda optimum: optimum.ofv)
+
+    def _on_meant_side(self) -> list[Single]:
+        """With one compartment, ka and k keep the order of the start, or of a sound first end."""
+        ends = list(self.ends)
+        if len(ends) == 1 or not self.problem.compiled.layout.plain_oral:
+            return ends
+        sound = [end for end in ends if end.result.converged and not end.result.undetermined]
+        sides = {self._starts_slow, *(self._is_slow(end) for end in sound if end is ends[0])}
+        if sides.isdisjoint(map(self._is_slow, sound)):
+            return ends
+        return [end for end in ends if self._is_slow(end) in sides]
+
+    @cached_property
+    def _starts_slow(self) -> bool:
+        return is_slow(self.problem, self.job, self.job.start)
+
+    def _is_slow(self, end: Single) -> bool:
+        if end not in self.slow:
+            self.slow[end] = is_slow(self.problem, self.job, end.result.estimates)
+        return self.slow[end]
+
+    def result(self) -> FitResult:
+        kept, results = self.kept, {end: end.result for end in self.ends}
+        if len(results) == 1:
+            return kept.result
+        for end, start in list(self.ends.items())[1:]:
+            results[end] = replace(end.result, start=start.values, reason=start.how)
+        message = "; ".join(filter(None, [kept.result.message, self._disagreement(kept)]))
+        return replace(results.pop(kept), message=message, others=tuple(results.values()))
+
+    def _disagreement(self, kept: Single) -> str:
+        first, *_ = ended = [end for end in self.ends if end.result.converged] or [kept]
+        apart = [end for end in ended if abs(end.ofv - kept.ofv) > APART]
+        if not apart:
+            return ""
+        rival = min(apart, key=lambda end: end.ofv)
+        if self.problem.compiled.layout.plain_oral:
+            if self._starts_slow and self._is_slow(kept) and rival.ofv < kept.ofv:
+                return SLOW_START.format(kept.ofv - rival.ofv)
+            if self._is_slow(first) and not self._is_slow(kept):
+                return CROSSED
+        side = "higher" if rival.ofv > kept.ofv else "lower, with ka and k swapped"
+        return (
+            f"{len(ended) - len(apart)} of {len(self.ends)} starts ended here; another optimum is "
+            f"{abs(rival.ofv - kept.ofv):.2f} {side} "
+            f"({_differences(rival.result.estimates, kept.result.estimates)})"
+        )
 
 
-def _widened(parameters: Parameters, values: Floats) -> Floats:
-    """With more variance, a start that is far from the data is still within the etas' reach."""
-    factors = np.where(np.arange(len(values)) >= parameters.n_means, 10.0, 1.0)
-    factors[parameters.residual] = 10.0
-    return np.asarray(np.minimum(values * factors**parameters.free, parameters.upper))
+def _differences(theirs: Mapping[str, float], ours: Mapping[str, float]) -> str:
+    def closeness(name: str) -> float:
+        return -abs(ours[name] - theirs[name]) / (abs(ours[name]) + abs(theirs[name]) + 0.1)
 
-
-def _with_other_side(problem: Problem, job: FitJob, result: FitResult) -> FitResult:
-    start = swapped_start(problem, job, result)
-    other = fit(problem, replace(job, start=start, warm=True)) if start else result
-    gain = (result.ofv or 0.0) - (other.ofv or 0.0)
-    if not other.converged or gain < CLEARLY_LOWER:
-        return result
-    if starts_slow(problem, job):
-        kept, note = result, SLOW_START.format(gain)
-    else:
-        kept, note = other, CROSSED
-    return replace(kept, message="; ".join(filter(None, [kept.message, note])))
+    most = sorted(ours, key=closeness)[:3]
+    return ", ".join(f"{name} {theirs[name]:.3g} for {ours[name]:.3g}" for name in most)

@@ -1,8 +1,9 @@
-"""The second optimum of a one-compartment oral model, in which ka and k have changed places.
+"""The second optimum of an oral model, in which absorption and disposition have changed places.
 
-Both give the same typical curve, and no local step leads from one to the other. Either can be
-lower by chance (theophylline's swapped one is), so the side of the start is taken as what was
-meant. A fit that ends with absorption slower than elimination is tried from the other side too.
+Both give the same typical curve, and no local step leads from one to the other. With one
+compartment, either can be lower by chance (theophylline's swapped one is), so the side of the start
+is taken as what was meant, and only a fit that ends with slow absorption tries the other side.
+With more compartments, absorption is often slower than distribution, and both sides are tried.
 """
 
 from collections.abc import Mapping
@@ -12,52 +13,53 @@ import numpy as np
 from covaria.compiler.native.layout import ABSORPTION, ELIMINATION, PREDICTION
 from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.predictions import Predictor
 from covaria.runtime.estimate.problem import Problem
 
 STEPS = 12
+NUDGE = 1e-4
 
 
-def _typical(problem: Problem, job: FitJob, values: Mapping[str, float]) -> Floats:
+def _typical(predictor: Predictor) -> Floats:
     """The logs of the mean absorption rate, elimination rate and prediction."""
-    predictor = Predictor(problem, job.effects, values)
-    rows = predictor.rows(predictor.no_etas, strict=False)[problem.table.events["scored"]]
+    scored = predictor.problem.table.events["scored"]
+    rows = predictor.rows(predictor.no_etas, strict=False)[scored]
     with np.errstate(all="ignore"):
         return np.asarray(np.log(rows[:, [ABSORPTION, ELIMINATION, PREDICTION]].mean(axis=0)))
 
 
-def starts_slow(problem: Problem, job: FitJob) -> bool:
-    absorption, elimination, _ = _typical(problem, job, job.start)
+def is_slow(problem: Problem, job: FitJob, values: Mapping[str, float]) -> bool:
+    absorption, elimination, _ = _typical(Predictor(problem, job.effects, values))
     return bool(absorption < elimination)
 
 
 def swapped_start(problem: Problem, job: FitJob, result: FitResult) -> dict[str, float] | None:
-    """Thetas that swap the typical rates and keep the curve, if absorption is the slower one."""
-    thetas = [t for t in problem.model.thetas if t.name in result.estimated and not t.residual]
-    if not thetas:
+    """Thetas that swap the typical rates and keep the level, if the other side is worth a try."""
+    predictor = Predictor(problem, job.effects, result.estimates)
+    absorption, elimination, level = here = _typical(predictor)
+    either_side = problem.compiled.layout.peripheral_oral and abs(absorption - elimination) > 0.1
+    if not (absorption < elimination or (either_side and not result.undetermined)):
         return None
-    lower, upper = np.array([[t.lower for t in thetas], [t.upper for t in thetas]])
+    parameters = Parameters(problem.model, job)
+    places = np.flatnonzero((parameters.free & ~parameters.residual)[: len(problem.model.thetas)])
+    values, goal = predictor.values, np.array([elimination, absorption, level])
+    lower, upper = parameters.lower[places], parameters.upper[places]
+    factors = (parameters.log_unit[places] == 0) & (values[places] > 0)
 
-    def named(values: Floats) -> dict[str, float]:
-        moved = {theta.name: float(value) for theta, value in zip(thetas, values, strict=True)}
-        return {**result.estimates, **problem.model.start, **job.start, **moved}
+    def typical_after(origin: Floats, step: Floats) -> Floats:
+        values[places] = np.where(factors, origin * np.exp(step), origin + step).clip(lower, upper)
+        return _typical(predictor)
 
-    def typical(values: Floats) -> Floats:
-        return _typical(problem, job, named(values))
-
-    values = np.array([result.estimates[theta.name] for theta in thetas])
-    absorption, elimination, level = typical(values)
-    if not absorption < elimination:
-        return None
-    for _ in range(STEPS):  # Gauss-Newton, with the shortest relative step
-        here, sizes = typical(values), 1e-5 * np.where(lower >= 0, values, 1.0)
-        slopes = np.array([typical(values + step) - here for step in np.diag(sizes)]).T
+    for _ in range(STEPS * bool(len(places))):  # Gauss-Newton, with the shortest relative step
+        origin = values[places]
+        slopes = [typical_after(origin, step) - here for step in NUDGE * np.eye(len(places))]
         if not np.isfinite(slopes).all():
             return None
-        miss = np.array([elimination, absorption, level]) - here
-        if np.abs(miss).max() < 0.05:
-            return named(values)
-        step = np.linalg.lstsq(1e5 * slopes, miss, rcond=1e-4)[0]
-        step /= max(1.0, np.abs(step).max())
-        values = np.where(lower >= 0, values * np.exp(step), values + step).clip(lower, upper)
+        step = np.linalg.lstsq(np.transpose(slopes) / NUDGE, goal - here, rcond=1e-3)[0]
+        here = typical_after(origin, step / max(1.0, np.abs(step).max()))
+        if np.abs(goal - here).max() < 0.05:
+            omegas = slice(parameters.n_means, None)  # each eta now acts on another rate
+            values[omegas] = (values[omegas] + parameters.start[omegas]) / 2
+            return parameters.named(values)
     return None

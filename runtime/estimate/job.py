@@ -72,6 +72,13 @@ class FitResult:
     """The standard error of an OFV that was found by sampling."""
     evaluations: int = 0
     seconds: float = 0.0
+    undetermined: tuple[str, ...] = ()
+    """The estimates that ran off, have no effect, or cannot be told apart; `message` says which."""
+    start: Mapping[str, float] | None = field(default=None, compare=False)
+    reason: str = field(default="", compare=False)
+    """Where it started and why, if that was not the job's start."""
+    others: tuple["FitResult", ...] = field(default=(), compare=False)
+    """From the starts that were tried too, and not kept."""
 
     @property
     def converged(self) -> bool:

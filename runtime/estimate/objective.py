@@ -68,6 +68,8 @@ class Objective:
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.failure = 0, ""
+        self.information = self._informations.sum(axis=0)
+        """The last that was asked for, where the OFV was finite."""
 
     def __call__(self, values: Floats, effort: int = FOLLOW, informed: bool = False) -> Evaluation:
         self.wiring.values[:] = values
@@ -85,7 +87,11 @@ class Objective:
             self.failure = failure(self._loaded, self.fault, self.fault_time)
             self.fault[:] = 0
         elif self.problem.model.priors:
-            return self._with_priors(Evaluation(ofv, scores, information), values)
+            ofv, scores, information = self._with_priors(
+                Evaluation(ofv, scores, information), values
+            )
+        if information is not None and ofv < math.inf:
+            self.information = information
         return Evaluation(ofv, scores, information)
 
     def _with_priors(self, data: Evaluation, values: Floats) -> Evaluation:

@@ -6,13 +6,13 @@ one. The search stops when both predict little gain, whatever the parameters' un
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats
+from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Quadratic
 from covaria.runtime.estimate.workspace import quadratic_of
@@ -28,9 +28,10 @@ class Point(NamedTuple):
     information: Floats | None
 
 
-class Outcome(Enum):
+class Ending(Enum):
     CONVERGED = ""
     STALLED = "no step lowers the OFV, though its gradient predicts a gain of {gain:.3g}"
+    OUTDONE = "given up, since another start has ended far lower than this one can"
     EXHAUSTED = "maxOuterIterations was reached with a gain of about {gain:.3g} left"
 
 
@@ -46,12 +47,20 @@ class Optimiser:
     """The longest step in each coordinate."""
     penalty: Floats | None
     tolerance: float
+    ceiling: float = math.inf
+    """Near an optimum, the search is given up when several times its predicted gain ends above."""
     gain: float = math.inf
     iterations: int = 0
     trust: float = 1.0
     """The share of the reach that the last steps have earned."""
 
+    informed: Point = field(init=False)
+    """The last point at which the expected curvature was worked out."""
+    kinked: bool = False
+    """Whether a line search has failed, as it does where the OFV is not smooth."""
+
     def __post_init__(self) -> None:
+        self._moving: Floats | float = 1.0
         self._quadratic = quadratic_of(self.lower, self.upper, self.penalty)
 
     @property
@@ -59,7 +68,19 @@ class Optimiser:
         """The gain that may be left where the OFV is too rough for a line search to go on."""
         return max(0.01, 25 * self.tolerance)
 
-    def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Outcome]:
+    def minimise_holding(
+        self, held: Flags, point: Point, most_iterations: int, tolerance: float
+    ) -> tuple[Point, Ending]:
+        """Over the other coordinates alone. The last point comes with its information."""
+        kept, self.tolerance, self._moving = self.tolerance, tolerance, 1.0 - held
+        point, ending = self.minimise(self.with_information(point), most_iterations)
+        self.tolerance, self._moving, self.trust = kept, 1.0, 1.0
+        return self.with_information(point), ending
+
+    def with_information(self, point: Point) -> Point:
+        return point if point.information is not None else self.evaluate(point.x, True)
+
+    def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Ending]:
         """The starting point comes with its information."""
         curvature, learn = self._quadratic.curvature, False
         curvature[:] = expected = self._expected(point)
@@ -72,17 +93,20 @@ class Optimiser:
                 curvature[:], restarted_at = expected, self._height(point)
                 step = self._step(point, 1.0)
                 if (stuck and step.gain < self.rough_tolerance) or step.gain < 10 * self.tolerance:
-                    return point, Outcome.CONVERGED
+                    return point, Ending.CONVERGED
                 stuck = True
             self.gain = step.gain
+            if self.iterations and self.trust == 1 and point.value - 3 * step.gain > self.ceiling:
+                return point, Ending.OUTDONE
             if self.iterations >= most_iterations:
-                return point, Outcome.EXHAUSTED
+                return point, Ending.EXHAUSTED
             self.iterations += 1
             found = self._line_search(point, step)
+            self.kinked |= found is None
             if found is None and stuck:
                 return (
                     point,
-                    Outcome.CONVERGED if step.gain < self.rough_tolerance else Outcome.STALLED,
+                    Ending.CONVERGED if step.gain < self.rough_tolerance else Ending.STALLED,
                 )
             if found is None:
                 found, restarted_at = self.evaluate(point.x, True), self._height(point)
@@ -128,6 +152,7 @@ class Optimiser:
     def _expected(self, point: Point) -> Floats:
         """A little is added to the diagonal, for parameters that the data say nothing of."""
         assert point.information is not None
+        self.informed = point
         diagonal = np.abs(point.information.diagonal())
         curvature: Floats = point.information + np.diag(1e-9 * diagonal + 1e-4 / self.reach**2)
         if not np.isfinite(curvature).all():
@@ -141,6 +166,7 @@ class Optimiser:
         """To the quadratic's minimum within the bounds and that share of the reach."""
         step = self._quadratic
         step.x[:], step.gradient[:], step.reach[:] = point.x, point.gradient, trust * self.reach
+        step.reach[:] *= self._moving
         step.learn = learn
         engine("step")(step.address, 0, 0)
         if step.singular:  # rounding, along a ridge that the data do not determine

@@ -1,11 +1,13 @@
 """The parameters of one fit, in the engine's order: thetas, coefficients, omega entries."""
 
 from collections.abc import Mapping
+from functools import cached_property, lru_cache
 from math import inf
 
 import numpy as np
 
 from covaria.compiler.model.definition import Model, OmegaBlock, Theta
+from covaria.compiler.model.parameters import back_transform
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.job import Effect, FitJob
 
@@ -41,6 +43,13 @@ class Parameters:
     def estimated(self) -> tuple[str, ...]:
         return tuple(name for name, free in zip(self.names, self.free, strict=True) if free)
 
+    @cached_property
+    def log_unit(self) -> Floats:
+        """The change that multiplies a parameter's effect by e; 0 if it is in its own units."""
+        coefficients = [0.0 if e.proportional else 1 / (e.span or 1.0) for e in self.effects]
+        omegas = [0.0] * (len(self.names) - self.n_means)
+        return np.array([*_logged(self.model), *coefficients, *omegas], dtype=np.float64)
+
     def vector(self, values: Mapping[str, float]) -> Floats:
         return np.array([values.get(name, 0.0) for name in self.names], dtype=np.float64)
 
@@ -53,6 +62,11 @@ class Parameters:
         floors = np.where(self.residual, np.maximum(self.lower, least_sd), self.lower)
         floors[[places[-1, -1] for places in self.free_blocks]] = 0.0
         return floors
+
+
+@lru_cache(maxsize=16)
+def _logged(model: Model) -> list[bool]:
+    return [back_transform(model, theta.name).kind != "none" for theta in model.thetas]
 
 
 def _places(block: OmegaBlock, index: Mapping[str, int]) -> Integers:

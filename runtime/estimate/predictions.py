@@ -56,7 +56,8 @@ class Predictor:
     ) -> None:
         self.problem = problem
         wiring = wiring_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
-        self.omega = omega_of(wiring)
+        self.omega, self.values = omega_of(wiring), wiring.values
+        """Thetas and coefficients may be changed in place, between predictions."""
         self._rows, self._width = wiring.sizes["row"], wiring.sizes["reported"]
         self._subpopulation, self._mixed = wiring.subpopulation, problem.model.subpopulations > 1
         self._first_detail = self._width - problem.compiled.layout.detail_width

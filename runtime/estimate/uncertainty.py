@@ -13,6 +13,7 @@ from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.priors import penalty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.shared_modes import explored
+from covaria.runtime.estimate.weakness import weakness
 
 PROBE = 0.01
 """The step for differences of the exact gradient, in rough standard errors."""
@@ -21,6 +22,8 @@ LEAST_EIGENVALUE = 1e-7
 MOST_SHRUNK = 20.0
 """Where the OFV levels off, the scores vanish with it, and the sandwich gives a small error for an
 estimate that could be anything. The Hessian's error is then more than this many times as large."""
+ILL_CONDITIONED = 1000.0
+"""The customary limit on a condition number."""
 _UNSOUND = "too flat an OFV, or too few subjects, for a standard error"
 
 
@@ -29,7 +32,8 @@ class _Unavailable(Exception):
 
 
 def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty:
-    """Estimates on a limit are held there, and get no standard error."""
+    """Estimates on a limit or a plateau are held there, and get no standard error. The condition
+    number is of all estimates or of none: leaving those out would make it look healthy."""
     started, method = time.perf_counter(), problem.control.cov_method
     if not method or not result.converged:
         why = (
@@ -38,7 +42,7 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
         return Uncertainty(message=why if method else 'covMethod is ""')
     objective = explored(problem, replace(job, start=result.estimates))
     parameters = objective.parameters
-    limited = on_limits(parameters, parameters.start)
+    limited = _held(objective, result)
     for block in problem.model.omegas:
         if not set(limited).isdisjoint(block.entries):
             limited = list(dict.fromkeys([*limited, *block.entries]))
@@ -50,19 +54,37 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
         return Uncertainty(message=str(reason), seconds=time.perf_counter() - started)
     sound = by_curvature < MOST_SHRUNK**2 * covariance.diagonal()
     flat = [name for name, kept in zip(names, sound, strict=True) if not kept]
-    notes = {"held on a limit, with no standard error": limited, _UNSOUND: flat}
+    notes = {"held, with no standard error or condition number": limited, _UNSOUND: flat}
     message = "; ".join(f"{note}: {', '.join(listed)}" for note, listed in notes.items() if listed)
     if not sound.any():
         return Uncertainty(message=message, seconds=time.perf_counter() - started)
     covariance = covariance[np.ix_(sound, sound)]
-    eigenvalues = np.linalg.eigvalsh(_unit_diagonal(covariance))
+    names = tuple(name for name in names if name not in flat)
+    condition, warning = _condition(covariance, names)
     return Uncertainty(
-        tuple(name for name in names if name not in flat),
+        names,
         covariance,
-        float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 1e-14 else None,
-        message,
+        None if limited or flat else condition,
+        "; ".join(filter(None, [message, warning])),
         time.perf_counter() - started,
     )
+
+
+def _held(objective: Objective, result: FitResult) -> list[str]:
+    values = objective.parameters.start
+    if result.undetermined and objective(values, informed=True).ofv < math.inf:
+        weak = weakness(objective, values, objective.information)
+        return [*weak.limited, *weak.runaway, *weak.idle]
+    return on_limits(objective.parameters, values)
+
+
+def _condition(covariance: Floats, names: tuple[str, ...]) -> tuple[float, str]:
+    eigenvalues, axes = np.linalg.eigh(_unit_diagonal(covariance))
+    condition = float(eigenvalues[-1] / max(eigenvalues[0], 1e-16))
+    shares = (axes[:, eigenvalues < eigenvalues[-1] / ILL_CONDITIONED] ** 2).sum(axis=1)
+    involved = [name for name, share in zip(names, shares, strict=True) if share > 0.04]
+    warning = f"ill-conditioned, with errors that are strongly correlated: {', '.join(involved)}"
+    return condition, warning if involved else ""
 
 
 def _covariance(objective: Objective, places: Integers, method: str) -> tuple[Floats, Floats]:

@@ -115,6 +115,7 @@ class FittedModel(Shown):
             "condition_number": self.condition_number,
             "shrinkage": {r.name: r.shrinkage for r in self._rows if r.kind == "variance"},
             "message": fit.message,
+            "undetermined": list(fit.undetermined or ()),
             "se_message": self._covariance.message,
             "reused": fit.reused_from is not None,
         }

@@ -1,6 +1,8 @@
 """The registry as a fitter's recorder: stored fits are looked up, and new ones recorded."""
 
+from dataclasses import replace
 from hashlib import sha256
+from itertools import count, takewhile
 
 from covaria.registry import records
 from covaria.registry.streak import streak
@@ -14,7 +16,7 @@ from covaria.runtime.runs.search_records import (
 )
 from covaria.runtime.runs.session import Session
 from covaria.runtime.runs.stored_fits import fit_result
-from covaria.runtime.search.results import Attempt, Candidate, Decision
+from covaria.runtime.search.results import Attempt, Candidate, Decision, other_key
 
 
 class RegistryRecorder:
@@ -32,7 +34,9 @@ class RegistryRecorder:
 
     def lookup(self, key: str) -> FitResult | None:
         stored = self._stored.get(self._hashed(key))
-        return stored and fit_result(stored)
+        others = (self._stored.get(self._hashed(other_key(key, number))) for number in count(1))
+        found = (fit_result(fit) for fit in takewhile(bool, others) if fit)
+        return stored and replace(fit_result(stored), others=tuple(found))
 
     def attempt(self, attempt: Attempt) -> None:
         key = self._hashed(attempt.key)

@@ -15,7 +15,7 @@ def structure_record(structure: Structure) -> records.Structure:
 
 def fit_record(attempt: Attempt) -> records.Fit:
     result, variant, structure = attempt.result, attempt.variant, attempt.structure
-    start = structure.problem.model.start | dict(attempt.job.start)
+    start = structure.problem.model.start | dict(result.start or attempt.job.start)
     return records.Fit(
         attempt.id,
         result.status,
@@ -33,10 +33,11 @@ def fit_record(attempt: Attempt) -> records.Fit:
         result.seconds,
         attempt.purpose,
         attempt.number,
-        attempt.reason or None,
+        attempt.reason or result.reason or None,
         result.message or None,
         attempt.cause or None,
         attempt.message or None,
+        undetermined=result.undetermined or None,
         variant=structure.identity_of(variant),
         structure=structure.identity,
         terms={str(term.relation): term.text for term in structure.terms_of(variant)},

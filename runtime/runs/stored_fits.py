@@ -30,6 +30,9 @@ def fit_result(fit: records.Fit) -> FitResult:
         inf if fit.ofv_error is None else fit.ofv_error,
         fit.evaluations,
         fit.seconds,
+        undetermined=fit.undetermined or (),
+        start=fit.start,
+        reason=fit.reason or "",
     )
 
 

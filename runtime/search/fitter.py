@@ -11,7 +11,7 @@ from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder
+from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder, other_key
 from covaria.runtime.search.variant import Edit, Structure, Variant
 
 T = TypeVar("T")
@@ -175,4 +175,8 @@ class Fitter:
             self._quickest = min(self._quickest, result.seconds / max(1, result.evaluations))
         self.attempts.append(attempt)
         self.recorder.attempt(attempt)
+        for number, other in enumerate(result.others, 1):
+            place = len(self.attempts) + 1, other_key(key, number), variant, attempt.structure
+            self.attempts.append(Attempt(*place, job, other, "start", number, reused=reused))
+            self.recorder.attempt(self.attempts[-1])
         return attempt

@@ -90,7 +90,7 @@ def _failures(search: Search) -> Iterator[str]:
         )
     attempts = search.best_fits.fitter.attempts
     lost = search.lost + sum(
-        bool(a.cause) for a in attempts if a.purpose not in ("model", "profile")
+        bool(a.cause) for a in attempts if a.purpose not in ("model", "profile", "basin")
     )
     if lost:
         yield f"{lost} of the models compared failed for want of a valid fit, and took no part."

@@ -16,13 +16,16 @@ Verdict = Literal["added", "rejected", "dropped", "retained", "failed"]
 Action = Literal[
     Verdict, "excluded", "included", "set_aside", "refitted", "forced_in", "forced_out"
 ]
-Purpose = Literal["model", "profile", "penalised", "training", "validation"]
+Purpose = Literal["model", "start", "basin", "profile", "penalised", "training", "validation"]
 Cause = Literal["", "failed", "not_converged", "above_parent", "max_delta_ofv"]
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """One fit. Only those whose purpose is `model` are free fits to all of the data."""
+    """One fit. Only those whose purpose is `model` are free fits to all of the data.
+
+    Each `start` that was tried and not kept follows the attempt that tried it.
+    """
 
     id: int
     """Counts from 1 within the search."""
@@ -150,6 +153,10 @@ class SearchResult:
     def selected(self) -> tuple[Relation, ...]:
         """The final model's relations, fixed ones included."""
         return self.final.relations
+
+
+def other_key(key: str, number: int) -> str:
+    return f"{key} start {number}"
 
 
 class Recorder(Protocol):

@@ -42,6 +42,7 @@ class BestFits:
     fitter: Fitter
     settings: SearchSettings
     known: dict[Variant, Attempt] = field(default_factory=dict)
+    _outdated: set[Variant] = field(default_factory=set)
 
     @property
     def slack(self) -> float:
@@ -63,6 +64,9 @@ class BestFits:
         nested = self.best_nested(variant, parent)
         limits = self._limits(nested, parent, candidate)
         tried = [self.known[variant]] if variant in self.known else []
+        if variant in self._outdated:
+            self._outdated.remove(variant)
+            again = again or "a later fit found a lower basin"
         if again or not _good(tried, limits):
             new = self._terms_beyond(variant, parent) if candidate else []
             reason = again or (limits.fault(tried[0].result)[1] if tried else "")
@@ -83,6 +87,19 @@ class BestFits:
         again: str = "",
     ) -> Found:
         return self.fitter.run([self.find(variant, parent, start=start, again=again)])[0]
+
+    def lower_from(self, smaller: Attempt, larger: Attempt) -> Attempt | None:
+        """Refits the smaller model from the larger one's estimates. If it ends lower than it did,
+        every fit so far may be in a higher basin, and is made again when it is next asked for."""
+        added = larger.variant.minus(*smaller.variant.changes)
+        reason = f"from the estimates with {added}, to test their basin"
+        start = self._start(smaller.variant, larger)
+        attempt = self.fitter.one(FitRequest(smaller.variant, start, reason, purpose="basin"))
+        if attempt.cause or attempt.ofv > smaller.ofv - self.slack:
+            return None
+        self._outdated = set(self.known) - {smaller.variant, larger.variant}
+        found = self.one(smaller.variant, attempt, again="its basin test ended lower")
+        return found.attempt if found.valid else None
 
     def best_nested(self, variant: Variant, parent: Attempt | None) -> Attempt | None:
         """The best fit that the model must match: its parent, or one with a relation less."""

@@ -81,7 +81,7 @@ def run_search(
         search.decide(None, "failed", failure)
     return SearchResult(
         scope,
-        base,
+        best_fits.known.get(base.variant, base),
         search.current,
         tuple(fitter.attempts),
         tuple(search.candidates),

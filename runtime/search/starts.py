@@ -1,11 +1,13 @@
 """Other starts for a model whose fit went wrong."""
 
 from collections.abc import Mapping, Sequence
-from math import exp, inf, sqrt
 
 import numpy as np
 
 from covaria.compiler.model.definition import Model
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.starts import scattered
 from covaria.runtime.search.terms import Term
 
 Bounds = tuple[float, float]
@@ -33,17 +35,10 @@ def perturbed(
     rng: np.random.Generator,
 ) -> dict[str, float]:
     """Every free parameter times a log-normal factor. Correlations between etas are kept."""
-    values = dict(start)
-    for name, bounds in sorted(_free(model, terms).items()):
-        # An unbounded theta is usually a logarithm, which a factor would move much too far.
-        spread = sd / max(1.0, abs(start[name])) if bounds == (-inf, inf) else sd
-        values[name] = _within(start[name] * exp(rng.normal(0, spread)), start[name], bounds)
-    for block in model.omegas:
-        if not block.fixed:
-            factors = np.exp(rng.normal(0, sd, len(block.etas))).tolist()
-            for name, (row, column) in block.entries.items():
-                values[name] *= sqrt(factors[row] * factors[column])
-    return values
+    effects = tuple(effect for term in terms if not term.held for effect in term.effects)
+    parameters = Parameters(model, FitJob(effects, start))
+    logs = rng.normal(0, sd, len(parameters.names))
+    return {**start, **parameters.named(scattered(parameters, parameters.start, logs, False))}
 
 
 def _free(model: Model, terms: Sequence[Term]) -> dict[str, Bounds]:

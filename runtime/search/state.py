@@ -88,6 +88,18 @@ class Search:
         fits |= {relation: Found(fit, False) for relation, fit in better.items()}
         return [self._test(r, found, self.current, False) for r, found in fits.items()]
 
+    def changed_basin(self, smaller: Attempt, larger: Attempt, relation: Relation) -> bool:
+        """Whether the relation only led to a lower basin, in which the search then stands."""
+        lower = self.best_fits.lower_from(smaller, larger)
+        if lower:
+            self.current = lower
+            reason = (
+                f"from the estimates with {relation}, the model without it ended "
+                f"{smaller.ofv - lower.ofv:.3f} lower, so it had missed its optimum"
+            )
+            self.decide(relation, "refitted", reason)
+        return lower is not None
+
     def report(self, candidates: Sequence[Candidate]) -> None:
         self.candidates += candidates
         for candidate in candidates:

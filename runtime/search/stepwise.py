@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.search.results import Candidate
-from covaria.runtime.search.state import Search
+from covaria.runtime.search.state import MOST_REPEATS, Search
 
 
 class ScopeRule(Protocol):
@@ -95,9 +95,22 @@ def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule
         rule.after(search, tests, search.relations != before)
 
 
+def _additions(search: Search, relations: Sequence[Relation]) -> list[Candidate]:
+    """A relation gets no credit for a change of basin: the step is then made again from there."""
+    for _ in range(MOST_REPEATS + 1):
+        tests = search.additions(search.current, relations)
+        first = search.criterion.first(tests, forward=True)
+        enters = first and (first.delta_ofv or 0.0) > first.critical
+        if not (
+            first and enters and search.changed_basin(search.current, first.fit, first.relation)
+        ):
+            return tests
+    return search.additions(search.current, relations)
+
+
 def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[Candidate]:
     criterion, threshold = search.criterion, search.criterion.threshold(forward)
-    tests = search.additions(search.current, relations) if forward else search.removals(relations)
+    tests = _additions(search, relations) if forward else search.removals(relations)
     first = criterion.first(tests, forward)
     if first is None or first.delta_ofv is None:
         search.report(tests)

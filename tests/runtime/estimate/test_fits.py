@@ -28,12 +28,13 @@ from covaria.compiler.settings.control import Control
 from covaria.compiler.spec import read_spec
 from covaria.runtime.engine.state import EXPLORE, FOCEI, Wiring
 from covaria.runtime.estimate import threads
-from covaria.runtime.estimate.fit import _with_other_side, fit
+from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import Effect, FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.saem import saem
+from covaria.runtime.estimate.single import fit_once
 from covaria.runtime.search.models import model_of
 
 ONE_DOSE = [dose(), *samples()]
@@ -98,10 +99,16 @@ def test_a_start_with_slow_absorption_stays_so_and_tells_of_the_other_optimum(wa
     assert f"swapped the OFV is {result.ofv - WARFARIN_OFV:.2f} lower" in result.message
 
 
-def test_a_fit_that_crosses_to_slow_absorption_comes_back(warfarin):
-    slow = restarted(warfarin, {"tka": -4, "tv": -1.5})
-    result = _with_other_side(warfarin, FitJob(), replace(slow, message=""))
+def test_a_fit_that_crosses_to_slow_absorption_comes_back(warfarin, monkeypatch):
+    slow = [{"tka": -4, "tv": -1.5}]
+
+    def crossing(problem, job, approach):
+        return fit_once(problem, replace(job, start=slow.pop()) if slow else job, approach)
+
+    monkeypatch.setattr("covaria.runtime.estimate.fit.fit_once", crossing)
+    result = fit(warfarin, FitJob())
     assert result.ofv == pytest.approx(WARFARIN_OFV, abs=1e-3)
+    assert "unlike the start" in result.message
 
 
 @pytest.mark.parametrize("sd", [1, 1e7])
@@ -116,9 +123,9 @@ def test_an_unbounded_theta_reaches_any_size(sd):
 def test_a_threshold_that_the_gradient_cannot_see_is_not_called_converged():
     ini = "thr <- 30; k <- 0.1; a <- 0.5"
     model = "d/dt(x) <- -k * x * ifelse(x > thr, 3, 1); x ~ add(a)"
-    problem = simulated(problem_of(ini, model, population(ONE_DOSE, 5)))
+    problem = simulated(problem_of(ini, model, population(ONE_DOSE, 5), "maxStarts <- 1"))
     result = restarted(problem, {"thr": 20})
-    assert result.status == "not_converged"
+    assert (result.status, result.undetermined) == ("not_converged", ())
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])

@@ -38,7 +38,8 @@ def test_an_estimate_that_runs_off_to_a_plateau_gets_no_tight_interval():
     result = fit(problem, JOB)
     found = uncertainty(problem, JOB, result)
     assert result.estimates["b"] > 8 and set(found.se) == {"a", "e"}
-    assert found.message.endswith("for a standard error: b")
+    assert result.status == "boundary" and found.condition_number is None
+    assert found.message == "held, with no standard error or condition number: b"
 
 
 @pytest.mark.parametrize("method", ["r,s", "r", "s"])

@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from made_up_search import BASE, moves, search, texts
+from made_up_search import BASE, models, moves, search, texts
 
 from covaria.compiler.errors import Refusal
 
@@ -28,16 +28,16 @@ def test_it_finds_the_lowest_penalised_ofv(seed):
     result = search(
         EXHAUSTIVE + 'varsVec <- c("cl", "v"); covarsVec <- c("wt", "age", "crcl");'
         'shapes <- "lin"; criterion <- "aic"',
-        script={" ".join(model): [ofv] for model, ofv in ofvs.items()},
+        script={" ".join(model): [ofv, ofv] for model, ofv in ofvs.items()},
     )
     assert result.final.ofv == ofvs[min(ofvs, key=lambda model: ofvs[model] + 2 * len(model))]
-    assert len(result.attempts) == len(result.ranking) == 64
+    assert len(models(result)) == len(result.ranking) == 64
 
 
 def test_it_records_a_test_of_every_relation():
     gains = {"wt_lin_v": 20, "wt_power_v": 15, "race_b_v": 9, "race_c_v": 1}
     result = search(EXHAUSTIVE + "v ~ lin(wt); v ~ power(wt); v ~ cat(race)", gains)
-    assert len(result.attempts) == 3 * 4
+    assert len(models(result)) == 3 * 4
     assert [(str(c.relation), c.delta_ofv, c.decision) for c in result.candidates] == [
         ('v ~ cat(race, "b")', 9, "added"),
         ('v ~ cat(race, "c")', 1, "rejected"),
@@ -58,3 +58,10 @@ def test_max_models_is_the_limit():
     assert len(search(scm + "12").ranking) == 12
     with pytest.raises(Refusal, match="maxModels"):
         search(scm + "11")
+
+
+def test_a_subset_that_only_found_a_lower_basin_does_not_win():
+    script = {"": [BASE, BASE - 30, BASE - 30], "wt_lin_v": [BASE - 31]}
+    script |= {"age_lin_v": [BASE - 1, BASE - 31], "age_lin_v wt_lin_v": [BASE - 32] * 2}
+    result = search(EXHAUSTIVE + "v ~ lin(wt); v ~ lin(age)", script=script)
+    assert (result.selected, result.final.ofv) == ((), BASE - 30)

@@ -35,7 +35,7 @@ def test_the_search_of_run_scm_s_vignette(vignette):
         "backward 2 retained v ~ power(wt)",
     ]
     assert (vignette.base.ofv, vignette.final.ofv) == pytest.approx((474.490, 447.761), abs=0.005)
-    assert (len(vignette.candidates), len(vignette.attempts)) == (15, 13)
+    assert (len(vignette.candidates), len(vignette.attempts)) == (15, 15)
 
 
 @pytest.mark.parametrize("changes", [["control.est=laplace"], ["ini.tka=-4", "ini.tv=-1.5"]])

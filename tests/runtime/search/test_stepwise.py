@@ -3,7 +3,7 @@ import threading
 from dataclasses import replace
 
 import pytest
-from made_up_search import BASE, Engine, moves, search, table_of, texts
+from made_up_search import BASE, Engine, models, moves, search, table_of, texts
 
 from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.results import Memory
@@ -27,7 +27,7 @@ def test_forward_then_backward_fits_each_model_once():
     ]
     assert [d.threshold for d in result.decisions] == [0.05] * 3 + [0.01] * 2
     assert [c.delta_ofv for c in result.candidates] == [5, 1, 30, 5, 1, 1, 5, 30, 30]
-    assert len(result.attempts) == len({a.relations for a in result.attempts}) == 7
+    assert len(models(result)) == len({a.relations for a in result.attempts}) == 7
     assert (result.base.ofv, result.final.ofv, result.notes) == (BASE, BASE - 30, ())
 
 
@@ -133,7 +133,7 @@ def test_a_second_search_reuses_the_fits_unless_it_restarts():
     assert (engine.jobs, moves(second)) == ([], moves(first))
     assert all(attempt.reused for attempt in second.attempts)
     search(THREE + "restart <- TRUE", engine=engine, run={"recorder": memory})
-    assert len(engine.jobs) == 7
+    assert len(engine.jobs) == 7 + 2  # each relation that enters has its basin tested
 
 
 @pytest.mark.parametrize(
@@ -208,3 +208,12 @@ def test_small_or_sparse_data_bring_a_note(subjects, rows, words):
     (note,) = search("v ~ lin(wt)", table=table_of(rows, wt=range(subjects))).notes
     assert words in note
     assert "calibrate" in note
+
+
+def test_a_relation_gets_no_credit_for_a_change_of_basin():
+    script = {"": [BASE, BASE - 30, BASE - 30], "wt_lin_v": [BASE - 31]}
+    script |= {"age_lin_v": [BASE - 1, BASE - 31]}
+    result = search("v ~ lin(wt); v ~ lin(age)", script=script)
+    assert moves(result)[0] == "forward 1 refitted v ~ lin(wt)"
+    assert (result.selected, result.base.ofv) == ((), BASE - 30)
+    assert [candidate.delta_ofv for candidate in result.candidates] == [1, 1]

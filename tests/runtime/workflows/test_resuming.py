@@ -26,9 +26,9 @@ def test_a_second_search_fits_nothing_and_says_so(monkeypatch):
     second = search(workers=2)
     assert findings(second) == findings(first)
     assert rows("SELECT reused_from, count(*) FROM fits WHERE reused GROUP BY 1") == [
-        [first.run, 13]
+        [first.run, 15]
     ]
-    assert "Reused 13 of 13 fits" in repr(second)
+    assert "Reused 15 of 15 fits" in repr(second)
 
 
 def test_a_plain_fit_is_reused_too():
@@ -50,7 +50,7 @@ def test_no_change_reuses_a_stale_fit(monkeypatch):
         assert reused(search(override)) == 0, override
     recentred = search("scm.centers=c(wt = 70)")
     assert all("(wt)" not in str(row) for row in rows("SELECT relations FROM fits WHERE reused"))
-    assert 0 < reused(recentred) < 13
+    assert 0 < reused(recentred) < 15
     monkeypatch.setattr(session, "environment", lambda: ("0", "0", "another engine", {}, ""))
     assert reused(search()) == 0
     data = Path("warfarin.csv")
@@ -83,7 +83,7 @@ def test_a_search_killed_at_any_moment_keeps_its_fits_and_resumes():
         process = context.Process(target=slow_search, args=(registry, theirs))
         process.start()
         theirs.close()
-        last = moments.randint(1, 13)
+        last = moments.randint(1, 15)
         while (acknowledged := ours.recv()) < last:
             pass
         time.sleep(moments.uniform(0, 0.08))
