@@ -10,8 +10,9 @@ import covaria
 from covaria.compiler.spec import load_spec
 
 SPECS = Path(__file__).parents[1] / "specs"
+SEARCHES = ("warfarin", "adverse-event", "time-to-event")
 SIMULATED = [
-    path.with_suffix(".model") for path in sorted(SPECS.glob("*.csv")) if path.stem != "warfarin"
+    path.with_suffix(".model") for path in sorted(SPECS.glob("*.csv")) if path.stem not in SEARCHES
 ]
 each_simulated = pytest.mark.parametrize("spec", SIMULATED, ids=lambda path: path.stem)
 

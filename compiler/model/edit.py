@@ -10,7 +10,8 @@ from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.compiler.model.dependence import affected, dependents, reads
 from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.model.lincmt import expanded
-from covaria.compiler.model.parameters import as_expit, check_parameter
+from covaria.compiler.model.outcomes import as_expit, link_of
+from covaria.compiler.model.parameters import check_parameter
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
 from covaria.compiler.text.walk import assigned, expressions, factors, flattened, names, substituted
@@ -48,20 +49,24 @@ def with_thetas(model: Model, thetas: Iterable[Theta]) -> Model:
 def with_term(model: Model, parameter: str, term: Expr, at: Position = NOWHERE) -> Model:
     """The model with a parameter multiplied by exp(term), or with the term inside its expit.
 
-    The term reads thetas and data columns. Any other name in it counts as a column until
-    `with_thetas` declares it.
+    An outcome's logit or log has the term added. The term reads thetas and data columns. Any other
+    name in it counts as a column until `with_thetas` declares it.
     """
     check_parameter(model, parameter, at)
     term, covariates = _with_columns(model, term)
     statements = model.statements
     scaled = Assign(Name(parameter), Call("*", (Name(parameter), Call("exp", (term,)))))
-    if _only_rescaled(statements, parameter):
+    linked = link_of(model, parameter)
+    if linked:
+        scaled = Assign(Name(parameter), Call("+", (Name(parameter), term)))
+    if not linked and _only_rescaled(statements, parameter):
         random = {*model.etas, *dependents(statements, set(model.etas))}
         statements = _at_origins(statements, parameter, term, random)
         if any(theta.name == parameter for theta in model.thetas):
             statements = (scaled, *statements)
     else:
-        end = 1 + max(i for i, s in enumerate(statements) if parameter in assigned([s]))
+        setting = (i for i, s in enumerate(statements) if parameter in assigned([s]))
+        end = 1 + max(setting, default=-1)
         _check_final(model, parameter, end, at)
         statements = (*statements[:end], scaled, *statements[end:])
     return replace(model, statements=statements, covariates=covariates)

@@ -10,6 +10,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import affected, dependents, reads
 from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.model.lincmt import expanded
+from covaria.compiler.model.outcomes import as_expit, link_of, shapes_an_outcome
 from covaria.compiler.text.functions import expit
 from covaria.compiler.text.syntax import Call, Expr, If, Name, Number
 from covaria.compiler.text.walk import assigned, assignments, flattened, names
@@ -71,7 +72,7 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     """Refuses a name that cannot take a relation."""
     plain = expanded(model)
     dynamic = dependents(plain.statements, set(model.states))
-    if name in dynamic and _scales_the_error(plain, name):
+    if name in dynamic and (_scales_the_error(plain, name) or shapes_an_outcome(model, name)):
         dynamic.remove(name)
     variables = [v for v in dict.fromkeys(assigned(model.statements)) if v not in dynamic]
     thetas = [theta.name for theta in model.thetas]
@@ -81,7 +82,11 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     if name not in variables + thetas:
         remedy = nearest(name, variables or thetas) + remedy
         raise Refusal(f"the model has no parameter {name}", remedy, at)
-    if name not in variables and back_transform(model, name).kind != "none":
+    if (
+        name not in variables
+        and back_transform(model, name).kind != "none"
+        and not link_of(model, name)
+    ):
         raise Refusal(f"{name} is on a log or logit scale and cannot take a relation", remedy, at)
     sinks = [s.value for s in assignments(plain.statements) if isinstance(s.target, Call)]
     sinks += [expr for endpoint in plain.endpoints for expr in endpoint_expressions(endpoint)]
@@ -101,18 +106,6 @@ def _scales_the_error(model: Model, name: str) -> bool:
         and not any(reached & reads(endpoint.prediction) for endpoint in model.endpoints)
         and not any(isinstance(target, Call) for target in moved)
     )
-
-
-def as_expit(value: Expr) -> Expr:
-    """`1 / (1 + exp(-x))` and `exp(x) / (1 + exp(x))` as `expit(x)`."""
-    match value:
-        case Call("/", (top, Call("+", (Number(1), bottom) | (bottom, Number(1))))):
-            match bottom:
-                case Call("exp", (x,)) if top == bottom:
-                    return Call("expit", (x,))
-                case Call("exp", (Call("-", (x,)),)) if top == Number(1):
-                    return Call("expit", (x,))
-    return value
 
 
 def _added(expr: Expr) -> list[Expr]:

@@ -1,6 +1,6 @@
 """Clinical relevance: by what factor each relation changes its parameter, and how surely."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.model.outcomes import ratio_scale
 from covaria.compiler.search.relation import Relation, relation_named
 from covaria.registry.records import Candidate, Covariance, Fit
 from covaria.runtime.analysis.typical import Values, typical
@@ -21,6 +22,11 @@ from covaria.runtime.search.terms import Terms
 
 BAND = (0.8, 1.25)
 PERCENTILES = {"5th percentile": 5, "95th percentile": 95}
+_RATIOS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "value": lambda a, b: a / b,
+    "exp": lambda a, b: np.exp(a - b),
+    "odds": lambda a, b: a * (1 - b) / (b * (1 - a)),
+}
 _STEP = 1e-4
 _ROUNDING = 1e-12
 
@@ -39,6 +45,8 @@ class Ratio(NamedTuple):
     verdict: str
     fit_id: str | None
     """The recorded fit whose estimates give it."""
+    kind: str = "ratio"
+    """Or, for an outcome's parameter, a hazard ratio, an odds ratio or a rate ratio."""
 
 
 def checked_band(band: Sequence[float]) -> tuple[float, float]:
@@ -100,7 +108,11 @@ class Relevance:
                 ]
                 ratio, lower, upper = self._estimate(fitted, relation, np.array(ends)[:, None])
                 source = f"{self.stored.run_id}-{fitted.attempt.id}"
-                yield Ratio(*where, ratio, lower, upper, verdict(lower, upper, self.band), source)
+                judged, kind = (
+                    verdict(lower, upper, self.band),
+                    ratio_scale(fitted.model, relation.parameter),
+                )
+                yield Ratio(*where, ratio, lower, upper, judged, source, kind.title)
 
     @cached_property
     def _terms(self) -> Terms:
@@ -154,12 +166,14 @@ class Relevance:
         start = np.array([theta.start for theta in model.thetas])[:, None]
         covariates: Values = {**self._references, relation.covariate.lower(): ends}
 
+        scale = ratio_scale(model, relation.parameter).of
+
         def ratio(shifts: Floats) -> Floats:
             thetas = dict(zip(names, start + shifts, strict=True))
             values = typical(model, self._terms.table, thetas, covariates)[relation.parameter]
             at, reference = np.broadcast_to(values, (2, shifts.shape[1]))
             with np.errstate(all="ignore"):
-                return np.asarray(at / reference)
+                return np.asarray(_RATIOS[scale](at, reference))
 
         estimate = float(ratio(0 * start)[0])
         if not (isfinite(estimate) and estimate > 0):

@@ -8,7 +8,7 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.compiler.text.constants import evaluate, items, literal
-from covaria.compiler.text.functions import DOSE_FUNCTIONS
+from covaria.compiler.text.functions import DOSE_FUNCTIONS, TIME_NAMES
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
 from covaria.compiler.text.walk import rewritten
 from covaria.runtime.data.table import EventTable, Floats
@@ -19,10 +19,14 @@ Values = Mapping[str, Floats | float]
 def typical(model: Model, table: EventTable, thetas: Values, covariates: Values) -> Values:
     """Covariates are by lower-case name, as `table` holds them. Arrays broadcast.
 
-    A variable that depends on time or on the states is NaN.
+    The time, the states and DV are all taken as 1, which no ratio of factors depends on. In a
+    mixture the subject is of the first subpopulation.
     """
+    moving = dict.fromkeys([*model.states, *TIME_NAMES, "DV", "dv"], 1.0)
     columns = {name: covariates[name.lower()] for name in model.covariates}
-    return _after(model.statements, {**dict.fromkeys(model.etas, 0.0), **thetas, **columns}, table)
+    return _after(
+        model.statements, {**moving, **dict.fromkeys(model.etas, 0.0), **thetas, **columns}, table
+    )
 
 
 def _after(statements: Iterable[Statement], before: Values, table: EventTable) -> Values:
@@ -50,8 +54,10 @@ def _value(expr: Expr, values: Values, table: EventTable) -> Floats:
                 return Call("!", (among,)) if node.function == "!=" else among
             case Call("is.na", (column,)):
                 return Call("!=", (column, column))
-            case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt", "d/dt"):
-                return Number(np.nan)
+            case Call("mix", (first, *_)):
+                return first
+            case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt", "d/dt", "lag", "lag0"):
+                return Number(1.0)
         return node
 
     try:

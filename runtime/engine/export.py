@@ -20,12 +20,12 @@ def export() -> bytes:
         marginal,
         predict,
         quadratic,
-        trial,
+        self_test,
     )
 
     modules = [text for _, text in jit.MODULES.values()]
     entries: list[Callable[..., None]] = [marginal.evaluate, predict.predict, chains.sample]
-    entries += [exposure.expose, quadratic.step, decoder.decode, trial.try_out]
+    entries += [exposure.expose, quadratic.step, decoder.decode, self_test.try_out]
     names = {jit.MODULES[entry][0]: entry.__name__ for entry in entries}
     return object_code(*modules, exported=names)
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from covaria.compiler.cache import cached, digest
 from covaria.compiler.native.machine import Library, host
 from covaria.compiler.sources import source_digest
-from covaria.runtime.engine.state import Trial
+from covaria.runtime.engine.state import SelfTest
 from covaria.runtime.engine.struct import CHECKED
 
 if TYPE_CHECKING:  # It runs in a process of its own, but is among this module's sources.
@@ -64,11 +64,13 @@ def _entry(library: Library, name: str) -> Entry:
 
 
 def _test(library: Library) -> None:
-    trial = Trial({})
-    trial.matrix[:], trial.bank[0, :, 0] = [[4, 2], [2, 3]], [1, 5]
-    _entry(library, "try_out")(trial.address, 2, 1)
-    if not math.isclose(trial.answer, 120, rel_tol=1e-13):
-        raise RuntimeError(f"the engine is wrong on this machine: it gave {trial.answer} for 120")
+    self_test = SelfTest({})
+    self_test.matrix[:], self_test.bank[0, :, 0] = [[4, 2], [2, 3]], [1, 5]
+    _entry(library, "try_out")(self_test.address, 2, 1)
+    if not math.isclose(self_test.answer, 120, rel_tol=1e-13):
+        raise RuntimeError(
+            f"the engine is wrong on this machine: it gave {self_test.answer} for 120"
+        )
 
 
 @cache

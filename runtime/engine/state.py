@@ -365,8 +365,8 @@ class Decoder(Struct):
     slope: Vector = scratch("coordinate")
 
 
-class Trial(Struct):
-    """See `trial`."""
+class SelfTest(Struct):
+    """See `self_test`."""
 
     matrix: Matrix = shared(2, 2)
     bank: Bank = shared(1, 2)

@@ -15,7 +15,7 @@ from covaria.runtime.data.table import OBSERVATION, EventTable, Flags, Floats, I
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
-from covaria.runtime.estimate.simulate import Simulation, design_of
+from covaria.runtime.estimate.simulate import Simulation, Simulator, design_of
 
 MOST_EVENTS = 2_000_000
 TOLERANCE = 1e-6
@@ -28,7 +28,17 @@ class Lengthened(NamedTuple):
     table: EventTable
     source: Integers
     """For each row, the old one whose subject and covariates it has."""
+    pattern: Integers
+    """For each row, the old one that it is a copy of."""
     added: Flags
+
+    @staticmethod
+    def same(table: EventTable) -> "Lengthened":
+        rows = np.arange(len(table.events))
+        return Lengthened(table, rows, rows, np.zeros(len(rows), dtype=bool))
+
+    def effects(self, effects: Sequence[Effect]) -> tuple[Effect, ...]:
+        return tuple(replace(effect, term=effect.term[self.source]) for effect in effects)
 
 
 def event_rows(model: Model, table: EventTable) -> Flags:
@@ -52,13 +62,13 @@ def with_rows(
     added, subject = order < len(like), subject[order]
     source = np.cumsum(~added) - 1 + (added & backward)
     source = source.clip(starts[subject], starts[subject + 1] - 1)
-    events = old[np.concatenate([like, np.arange(len(old))])[order]]
-    places = np.argsort(order)[: len(like)]
+    pattern = np.concatenate([like, np.arange(len(old))])[order]
+    events, places = old[pattern], np.argsort(order)[: len(like)]
     events["time"][places] = times
     covariates = {key: column.take(source) for key, column in table.covariates.items()}
     new_starts = np.searchsorted(subject, np.arange(table.n_subjects + 1))
     longer = replace(table, events=events, starts=new_starts, covariates=covariates)
-    return Lengthened(longer, source, added), places
+    return Lengthened(longer, source, pattern, added), places
 
 
 def followed_up(model: Model, table: EventTable) -> Lengthened:
@@ -82,7 +92,7 @@ def followed_up(model: Model, table: EventTable) -> Lengthened:
             times.append(later[later > ends[i]])
             like.append(np.full(len(times[-1]), last[i]))
     if len(like) == 1:
-        return Lengthened(table, np.arange(len(events)), np.zeros(len(events), dtype=bool))
+        return Lengthened.same(table)
     longer, _ = with_rows(table, np.concatenate(like), np.concatenate(times))
     longer.table.events["dv"][event_rows(model, longer.table) & longer.table.events["scored"]] = 0
     return longer
@@ -106,10 +116,10 @@ def with_event_times(
 ) -> tuple[Lengthened, Simulation]:
     """The design with a row at each event, and the simulation on those rows. The rows that follow
     a subject's only event are not scored."""
+    if not problem.code.n_hazards:
+        return Lengthened.same(problem.table), simulation
     model, table = problem.model, design_of(problem.model, problem.table)
     at_risk = event_rows(model, table) & table.events["scored"]
-    if not at_risk.any():
-        return Lengthened(problem.table, np.arange(len(at_risk)), at_risk), simulation
     clock = _Clock(problem, table, effects, values, simulation.modes)
     rows, targets, totals = clock.targets(np.flatnonzero(at_risk & (simulation.dv == 2)), rng)
     longer, places = clock.table_with(rows, clock.times(rows, targets, totals))
@@ -123,6 +133,23 @@ def with_event_times(
     events["scored"] &= ~(np.isnan(dv) & event_rows(model, longer.table))
     timed = replace(simulation, pred=pred, ipred=ipred, dv=dv)
     return longer._replace(table=replace(longer.table, events=events)), timed
+
+
+def simulate_timed(
+    problem: LoadedModel,
+    effects: Sequence[Effect],
+    values: Mapping[str, float],
+    rng: np.random.Generator,
+) -> tuple[Lengthened, Simulation]:
+    """One trial like that of the problem's table, with the rows that its events need."""
+    design = followed_up(problem.model, problem.table)
+    if design.added.any():
+        problem = LoadedModel(problem.model, design.table, problem.control, problem.targets)
+    effects = design.effects(effects)
+    drawn = Simulator(problem, effects, values)(rng)
+    (table, source, pattern, added), drawn = with_event_times(problem, effects, values, drawn, rng)
+    rows = design.source[source], design.pattern[pattern], added | design.added[pattern]
+    return Lengthened(table, *rows), drawn
 
 
 class _Clock:
@@ -148,8 +175,7 @@ class _Clock:
     def predictor(self, longer: Lengthened) -> Predictor:
         problem = self.problem
         loaded = LoadedModel(problem.model, longer.table, problem.control, problem.targets)
-        effects = [replace(effect, term=effect.term[longer.source]) for effect in self.effects]
-        return Predictor(loaded, effects, self.values)
+        return Predictor(loaded, longer.effects(self.effects), self.values)
 
     def hazards(self, rows: Integers, times: Floats) -> Floats:
         """[hazard or cumulative hazard, time]"""

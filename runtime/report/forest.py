@@ -51,7 +51,7 @@ def relevance_items(relevance: Relevance) -> Iterator[Item]:
         yield Chart(numbered("forest", number), caption, partial(forest, some, relevance.band))
     rows = [
         (
-            *((r.relation, "yes" if r.selected else "no") if not place else ("", "")),
+            *((_named(r), "yes" if r.selected else "no") if not place else ("", "")),
             _compared(r),
             _estimate(r),
             r.verdict,
@@ -86,7 +86,7 @@ def forest(ratios: Sequence[Ratio], band: tuple[float, float]) -> Canvas:
     names = []
     for y, row in enumerate(ratios):
         first = not y or row.relation != ratios[y - 1].relation
-        names.append(row.relation if first else "")
+        names.append(_named(row) if first else "")
         if first and y:
             axes.axhline(y - 0.5, color="#d3d8dc", lw=0.5)
         if row.ratio is not None:
@@ -124,6 +124,10 @@ def _columns(axes: Axes, columns: dict[str, list[str]]) -> None:
             look = {"weight": "bold" if y < 0 else "normal", "size": 7.5, "va": "center"}
             axes.annotate(text, (1, y), (offset, 0), place, "offset points", None, False, **look)
         offset += 10 + 3.9 * max(map(len, (title, *texts)))
+
+
+def _named(row: Ratio) -> str:
+    return row.relation if row.kind == "ratio" else f"{row.relation}: {row.kind}"
 
 
 def _compared(row: Ratio) -> str:

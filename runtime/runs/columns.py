@@ -6,9 +6,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.table import Floats
+from covaria.runtime.estimate.event_times import Lengthened
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,6 +38,18 @@ class Columns:
             {renamed(name): cells for name, cells in self.cells.items()} | new,
             {renamed(name): values for name, values in (self.numbers or {}).items()},
         )
+
+    def lengthened(self, longer: Lengthened) -> "Columns":
+        """With the rows that simulated events add."""
+        if not longer.added.any():
+            return self
+        own = {name.lower(): longer.pattern for name in EVENT_COLUMNS}
+        rows = {name: own.get(name.lower(), longer.source) for name in self.cells}
+        cells = {name: [self.cells[name][k] for k in rows[name].tolist()] for name in rows}
+        numbers = {name: values[rows[name]] for name, values in (self.numbers or {}).items()}
+        time = next(name for name in cells if name.lower() == "time")
+        numbers[time] = longer.table.events["time"]
+        return Columns(cells | {time: numbers[time].tolist()}, numbers)
 
     def save(self, path: Path) -> None:
         save_csv(path, list(self.cells), zip(*self.cells.values(), strict=True))

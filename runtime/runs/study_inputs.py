@@ -14,6 +14,7 @@ from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.load import load_data
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.table import OBSERVATION, Covariate, EventTable, Integers
+from covaria.runtime.estimate.draws import check_drawable
 from covaria.runtime.runs.batch import VERSIONS, Series, searched
 from covaria.runtime.runs.request import DATA, Request
 from covaria.runtime.runs.session import key_of
@@ -59,13 +60,15 @@ class StudyInputs:
         )
 
     def _simulator(self, scenario: Scenario) -> Simulator:
+        check_drawable(scenario.truth.model)
         for plan in scenario.procedures.values():
             search_control(scenario.control, plan)
         missing = scenario.data.missing_token, scenario.data.na_level
         files = [self._columns(source, *missing) for source in scenario.population.resampled]
         if scenario.design.visits:
             return Simulator(scenario, stated_schedule(scenario), files)
-        return Simulator(scenario, copied_schedule(scenario.design, self._table(scenario)), files)
+        schedule = copied_schedule(scenario.design, scenario.model, self._table(scenario))
+        return Simulator(scenario, schedule, files)
 
     def _data_name(self, scenario: Scenario) -> str:
         file = scenario.data.file

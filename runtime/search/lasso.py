@@ -1,12 +1,15 @@
 """The lasso's choice of a penalty: by cross-validation over subjects, or by BIC."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 
 import numpy as np
 
+from covaria.compiler.model.definition import Model
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Integers
+from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.criterion import penalty_of
 from covaria.runtime.search.fitter import FitRequest, Subset, Task
 from covaria.runtime.search.lasso_path import Path, plan_path
@@ -38,14 +41,17 @@ def _cross_validated(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
     names, index = np.unique(table.subjects, return_inverse=True)
     fold = np.random.default_rng(problem.control.seed).permutation(names.size)[index] % count
 
-    def subset(label: str, members: Integers) -> Subset:
-        return Subset(label, problem.with_table(table.take(members)), table.rows_of(members))
+    unaided = replace(problem.model, priors=())  # a fold is judged by its own data
+
+    def subset(label: str, model: Model, members: Integers) -> Subset:
+        own = Problem(model, table.take(members), problem.control, problem.targets)
+        return Subset(label, own, table.rows_of(members))
 
     tasks = [
         _validate(
             path,
-            subset(f"without fold {k + 1} of {count}", np.flatnonzero(fold != k)),
-            subset(f"on fold {k + 1} of {count}", np.flatnonzero(fold == k)),
+            subset(f"without fold {k + 1} of {count}", problem.model, np.flatnonzero(fold != k)),
+            subset(f"on fold {k + 1} of {count}", unaided, np.flatnonzero(fold == k)),
         )
         for k in np.unique(fold).tolist()
     ]

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.compiler.model.definition import Endpoint
+from covaria.compiler.model.families import has_error_model
 from covaria.compiler.search.relation import level_text
 from covaria.compiler.study.distributions import Categorical, moments
 from covaria.compiler.study.plan import Scenario
@@ -23,7 +24,8 @@ from covaria.compiler.study.truth import Truth
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.compiler.text.syntax import Number
 from covaria.compiler.text.walk import names
-from covaria.runtime.data.table import Covariate, Floats
+from covaria.runtime.data.table import Covariate, Flags, Floats
+from covaria.runtime.estimate.event_times import event_rows
 from covaria.runtime.study.observe import chance_of_missing
 from covaria.runtime.study.population import Columns, level_codes
 from covaria.runtime.study.simulator import Trial
@@ -160,7 +162,11 @@ def _concentrations(truth: Truth, trial: Trial) -> Iterator[Values]:
     """Samples beside their individual predictions, on the scale where the error has mean 0."""
     events, simulation = trial.schedule.table.events, trial.simulation
     for number, endpoint in enumerate(truth.model.endpoints):
-        rows = events["scored"] & (events["endpoint"] == number) & (simulation.dv != 0)
+        rows = events["scored"] & (events["endpoint"] == number)
+        if not has_error_model(endpoint):
+            yield _outcomes(endpoint, trial, rows)
+            continue
+        rows &= simulation.dv != 0
         dv, ipred = simulation.dv[rows], simulation.ipred[rows]
         yield "share", f"{endpoint.name} above its prediction", (dv > ipred) * 1.0, 0.5
         if endpoint.transform not in ("none", "lnorm"):
@@ -177,8 +183,16 @@ def _concentrations(truth: Truth, trial: Trial) -> Iterator[Values]:
                 yield "mean", f"{name} at {level_text(time)}", dv[then], ipred[then]
         else:
             yield "mean", name, dv, ipred
-        if sd is not None:
+        if sd is not None and endpoint.family == "normal":
             yield "variance", f"standardised residual of {name}", ((dv - ipred) / sd) ** 2, 1.0
+
+
+def _outcomes(endpoint: Endpoint, trial: Trial, rows: Flags) -> Values:
+    table, dv = trial.schedule.table, trial.simulation.dv[rows]
+    if endpoint.family != "hazard":
+        return "mean", endpoint.name, dv, trial.simulation.ipred[rows]
+    counts = np.bincount(table.subject[rows], dv, table.n_subjects) * 1.0
+    return "mean", f"events of {endpoint.name} per subject", counts, None
 
 
 def _residual_sd(endpoint: Endpoint, values: Mapping[str, float], f: Floats) -> Floats | None:
@@ -205,5 +219,6 @@ def _losses(scenario: Scenario, trial: Trial) -> Iterator[Values]:
     if np.isfinite(schedule.planned["low"]).any():
         yield "share", "samples below the limit", below[due] * 1.0, None
     if design.settings.missed:
+        due = due & ~event_rows(scenario.truth.model, schedule.table)
         missed = ~recorded.events["scored"][due & ~below]
         yield "share", "samples missed", missed * 1.0, design.settings.missed

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from covaria.compiler.errors import Refusal
 from covaria.compiler.study.design import Design, Mismeasured
 from covaria.compiler.text.syntax import Expr
-from covaria.runtime.data.table import Covariate, EventTable, Floats
+from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats
 from covaria.runtime.study.population import evaluate
 from covaria.runtime.study.schedule import Schedule
 
@@ -20,10 +20,11 @@ _NOISE: dict[str, Callable[[Floats, Floats], Floats]] = {
 }
 
 
-def with_samples(schedule: Schedule, dv: Floats, rng: Generator) -> EventTable:
+def with_samples(schedule: Schedule, dv: Floats, certain: Flags, rng: Generator) -> EventTable:
+    """The `certain` rows are never missed: they tell of events."""
     settings, planned = schedule.design.settings, schedule.planned
     events = schedule.table.events.copy()
-    taken = events["scored"] & (rng.random(dv.size) >= settings.missed)
+    taken = events["scored"] & ((rng.random(dv.size) >= settings.missed) | certain)
     below, above = taken & (dv < planned["low"]), taken & (dv > planned["high"])
     if settings.below_loq == "drop":
         taken, below = taken & ~below, np.zeros_like(below)

@@ -11,6 +11,7 @@ from covaria.compiler.study.plan import Scenario, StudySettings
 from covaria.compiler.study.population import read_population
 from covaria.compiler.study.truth import TrueEffect, Truth
 from covaria.compiler.text.syntax import Block
+from covaria.runtime.estimate.draws import check_drawable
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.results import Attempt, Memory
@@ -24,6 +25,7 @@ from covaria.runtime.study.simulator import Simulator
 
 def null_fit(problem: Problem, scope: Scope) -> Attempt:
     """The base model, less the terms in its text that the search tests."""
+    check_drawable(problem.model)
     fitter = Fitter(Structure(problem, scope.terms), Memory())
     attempt, valid = BestFits(fitter, scope.plan.settings).one(Variant.of(scope.untested))
     if not valid:
@@ -48,7 +50,7 @@ def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> Simulator:
         Truth(model, values, tuple(_effects(scope, fit))),
         (),
     )
-    return Simulator(scenario, copied_schedule(design, scope.table))
+    return Simulator(scenario, copied_schedule(design, model, scope.table))
 
 
 def _without_dropped(scope: Scope, fit: Attempt) -> Model:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.model.definition import Model
 from covaria.compiler.study.design import ARM, Design, Dose, Sample, Visit
 from covaria.compiler.study.plan import Scenario
 from covaria.runtime.data.table import (
@@ -20,10 +21,12 @@ from covaria.runtime.data.table import (
     OTHER,
     Covariate,
     EventTable,
+    Flags,
     Floats,
     Integers,
 )
 from covaria.runtime.estimate.decorrelated import quantification_limits
+from covaria.runtime.estimate.event_times import Lengthened, followed_up
 from covaria.runtime.study.population import evaluate, level_codes
 
 NO_VISIT = -1
@@ -87,6 +90,14 @@ class Schedule:
         events["line"] = np.arange(events.size) + 2  # as in the file that a replicate is written to
         return replace(self, table=replace(table, events=events), planned=planned)
 
+    def lengthened(self, longer: Lengthened, at_risk: Flags) -> "Schedule":
+        """With a row for each event, and no sample after one that ends the risk."""
+        events = self.table.events[longer.pattern]
+        events["time"], events["line"] = longer.table.events["time"], np.arange(events.size) + 2
+        events["scored"] &= longer.table.events["scored"] | ~at_risk
+        table = replace(longer.table, events=events)
+        return replace(self, table=table, planned=self.planned[longer.pattern])
+
 
 def stated_schedule(scenario: Scenario) -> Schedule:
     design, settings = scenario.design, scenario.design.settings
@@ -109,7 +120,8 @@ def stated_schedule(scenario: Scenario) -> Schedule:
     return Schedule(design, table, planned, tuple(scenario.occasions))
 
 
-def copied_schedule(design: Design, table: EventTable) -> Schedule:
+def copied_schedule(design: Design, model: Model, table: EventTable) -> Schedule:
+    table = followed_up(model, table).table
     events = table.events.copy()
     planned = np.zeros(events.size, PLANNED)
     planned["visit"], planned["time"] = NO_VISIT, events["time"]

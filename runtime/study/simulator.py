@@ -14,10 +14,11 @@ from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import TrueEffect, Truth
 from covaria.runtime.data.covariates import uses
 from covaria.runtime.data.table import DOSE, EventTable
+from covaria.runtime.estimate.event_times import Lengthened, event_rows, simulate_timed
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.simulate import Simulation, simulate
+from covaria.runtime.estimate.simulate import Simulation
 from covaria.runtime.search.terms import Term, Terms
 from covaria.runtime.study.observe import with_recorded_covariates, with_samples
 from covaria.runtime.study.population import Columns, with_population
@@ -50,8 +51,11 @@ class Simulator:
         _check_covariates(truth.model, table)
         schedule = schedule.carried_out(table, rng)
         effects = _generating_effects(truth, schedule.table)
-        simulation = self._simulate(schedule.table, effects, rng)
-        sampled = with_samples(schedule, simulation.dv, rng)
+        longer, simulation = self._simulate(schedule.table, effects, rng)
+        at_risk = event_rows(truth.model, longer.table)
+        if at_risk.any():
+            schedule, effects = schedule.lengthened(longer, at_risk), longer.effects(effects)
+        sampled = with_samples(schedule, simulation.dv, at_risk, rng)
         recorded = with_recorded_covariates(sampled, scenario.design, rng)
         _check_covariates(scenario.model, recorded)
         return Trial(schedule, simulation, effects, sampled, recorded)
@@ -64,12 +68,15 @@ class Simulator:
             table = _in_true_compartments(scenario, table)
         return Problem(model, table, alone(control or scenario.control), scenario.targets(model))
 
-    def _simulate(self, table: EventTable, effects: Sequence[Effect], rng: Generator) -> Simulation:
+    def _simulate(
+        self, table: EventTable, effects: Sequence[Effect], rng: Generator
+    ) -> tuple[Lengthened, Simulation]:
         problem, reason = self.problem(table, true=True), ""
         try:
-            simulation = simulate(problem, effects, self.scenario.truth.all_values, rng)
-            if np.isfinite(simulation.dv[table.events["scored"]]).all():
-                return simulation
+            longer, drawn = simulate_timed(problem, effects, self.scenario.truth.all_values, rng)
+            due = table.events["scored"][longer.pattern] & longer.table.events["scored"]
+            if np.isfinite(drawn.dv[due]).all():
+                return longer, drawn
         except PredictionError as error:
             reason = f": {error}"
         cause = f"the generating model gives no finite value for some samples{reason}"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from covaria.runtime.estimate import simulate as simulation
+from covaria.runtime.estimate.event_times import simulate_timed
 from covaria.runtime.runs.columns import Columns, data_columns
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File, output_path, own_data, writing
@@ -33,7 +33,9 @@ def save_simulation(spec: File, out: File, **options: Unpack[Options]) -> int:
 def _simulated(request: Request) -> Columns:
     inputs = Inputs.of(request, need_dv=False)
     rng = np.random.default_rng(inputs.control.seed)
-    drawn = simulation.simulate(inputs.problem, (), inputs.spec.model.start, rng)
-    return data_columns(inputs.dataset).with_numbers(
-        {"PRED": drawn.pred, "IPRED": drawn.ipred, "DV": drawn.dv}
+    longer, drawn = simulate_timed(inputs.problem, (), inputs.spec.model.start, rng)
+    return (
+        data_columns(inputs.dataset)
+        .lengthened(longer)
+        .with_numbers({"PRED": drawn.pred, "IPRED": drawn.ipred, "DV": drawn.dv})
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from covaria.runtime.engine.library import engine
-from covaria.runtime.engine.state import Quadratic, Trial
+from covaria.runtime.engine.state import Quadratic, SelfTest
 from covaria.runtime.engine.struct import CHECKED
 
 
@@ -21,14 +21,14 @@ def test_threads_share_results_and_not_scratch():
 
 
 def test_a_failing_assert_in_compiled_code_is_raised_with_its_place():
-    trial = Trial({})
-    with pytest.raises(AssertionError, match=r"not positive definite.*trial\.py"):
-        engine("try_out")(trial.address, 0, 1)
+    self_test = SelfTest({})
+    with pytest.raises(AssertionError, match=r"not positive definite.*self_test\.py"):
+        engine("try_out")(self_test.address, 0, 1)
 
 
 @pytest.mark.skipif(not CHECKED, reason="needs COVARIA_CHECKED=1")
 def test_the_checked_engine_names_the_function_that_leaves_an_array():
-    trial = Trial({})
-    trial.matrix[:] = np.eye(2)
+    self_test = SelfTest({})
+    self_test.matrix[:] = np.eye(2)
     with pytest.raises(IndexError, match=r"jets\.add_all"):
-        engine("try_out")(trial.address, 0, 2)
+        engine("try_out")(self_test.address, 0, 2)
