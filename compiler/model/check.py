@@ -51,7 +51,7 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
     states = _states(written, structure, ini)
     written = plain(written, {*ini.places, *states, *RESERVED})
     namespace = Namespace(ini.places, assigned(written), states, structure)
-    reader = _Reader(namespace, {eta for block in ini.omegas for eta in block.etas})
+    reader = _Reader(namespace, set(ini.places) - {theta.name for theta in ini.thetas})
     statements = reader.statements(written, top=True)
     if not reader.endpoints:
         remedy = "End it with a line such as `cp ~ add(add.sd)`."
@@ -229,8 +229,11 @@ def _check_dosing(statements: Sequence[Statement], states: Sequence[str]) -> Non
 
 
 def _check_all_used(ini: Ini, namespace: Namespace) -> None:
+    used = set(namespace.used)
+    for alike in (etas for block in ini.omegas for etas in zip(*block.sets, strict=True)):
+        used.update(alike if used.intersection(alike) else ())
     for name, at in ini.places.items():
-        if name not in namespace.used:
+        if name not in used:
             remedy = "Use it, or remove it from ini."
             if near := closest(name, namespace.columns.values()):
                 remedy = f"The model reads {near}, which it does not define: is that a misspelling?"

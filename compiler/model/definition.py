@@ -31,6 +31,12 @@ class OmegaBlock:
     fixed: bool = False
     occasion: str | None = None
     """The data column whose values are the occasions that these etas vary between."""
+    same: tuple[tuple[str, ...], ...] = ()
+    """Further sets of etas, each independent of the others, that share this covariance."""
+
+    @property
+    def sets(self) -> tuple[tuple[str, ...], ...]:
+        return (self.etas, *self.same)
 
     @cached_property
     def entries(self) -> dict[str, tuple[int, int]]:
@@ -114,7 +120,7 @@ class Model:
 
     @property
     def etas(self) -> tuple[str, ...]:
-        return tuple(eta for block in self.omegas for eta in block.etas)
+        return tuple(eta for block in self.omegas for etas in block.sets for eta in etas)
 
     @property
     def compartments(self) -> tuple[str, ...]:

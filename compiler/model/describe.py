@@ -50,4 +50,5 @@ def _omega(block: OmegaBlock) -> str:
     notes = ["fixed"] * block.fixed + [f"between occasions of {block.occasion}"] * bool(
         block.occasion
     )
+    notes += [f"the same for {' + '.join(etas)}" for etas in block.same]
     return " + ".join(block.etas) + (f" ({', '.join(notes)})" if notes else "")

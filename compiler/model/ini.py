@@ -41,6 +41,7 @@ class _Triangle:
 def read_ini(block: Block) -> Ini:
     thetas: list[Theta] = []
     triangles: list[_Triangle] = []
+    repeats: list[tuple[tuple[str, ...], Tilde]] = []
     places: dict[str, Position] = {}
     previous: Statement | None = None
     for statement in block.statements:
@@ -50,6 +51,8 @@ def read_ini(block: Block) -> Ini:
                 thetas.append(_theta(name.name, value, label))
             case Tilde() if is_prior(statement):
                 pass
+            case Tilde(left, Call("same")):
+                repeats.append((tuple(_declare(e, places) for e in operands(left, "+")), statement))
             case Tilde(left):
                 _add_etas(
                     [_declare(eta, places) for eta in operands(left, "+")], statement, triangles
@@ -69,6 +72,8 @@ def read_ini(block: Block) -> Ini:
         else:
             _check_positive_definite(omega, places[omega.etas[0]])
             omegas.append(omega)
+    for etas, line in repeats:
+        _add_same(etas, line, omegas)
     priors = read_priors(list(filter(is_prior, block.statements)), thetas, omegas)
     return Ini(tuple(thetas), tuple(omegas), places, priors)
 
@@ -159,6 +164,16 @@ def _add_etas(etas: list[str], line: Tilde, triangles: list[_Triangle]) -> None:
             ]
         triangle.etas.append(eta)
         triangle.rows.append([*row, variance])
+
+
+def _add_same(etas: tuple[str, ...], line: Tilde, omegas: list[OmegaBlock]) -> None:
+    for i, block in enumerate(omegas):
+        fits = len(block.etas) == len(etas) and not (line.given or block.occasion)
+        if fits and line.right == Call("same", (Name(block.etas[0]),)):
+            omegas[i] = replace(block, same=(*block.same, etas))
+            return
+    remedy = "Name the first eta of a block of this size, between subjects: e2 ~ same(e1)."
+    raise Refusal(f"{expression_text(line.right)} has no block to repeat", remedy, line.right.at)
 
 
 def _omega_values(value: Expr) -> tuple[tuple[float, ...], set[str], bool]:

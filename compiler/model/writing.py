@@ -30,8 +30,9 @@ def model_blocks(model: Model) -> tuple[Block, Block]:
     written = list(compartments(model.statements))
     states = [state for state in model.states if state in written]
     order = [Call("cmt", (Name(state),)) for state in states if states != written]
+    omegas = [line for block in model.omegas for line in (_omega(block), *_same(block))]
     return (
-        Block("ini", (*thetas, *map(_omega, model.omegas), *map(prior_line, model.priors))),
+        Block("ini", (*thetas, *omegas, *map(prior_line, model.priors))),
         Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),
     )
 
@@ -97,6 +98,11 @@ def _omega(block: OmegaBlock) -> Tilde:
         value = Call("fix" if block.fixed else "c", triangle)
     occasion = Name(block.occasion) if block.occasion else None
     return Tilde(_sum([Name(eta) for eta in block.etas]), value, occasion)
+
+
+def _same(block: OmegaBlock) -> list[Tilde]:
+    source = Call("same", (Name(block.etas[0]),))
+    return [Tilde(_sum([Name(eta) for eta in etas]), source) for etas in block.same]
 
 
 def _sum(terms: list[Expr]) -> Expr:

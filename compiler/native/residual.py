@@ -40,6 +40,11 @@ TRANSFORMS: dict[Transform, tuple[Callable[..., Node], Callable[..., Node]]] = {
 }
 
 
+def _square(sd: Node) -> Node:
+    """A variance that is given as sqrt(v) keeps its slope at 0."""
+    return sd.args[0] if sd.op == "sqrt" else sd**2
+
+
 @dataclass(frozen=True)
 class ErrorModel:
     """An endpoint with its expressions in the graph. A part that it lacks is 0; `power`, 1."""
@@ -57,8 +62,11 @@ class ErrorModel:
 
     def variance(self, f: Node) -> Node:
         squared_alone = self.power.value == 1 and not self.combined1
-        scaled = self.prop * (f if squared_alone else absolute(f) ** self.power)
-        return (self.add + scaled) ** 2 if self.combined1 else self.add**2 + scaled**2
+        size = f if squared_alone else absolute(f) ** self.power
+        if self.combined1:
+            return (self.add + self.prop * size) ** 2
+        scaled = _square(self.prop) * size**2 if self.prop.op == "sqrt" else (self.prop * size) ** 2
+        return _square(self.add) + scaled
 
     def record(self, dv: Node, censored: Node, limit: Node) -> list[Node]:
         """The fields of an observation, in the order of `layout`."""

@@ -59,15 +59,14 @@ class TableArrays:
         """Fills `eta_names` and `eta_of`. Returns each entry's place among the omega parameters."""
         names = [name for block in model.omegas for name in block.entries]
         places = {}
-        for block in sorted(model.omegas, key=lambda block: block.occasion is not None):
+        blocks = sorted(model.omegas, key=lambda block: block.occasion is not None)
+        for block, etas in [(each, etas) for each in blocks for etas in each.sets]:
             occasion = self._occasions(table, block.occasion)
             first, size = len(self.eta_names), len(block.etas)
-            for i, eta in enumerate(block.etas):
+            for i, eta in enumerate(etas):
                 self.eta_of[:, model.etas.index(eta)] = first + occasion * size + i
             for k in range(occasion.max() + 1):
-                self.eta_names += [
-                    f"{eta}[{k + 1}]" if block.occasion else eta for eta in block.etas
-                ]
+                self.eta_names += [f"{eta}[{k + 1}]" if block.occasion else eta for eta in etas]
                 for name, (i, j) in block.entries.items():
                     places[first + k * size + i, first + k * size + j] = names.index(name)
                 if len(self.eta_names) > MOST_ETAS:

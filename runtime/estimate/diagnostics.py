@@ -51,7 +51,7 @@ def _subpopulations(objective: Objective) -> dict[str, Floats]:
 
 def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
     subject, table = problem.table.subject, problem.table
-    occasions = [block.occasion for block in problem.model.omegas for _ in block.etas]
+    occasions = [block.occasion for block in problem.model.omegas for _ in sum(block.sets, ())]
     for eta, occasion, places in zip(
         problem.model.etas, occasions, problem.arrays.eta_of.T, strict=True
     ):
@@ -76,10 +76,11 @@ def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals
             changing[name] = values.copy()
         parameters[f"{name}[first]" if name in changing else name] = first
     shrinkage, scored = {}, problem.table.events["scored"]
-    for i, eta in enumerate(problem.model.etas):
+    for alike in (names for b in problem.model.omegas for names in zip(*b.sets, strict=True)):
+        eta, places = alike[0], [problem.model.etas.index(name) for name in alike]
         used = np.zeros(etas.shape, dtype=bool)  # an eta with no observations is 0, not shrunk
-        used[problem.table.subject[scored], arrays.eta_of[scored, i]] = True
-        if problem.model.subpopulations > 1:  # nor is one that the subject's subpopulation lacks
+        used[problem.table.subject[scored, None], arrays.eta_of[scored][:, places]] = True
+        if problem.model.subpopulations > 1 or alike[1:]:  # nor is one that the subject never uses
             used &= etas != 0
         if result.estimates[eta] > 0 and used.sum() > 1:
             shrinkage[eta] = 100 * (
