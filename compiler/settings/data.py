@@ -38,3 +38,6 @@ class DataSettings:
     date_order: Literal["dmy", "mdy", "ymd"] | None = setting(
         "dateOrder", None, "The order of day, month and year, where the dates do not show it."
     )
+    units: Mapping[str, str] = setting(
+        "units", {}, 'For the axes of figures, by column or endpoint: `c(TIME = "h", DV = "mg/L")`.'
+    )

@@ -128,11 +128,11 @@ def read_covariate(rows: Rows, use: Use, backward: bool) -> Covariate:
             lambda row: f"subject {subjects.name_at(row)} has no {name}, {use.user}",
             remedy,
         )
-    filled = _filled(covariate.values, rows.subjects, backward)
-    return Covariate(covariate.name, filled, covariate.levels, gaps)
+    found = filled(covariate.values, rows.subjects, backward)
+    return Covariate(covariate.name, found, covariate.levels, gaps)
 
 
-def _filled(found: Floats, subjects: Subjects, backward: bool) -> Floats:
+def filled(found: Floats, subjects: Subjects, backward: bool = False) -> Floats:
     """Gaps take the last value, or with `backward` the next; those at an end take the other."""
     rows, known = np.arange(found.size), ~np.isnan(found)
     last = np.append(subjects.first[1:], True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from covaria.compiler.errors import Position, closest
+from covaria.compiler.errors import Position, closest, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number
@@ -70,6 +70,10 @@ def load_data(
     sheet = read_sheet(source, settings, [*EVENT_COLUMNS, *wanted], faults)
     _require(sheet, ["ID", "TIME", "DV"] if need_dv else ["ID", "TIME"], faults)
     check_present(sheet, model, wanted.values(), faults)
+    named = {*sheet.columns, *(endpoint.name.lower() for endpoint in model.endpoints)}
+    for name in settings.units if need_dv else ():
+        if name.lower() not in named:
+            faults.absent(sheet, name, "which units names", nearest(name, sheet.names).strip())
     if settings.keep is not None:
         sheet = kept(sheet, settings.keep, faults)
     rows = Rows(sheet, read_subjects(sheet, faults), model, faults)

@@ -101,7 +101,7 @@ class Inputs:
             model_text(self.spec.model),
             self.plan.targets if self.plan else (),
             self.dataset.sha256,
-            {name: value for name, value in resolved(self.spec.data).items() if name != "file"},
+            {k: x for k, x in resolved(self.spec.data).items() if k not in ("file", "units")},
             arrays.hexdigest(),
             {
                 name: value
