@@ -10,13 +10,16 @@ LINCMT_AMOUNTS = "linCmt()"
 
 
 def reads(expr: Expr) -> set[str]:
-    """The names whose values an expression needs; `tad(depot)` does not read the depot."""
+    """The names whose values an expression needs; `tad(depot)` does not read the depot.
+
+    Nor does `previous(x)` read x: like a column, it is given before the row's statements run.
+    """
     match expr:
         case Name(name):
             return {name}
         case Call("linCmt"):
             return {LINCMT_AMOUNTS}
-        case Call(function, args) if function not in DOSE_FUNCTIONS:
+        case Call(function, args) if function not in (*DOSE_FUNCTIONS, "previous"):
             return set().union(*[reads(arg) for arg in args])
     return set()
 

@@ -129,11 +129,21 @@ class Namespace:
         if _is_lag(call) and not self.is_dv(call.args[0]):
             cause = f"{function}() only gives the previous DV"
             raise Refusal(cause, f"Write {function}(DV), or add a column to the data.", call.at)
+        if function == "previous":
+            return self.previous(call)
         if function == "mix":
             self.mix(call)
         if function == "linCmt" and self.structure:
             self.require(self.structure.volume.name, call.at)
         return replace(call, args=tuple([self.checked(arg) for arg in call.args]))
+
+    def previous(self, call: Call) -> Call:
+        """A variable need not be set yet: it is its value at the end of the row before."""
+        name = call.args[0]
+        if not isinstance(name, Name) or self.is_dv(name):
+            remedy = "Give the value a name. For the last observation, write lag(DV)."
+            raise Refusal("previous() takes a variable, a state or a column", remedy, call.at)
+        return call if name.name in self.variables else replace(call, args=(self.read(name),))
 
     def is_dv(self, expr: Expr) -> bool:
         return (

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.model.dependence import reads
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
 from covaria.compiler.text.walk import (
@@ -84,7 +85,7 @@ def _recoded(written: tuple[Statement, ...], taken: Collection[str]) -> tuple[St
 def _reads_first(statement: Statement, name: str) -> bool:
     """Whether the first value of a variable, or the condition around it, reads its own name."""
     first = next(s for s in assignments([statement]) if s.target == Name(name))
-    return name in [*names(first.value), *names(next(expressions([statement])))]
+    return name in reads(first.value) | reads(next(expressions([statement])))
 
 
 def _is_factor(branch: If, name: str) -> bool:

@@ -28,7 +28,8 @@ PREVIOUS_DV, SUBPOPULATION = 13, 14
 FIRST_COMPARTMENT = 15
 INFUSION, LAST_DOSE_TIME, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT = range(4)
 PER_COMPARTMENT = 4
-# Then the inputs (thetas, etas, relation offsets, data columns), then what `prepare` stores.
+# Then the inputs (thetas, etas, relation offsets, data columns), the values carried from the row
+# before, and what `prepare` stores.
 
 # A dose, once lag, bioavailability, rate and duration are applied. A bolus has no length.
 DOSE_START, DOSE_AMOUNT, DOSE_RATE, DOSE_LENGTH = range(4)
@@ -74,6 +75,8 @@ class Layout:
     cumulative: tuple[int, ...]
     """For each endpoint: the state that sums its hazard, or -1. These follow the model's states."""
     reads_previous_dv: bool
+    carried: int
+    """How many values previous() reads."""
     switches: int
     """How many times there are at which a rate jumps."""
     linear: bool

@@ -56,12 +56,14 @@ class Program:
     def __init__(self, system: System, censoring: bool) -> None:
         self.system, self.graph, self.kernels = system, system.graph, list[Kernel]()
         self._registers = [*system.registers, *system.inputs, *system.columns.values()]
+        self._registers += system.previous.values()
         self._slots = {node: Slot(REGISTERS, i) for i, node in enumerate(self._registers)}
         self._slots |= {node: Slot(SOURCE, i) for i, node in enumerate(system.states)}
         self._given = dict(self._slots)
         self._depends = {n: Depends.THETAS for n in system.inputs if n.estimated}
         self._depends |= dict.fromkeys(system.etas, Depends.ETA)
         self._depends |= dict.fromkeys(system.states, Depends.ALL)
+        self._depends |= {n: Depends.ALL for n in system.previous.values() if n.estimated}
 
         self._add(
             "initial", "the states at the start and after a reset", system.of_states("initial")
@@ -74,18 +76,19 @@ class Program:
         dynamics = self._stored()
         observations = Observations(system, censoring)
         self._observations(observations)
+        if system.carried:
+            self._add("carry", "what previous() gives on the next row", system.carried)
         stored = self._stored()
         hoisted = {slot: node for node, slot in self._slots.items() if node not in self._given}
         purpose = "parameters, when a subject's covariates or etas change"
         self.kernels.insert(0, Kernel("prepare", purpose, self._given, hoisted, (0, 0)))
 
         slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
-        moves, used = set(ancestors(dynamics)), set(ancestors(stored))
+        moves, used = self._sources(dynamics), set(ancestors(stored))
         predictions = [endpoint.prediction for endpoint in system.endpoints]
-        read = set(
-            ancestors([*predictions, *(p for d in system.densities if d for p in d.parameters)])
-        )
-        timed = set(ancestors(chain(jumps, *map(system.of_states, ("alag", "rate", "dur")))))
+        predictions += [p for density in system.densities if density for p in density.parameters]
+        read = self._sources(predictions)
+        timed = self._sources(chain(jumps, *map(system.of_states, ("alag", "rate", "dur"))))
         feeding = set(ancestors(system.of_states("d/dt")))
         involved = read | feeding | used
         sizes = [node for kind in ("f", "rate", "dur") for node in system.of_states(kind)]
@@ -111,6 +114,7 @@ class Program:
             detail_width=len(observations.details(0)),
             cumulative=tuple(system.cumulative),
             reads_previous_dv=self._registers[layout.PREVIOUS_DV] in used,
+            carried=len(system.carried),
             switches=len(jumps),
             linear=linear,
             plain_oral=plain_oral,
@@ -131,6 +135,14 @@ class Program:
         for node in ancestors(roots):
             most = max((found[a] for a in carriers(node)), default=Depends.NOTHING)
             found[node] = self._depends.get(node, Depends.ALL if most >= Depends.ETA else most)
+        return found
+
+    def _sources(self, roots: Iterable[Node]) -> set[Node]:
+        """Their ancestors, also by way of earlier rows."""
+        links = dict(zip(self.system.previous.values(), self.system.carried, strict=True))
+        found = set(ancestors(roots))
+        while earlier := [links.pop(leaf) for leaf in found & links.keys()]:
+            found.update(ancestors(earlier))
         return found
 
     def _has_threshold(self, step: Node) -> bool:

@@ -8,6 +8,7 @@ from covaria.compiler.model.definition import Endpoint, Model
 from covaria.compiler.model.edit import with_term
 from covaria.compiler.model.families import family_of
 from covaria.compiler.model.lincmt import expanded
+from covaria.compiler.model.memory import carried_names
 from covaria.compiler.native import layout
 from covaria.compiler.native.density import Density
 from covaria.compiler.native.derive import FORMULAS
@@ -59,11 +60,17 @@ class System:
             for kind, default in DEFAULTS.items()
             for state in model.states
         }
+        self.previous = {
+            name: graph.leaf(f"previous_{name}", static=True, estimated=estimated)
+            for name, estimated in carried_names(model, set(names) - fixed).items()
+        }
         given = dict(self._bound)
         self._run(model.statements)
         self.endpoints = [self._endpoint(endpoint) for endpoint in model.endpoints]
         self.densities = [self._density(endpoint) for endpoint in model.endpoints]
         self.correlations = [self._correlations(endpoint) for endpoint in model.endpoints]
+        self.carried = [self._value(Name(name)) for name in self.previous]
+        """What the next row's `previous` will be."""
         self.cumulative = [
             model.states.index(_cumulative(e)) if e.family == "hazard" else -1
             for e in model.endpoints
@@ -121,6 +128,8 @@ class System:
             case Call("lag0"):
                 previous = self._of_row(layout.PREVIOUS_DV, expr)
                 return previous.call("finite").choose(previous, 0)
+            case Call("previous", (Name(name),)):
+                return self.previous[name]
             case Call("mix"):
                 return self._mix(expr)
             case Name(name):

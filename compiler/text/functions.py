@@ -79,6 +79,7 @@ FUNCTIONS: dict[str, Function] = {
     "is.na": Function((1,)),
     "lag": Function((1,)),
     "lag0": Function((1,)),
+    "previous": Function((1,)),
     "mix": Function(range(2, 40)),
     "linCmt": Function((0,)),
     **dict.fromkeys(DOSE_FUNCTIONS, Function((0, 1))),

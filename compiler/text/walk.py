@@ -63,6 +63,13 @@ def expressions(statements: Iterable[Statement]) -> Iterator[Expr]:
                 yield statement
 
 
+def carried(read: Iterable[Expr]) -> list[str]:
+    """The names that previous() reads in these expressions."""
+    calls = (node for expr in read for node in nodes(expr) if isinstance(node, Call))
+    found = (name for call in calls if call.function == "previous" for name in names(call))
+    return list(dict.fromkeys(found))
+
+
 def rewritten(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """The expression with `change` applied to each node, from the leaves up."""
     if isinstance(expr, Call):

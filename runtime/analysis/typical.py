@@ -54,6 +54,8 @@ def _value(expr: Expr, values: Values, table: EventTable) -> Floats:
                 return Call("!", (among,)) if node.function == "!=" else among
             case Call("is.na", (column,)):
                 return Call("!=", (column, column))
+            case Call("previous"):  # as on a subject's first row
+                return Number(0.0)
             case Call("mix", (first, *_)):
                 return first
             case Call(function) if function in (*DOSE_FUNCTIONS, "linCmt", "d/dt", "lag", "lag0"):

@@ -19,6 +19,7 @@ EVENT = np.dtype(
         ("time", "f8"),
         ("kind", "i8"),  # OBSERVATION (scored or not), DOSE or OTHER
         ("reset", "?"),  # before the row acts: EVID 3 is a reset and OTHER, 4 a reset and DOSE
+        ("off", "i8"),  # a bit for each compartment that is empty on the way to this row
         ("scored", "?"),  # an observation that enters the likelihood
         ("compartment", "i8"),  # of a dose, from 0
         ("amount", "f8"),

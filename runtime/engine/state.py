@@ -69,6 +69,7 @@ class Code(Struct):
     score: int
     weigh: int
     share: int  # 0 unless the model is a mixture
+    carry: int  # 0 unless the model has previous()
     covary: int  # 0, like `eliminate`, unless residuals are correlated
     eliminate: int
     dose: Indices = given("n")
@@ -176,6 +177,8 @@ class Walk(Struct):
     mapped: Vector = scratch("n")
     cycle_matrix: Matrix = scratch("n", "n")
     cycle_pivots: Indices = scratch("n")
+    previous: Bank = scratch("slab", "carried")
+    carried: Bank = scratch("slab", "carried")  # the same, at the end of this row
     previous_dv: Vector = scratch("endpoint")
     hazards: Bank = scratch("slab", "hazard")  # the cumulative ones, while the states are replaced
     # Results

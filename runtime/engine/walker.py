@@ -19,8 +19,8 @@ from covaria.compiler.native.layout import (
 from covaria.runtime.data.table import DOSE
 from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.doses import give
-from covaria.runtime.engine.jets import assign, move, of_compartment, slab_of, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
+from covaria.runtime.engine.jets import assign, move, move_all, of_compartment, slab_of, value
+from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, run
 from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
 from covaria.runtime.engine.trains import deliver, stop_infusions
@@ -70,6 +70,8 @@ def _load(w: Walk, row: int) -> None:
             _seed(w, thetas + i, wiring.seeded[i], 1.0)
     for i in range(wiring.columns.shape[1]):
         assign(registers, columns + i, wiring.columns[row, i], 1)
+    for i in range(w.previous.shape[1]):
+        move(registers, columns + wiring.columns.shape[1] + i, w.previous, i, w.slabs)
     run(w.code.prepare, registers, w.x, w.x, w.blocks, w.n_etas)
     w.loaded = wiring.segment[row]
 
@@ -103,6 +105,8 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     w.n_slots = 0
     for i in range(len(w.previous_dv)):
         w.previous_dv[i] = math.nan
+    for i in range(w.previous.shape[1]):
+        assign(w.previous, i, 0.0, w.slabs)
     assign(w.registers, SUBPOPULATION, w.wiring.subpopulation[subject], 1)
     assign(w.registers, ORIGIN, 0.0, 1)
     assign(w.registers, LAG_SCALE, w.lag_scale, 1)
@@ -125,12 +129,39 @@ def _reach(w: Walk, row: int, time: float) -> bool:
 
 
 @compiled
+def _empty(w: Walk, compartments: int) -> None:
+    for i in range(min(w.x.shape[1], 63)):
+        if compartments >> i & 1:
+            assign(w.x, i, 0.0, w.state_slabs)
+
+
+@compiled
+def _carry(w: Walk) -> None:
+    """Where a value for previous() has changed, the next row works its parameters out again."""
+    run(w.code.carry, w.registers, w.x, w.carried, w.blocks, w.n_etas)
+    same = True
+    for i in range(w.slabs * w.carried.shape[1]):
+        new, old = flat(w.carried)[i], flat(w.previous)[i]
+        for lane in range(LANES if i >= w.carried.shape[1] else 1):
+            same = same and new[lane] == old[lane]
+    if not same:
+        move_all(w.previous, w.carried, w.slabs)
+        w.loaded = -1
+        for k in range(w.n_trains):
+            w.train_segment[w.order[k]] = -2
+
+
+@compiled
 def _act(w: Walk, row: int) -> bool:
     event = w.wiring.events[row]
+    if event.off:
+        _empty(w, event.off)
     if event.reset:
         _reset(w, row, event.time)
     elif not _reach(w, row, event.time):
         return False
+    if event.off:
+        _empty(w, event.off)
     if w.wiring.segment[row] != w.loaded:  # a repeat at the row's time has the row's parameters
         _load(w, row)
         if not deliver(w, event.time, True):
@@ -166,7 +197,10 @@ def _act_at_risk(w: Walk, row: int) -> bool:
 @compiled
 def visit(w: Walk, row: int) -> bool:
     """Advances to a row and lets it act."""
-    return _act_at_risk(w, row) if w.code.n_hazards else _act(w, row)
+    acted = _act_at_risk(w, row) if w.code.n_hazards else _act(w, row)
+    if acted and w.code.carry:
+        _carry(w)
+    return acted
 
 
 @compiled

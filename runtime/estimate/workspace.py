@@ -55,6 +55,7 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
         "hazard": problem.code.n_hazards,
         "member": arrays.largest_sample,
         "register": layout.registers,
+        "carried": layout.carried,
         "switch": layout.switches,
         "field": layout.record_width,
         "reported": REPORT_WIDTH + len(layout.parameters) + layout.detail_width,
