@@ -23,6 +23,11 @@ class DataSettings:
         "rename", {}, 'New names for columns of the file: `c(DV = "conc", ID = "subject")`.'
     )
     ignore: tuple[str, ...] = setting("ignore", (), "Columns to treat as if they were absent.")
+    modelled: Mapping[str, Literal["dur", "rate"]] = setting(
+        "modelled",
+        {},
+        'States whose doses take `dur()` or `rate()` if they have no RATE: `c(depot = "dur")`.',
+    )
     encoding: str | None = setting(
         "encoding", None, 'The file\'s text encoding, such as `"cp1252"`; detected if not given.'
     )

@@ -1,5 +1,6 @@
 """The columns that a model or a search reads, with gaps filled from the subject's other rows."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -64,8 +65,13 @@ def _note(expr: Expr, read: dict[str, Use]) -> None:
                 _note(arg, read)
 
 
-def check_present(sheet: Sheet, model: Model, wanted: Iterable[Use], faults: Faults) -> None:
-    """That the columns exist and hold what they are compared with, in kept rows or others."""
+def check_present(
+    sheet: Sheet, model: Model, wanted: Iterable[Use], faults: Faults, every_level: bool
+) -> None:
+    """That the columns exist and hold what they are compared with, in kept rows or others.
+
+    A group that is simulated need not have `every_level`.
+    """
     for use in wanted:
         column = sheet.columns.get(use.name.lower())
         if column is None:
@@ -75,8 +81,26 @@ def check_present(sheet: Sheet, model: Model, wanted: Iterable[Use], faults: Fau
             faults.absent(sheet, use.name, use.user + place, remedy)
             continue
         for text, at in use.texts.items():
-            if not values.holding(column, text).any():
-                faults.add(*values.unknown_level(column, text), at)
+            if values.holding(column, text).any():
+                continue
+            cause, remedy = values.unknown_level(column, text)
+            if every_level or _spelt_otherwise(column, text):
+                faults.add(cause, remedy, at)
+            else:
+                logging.getLogger("covaria").warning(f"Note: {cause}.")
+
+
+def _spelt_otherwise(column: Column, level: str) -> bool:
+    """Whether the column may hold this level in another case, by its initial, or as a number."""
+    word = values.folded(level)
+    if not column.is_text.any():
+        return not word.replace(".", "", 1).isdigit()
+    pairs = (sorted([word, values.folded(text)], key=len) for text in column.levels()[0])
+    # Roman numerals and codes such as G1 also start with one another.
+    return any(
+        short == long or (short == long[:1] and len(long) > 3 and long.isalpha())
+        for short, long in pairs
+    )
 
 
 def read_column(sheet: Sheet, use: Use, faults: Faults) -> Covariate:

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from covaria.compiler.text.syntax import Call, Name
 from covaria.compiler.text.walk import assignments
 from covaria.runtime.data import limits
+from covaria.runtime.data.dosing_lines import RATE_CODES
 from covaria.runtime.data.rows import Rows
 from covaria.runtime.data.sheet import Column, listed
-from covaria.runtime.data.table import MODELLED_DURATION, MODELLED_RATE, Flags, Floats, Integers
+from covaria.runtime.data.table import Flags, Floats, Integers
 
 Fields = dict[str, NDArray[Any]]
 DOSE_COLUMNS = ("amt", "rate", "dur", "ss", "ii", "addl")
@@ -72,9 +73,8 @@ def _compartments(rows: Rows, coded: Floats) -> Integers:
 def _check_infusions(
     rows: Rows, rate: Floats, duration: Floats, compartment: Integers, bolus: Flags
 ) -> None:
-    modelled = {"rate": MODELLED_RATE, "dur": MODELLED_DURATION}
     remedy = "RATE is 0 for a bolus, a positive rate, -1 for rate() or -2 for dur()."
-    rows.refuse((rate < 0) & ~np.isin(rate, list(modelled.values())), "rate", "RATE is {}", remedy)
+    rows.refuse((rate < 0) & ~np.isin(rate, [*RATE_CODES.values()]), "rate", "RATE is {}", remedy)
     rows.refuse(duration < 0, "dur", "DUR is negative: {}", "Give a duration, or 0 for a bolus.")
     both = (np.abs(rate) > 0) & (duration > 0)
     remedy = 'They treat bioavailability differently. Give one, or set ignore <- "DUR".'
@@ -82,7 +82,7 @@ def _check_infusions(
     infused = bolus & ((np.abs(rate) > 0) | (duration > 0))
     rows.refuse(infused, "evid", "EVID {} is a bolus, but has RATE or DUR", "Use EVID 1 and CMT.")
     targets = {statement.target for statement in assignments(rows.model.statements)}
-    for function, code in modelled.items():
+    for function, code in RATE_CODES.items():
         for number in np.flatnonzero(np.bincount(compartment[rate == code])):
             state = rows.model.states[number]
             if Call(function, (Name(state),)) not in targets:

@@ -12,6 +12,7 @@ from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number
 from covaria.compiler.text.walk import assignments
 from covaria.runtime.data.clock import read_time
 from covaria.runtime.data.covariates import check_present, read_covariate, uses
+from covaria.runtime.data.dosing_lines import check_dosing_lines, with_modelled
 from covaria.runtime.data.events import read_events
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.keep import kept
@@ -69,7 +70,7 @@ def load_data(
     wanted = uses(model, covariates)
     sheet = read_sheet(source, settings, [*EVENT_COLUMNS, *wanted], faults)
     _require(sheet, ["ID", "TIME", "DV"] if need_dv else ["ID", "TIME"], faults)
-    check_present(sheet, model, wanted.values(), faults)
+    check_present(sheet, model, wanted.values(), faults, every_level=need_dv)
     named = {*sheet.columns, *(endpoint.name.lower() for endpoint in model.endpoints)}
     for name in settings.units if need_dv else ():
         if name.lower() not in named:
@@ -86,7 +87,10 @@ def load_data(
     events = read_events(rows, time, need_dv)
     faults.refuse()
     table = EventTable(events, rows.subjects.starts, rows.subjects.names, columns, source.name)
+    table = with_modelled(table, model, settings.modelled)
     _check_whole(table, rows, need_dv)
+    if need_dv:
+        check_dosing_lines(model, table)
     return Dataset(table, sheet, source, clock)
 
 

@@ -10,6 +10,7 @@ from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.population import Resampled
 from covaria.runtime.data.covariates import Use, read_column
+from covaria.runtime.data.dosing_lines import check_dosing_lines, with_modelled
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.load import load_data
 from covaria.runtime.data.reader import read_sheet
@@ -66,8 +67,12 @@ class StudyInputs:
         missing = scenario.data.missing_token, scenario.data.na_level
         files = [self._columns(source, *missing) for source in scenario.population.resampled]
         if scenario.design.visits:
-            return Simulator(scenario, stated_schedule(scenario), files)
-        schedule = copied_schedule(scenario.design, scenario.model, self._table(scenario))
+            schedule = stated_schedule(scenario)
+            table = with_modelled(schedule.table, scenario.model, scenario.data.modelled)
+            schedule = replace(schedule, table=table)
+        else:
+            schedule = copied_schedule(scenario.design, scenario.model, self._table(scenario))
+        check_dosing_lines(scenario.model, schedule.table)
         return Simulator(scenario, schedule, files)
 
     def _data_name(self, scenario: Scenario) -> str:
