@@ -121,7 +121,8 @@ class Design:
         return [*self.missing, *(error.covariate for error in self.errors), *read]
 
 
-def read_design(block: Block, model: Model) -> Design:
+def read_design(block: Block, model: Model, sampled: bool = True) -> Design:
+    """Unless it is to be `sampled`, it needs neither samples nor subjects."""
     plain = [s for s in block.statements if isinstance(s, Assign) and isinstance(s.target, Name)]
     settings = read_settings(DesignSettings, plain, block.at)
     visits: list[Visit] = []
@@ -144,7 +145,8 @@ def read_design(block: Block, model: Model) -> Design:
     check_levels(settings.arms, block.at)
     loq = _loq(settings.loq, model, block.at)
     design = Design(settings, tuple(visits), missing, tuple(errors), loq, block.at)
-    _check(design)
+    if sampled:
+        _check(design)
     return design
 
 

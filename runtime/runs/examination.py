@@ -78,9 +78,13 @@ def request_about(
 
 
 @contextmanager
-def examining(kind: str, request: Request) -> Iterator["Examination"]:
+def examining(kind: str, request: Request, more_files: bool = False) -> Iterator["Examination"]:
+    """A run that reads `more_files` than its parent calls `accept` once it has."""
     with recorded(kind, request) as session, ExitStack() as workers:
-        yield Examination(session, workers)
+        examination = Examination(session, workers)
+        if not more_files:
+            examination.accept()
+        yield examination
 
 
 class Examination:
@@ -99,7 +103,9 @@ class Examination:
             self.final = Fitted.of(self.inputs, fit, self.parent)
         self.seed: int = self.options.get("seed", self.inputs.control.seed)
         self._key = key_of(self.inputs.key, request.spec_text, request.overrides, fit.estimates)
-        session.accept(self.inputs.setup._replace(key=self._key, seed=self.seed))
+
+    def accept(self) -> None:
+        self.session.accept(self.inputs.setup._replace(key=self._key, seed=self.seed))
 
     @property
     def parameters(self) -> list[records.Parameter]:

@@ -35,7 +35,7 @@ class StudyInputs:
             remedy = 'Add study({ failures <- "count" }), with a population, a design and a truth.'
             raise Refusal("the spec declares no study", remedy, Position(request.file))
         self.request, self.plan = request, request.spec.study
-        self._columns = cache(self._read_columns)
+        self._columns = cache(partial(resampled_columns, request))
         self.simulators = [self._simulator(scenario) for scenario in self.plan.scenarios]
         if request.data is not None and DATA not in request.sources:
             cause = "the study would not use the data that were given: its design has samples"
@@ -67,7 +67,7 @@ class StudyInputs:
         missing = scenario.data.missing_token, scenario.data.na_level
         files = [self._columns(source, *missing) for source in scenario.population.resampled]
         if scenario.design.visits:
-            schedule = stated_schedule(scenario)
+            schedule = stated_schedule(scenario.design, scenario.occasions, scenario.control)
             table = with_modelled(schedule.table, scenario.model, scenario.data.modelled)
             schedule = replace(schedule, table=table)
         else:
@@ -103,24 +103,25 @@ class StudyInputs:
             raise Refusal("the data have no samples to copy", "Add rows with EVID 0.", at)
         return dataset.table
 
-    def _read_columns(self, source: Resampled, token: float | None, na: tuple[str, ...]) -> Columns:
-        """One value for each row, or with an ID column, the first of each subject."""
-        faults = Faults()
-        used = {"id", *map(str.lower, source.columns)}
-        settings = DataSettings(
-            missing_token=token, na_level=tuple(n for n in na if n.lower() in used)
-        )
-        sheet = read_sheet(self.request.source(source.file), settings, source.columns, faults, used)
-        for name in source.columns:
-            if name.lower() not in sheet.columns:
-                remedy = f"{nearest(name, sheet.names)}Check its name."
-                raise Refusal(f"{source.file} has no column {name}", remedy, source.at)
-        columns = [read_column(sheet, Use(name), faults) for name in source.columns]
-        faults.refuse()
-        if "id" not in sheet.columns:
-            return columns
-        _, subject = np.unique(sheet.columns["id"].levels()[1], return_inverse=True)
-        return [_first_known(column, subject) for column in columns]
+
+def resampled_columns(
+    request: Request, source: Resampled, token: float | None, na: tuple[str, ...]
+) -> Columns:
+    """One value for each row, or with an ID column, the first of each subject."""
+    faults = Faults()
+    used = {"id", *map(str.lower, source.columns)}
+    settings = DataSettings(missing_token=token, na_level=tuple(n for n in na if n.lower() in used))
+    sheet = read_sheet(request.source(source.file), settings, source.columns, faults, used)
+    for name in source.columns:
+        if name.lower() not in sheet.columns:
+            remedy = f"{nearest(name, sheet.names)}Check its name."
+            raise Refusal(f"{source.file} has no column {name}", remedy, source.at)
+    columns = [read_column(sheet, Use(name), faults) for name in source.columns]
+    faults.refuse()
+    if "id" not in sheet.columns:
+        return columns
+    _, subject = np.unique(sheet.columns["id"].levels()[1], return_inverse=True)
+    return [_first_known(column, subject) for column in columns]
 
 
 def _first_known(column: Covariate, subject: Integers) -> Covariate:

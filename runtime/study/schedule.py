@@ -12,8 +12,8 @@ from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.control import Control
 from covaria.compiler.study.design import ARM, Design, Dose, Sample, Visit
-from covaria.compiler.study.plan import Scenario
 from covaria.runtime.data.table import (
     DOSE,
     EVENT,
@@ -99,8 +99,9 @@ class Schedule:
         return replace(self, table=table, planned=self.planned[longer.pattern])
 
 
-def stated_schedule(scenario: Scenario) -> Schedule:
-    design, settings = scenario.design, scenario.design.settings
+def stated_schedule(design: Design, occasions: Sequence[str], control: Control) -> Schedule:
+    """`occasions` names the columns that count them."""
+    settings = design.settings
     arms = [_rows_of_arm(design, arm) for arm in settings.arms or [""]]
     sizes = [arm.size for arm in arms]
     planned = np.concatenate(arms)
@@ -109,15 +110,15 @@ def stated_schedule(scenario: Scenario) -> Schedule:
     events["steady"] *= planned["first"]
     planned["low"] = np.array(design.loq)[events["endpoint"]]
     occasion = _occasion(design, planned["time"])
-    if scenario.control.covs_interpolation == "nocb":  # a row's value holds up to it, not from it
+    if control.covs_interpolation == "nocb":  # a row's value holds up to it, not from it
         occasion[planned["visit"] == NO_VISIT] -= 1
-    columns = [Covariate(name, occasion) for name in scenario.occasions]
+    columns = [Covariate(name, occasion) for name in occasions]
     if settings.arms:
         codes, levels = level_codes([*settings.arms])
         columns.append(Covariate(ARM, codes.repeat(sizes), levels))
     covariates = {column.name.lower(): column for column in columns}
     table = EventTable(events, np.append(0, np.cumsum(sizes)), ("",) * len(arms), covariates)
-    return Schedule(design, table, planned, tuple(scenario.occasions))
+    return Schedule(design, table, planned, tuple(occasions))
 
 
 def copied_schedule(design: Design, model: Model, table: EventTable) -> Schedule:
