@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite
+from typing import Any
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.search.relation import level_text, read_relation
+from covaria.compiler.search.shapes import CENTER, STATISTICS, check_formula
 from covaria.compiler.settings.table import read_settings, setting
 from covaria.compiler.text.constants import arguments, evaluate, items, literal, number
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import names, substituted
 
 _NA = Name("NA")
+_NUMBERS = {"est": "value", "lower": "lower", "upper": "upper"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,16 @@ class Start:
     lower: float = setting("lower", -inf, "The lower bound.")
     upper: float = setting("upper", inf, "The upper bound.")
     fixed: bool = setting("fixed", False, "Holds the coefficient of a fixed relation at est.")
+    formulas: tuple[tuple[str, tuple[Expr, ...] | Expr], ...] = ()
+    """Those of the three numbers that read the covariate's statistics, or differ by coefficient."""
+
+    def of(self, coefficient: int, statistics: Mapping[str, float]) -> "Start":
+        """For one of a relation's coefficients, from 0."""
+        values, found = {name: Number(x) for name, x in statistics.items()}, dict[str, Any]()
+        for attribute, given in self.formulas:
+            for formula in given[coefficient:][:1] if isinstance(given, tuple) else [given]:
+                found[attribute] = number(substituted(formula, values))
+        return replace(self, **found)
 
 
 @dataclass(frozen=True)
@@ -91,13 +105,31 @@ def read_overrides(expr: Expr) -> tuple[Entry, ...]:
 def _start(expr: Expr) -> Start:
     match expr:
         case Call("list" | "c", (), keywords):
-            lines = [Assign(Name("est" if k == "init" else k), v, at=v.at) for k, v in keywords]
-            start = read_settings(Start, lines)
+            given = {"est" if key == "init" else key: value for key, value in keywords}
+            formulas = {
+                a: f for k, a in _NUMBERS.items() if k in given and (f := _formulas(given[k]))
+            }
+            plain = {k: v for k, v in given.items() if _NUMBERS.get(k) not in formulas}
+            start = read_settings(Start, [Assign(Name(k), v, at=v.at) for k, v in plain.items()])
+            start = replace(start, formulas=tuple(formulas.items()))
         case _:
             start = Start(number(expr))
-    if not (isfinite(start.value) and start.lower <= start.value <= start.upper):
+    if not start.formulas and not (
+        isfinite(start.value) and start.lower <= start.value <= start.upper
+    ):
         raise Refusal("this start is outside its bounds", "Keep lower <= est <= upper.", expr.at)
     return start
+
+
+def _formulas(expr: Expr) -> tuple[Expr, ...] | Expr | None:
+    """None for a plain number."""
+    known = (CENTER.name, *STATISTICS)
+    each = expr.args if isinstance(expr, Call) and expr.function == "c" else None
+    if each is None and set(known).isdisjoint(names(expr)):
+        return None
+    for formula in each or [expr]:
+        check_formula(formula, "this start or bound", known)
+    return each or expr
 
 
 def _pair(call: Call) -> Entry:

@@ -36,6 +36,9 @@ class SearchPlan:
     settings: SearchSettings
     shapes: Mapping[str, Shape]
     candidates: tuple[Relation, ...]
+    ladders: Mapping[tuple[str, str], tuple[Relation, ...]]
+    """Each pair's shapes in the order in which they replace one another. Rivals have none."""
+    initial: tuple[Relation, ...]
     included: tuple[Relation, ...]
     fixed: tuple[Relation, ...]
     forced_in: Mapping[Relation, str]
@@ -50,7 +53,8 @@ class SearchPlan:
     @property
     def relations(self) -> tuple[Relation, ...]:
         """All that the search may add to the model."""
-        return tuple(sorted({*self.candidates, *self.included, *self.fixed, *self.forced_in}))
+        held = {*self.initial, *self.fixed, *self.forced_in}
+        return tuple(sorted({*self.candidates, *self.included, *held}))
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -65,7 +69,7 @@ class SearchPlan:
     @property
     def base(self) -> "SearchPlan | None":
         """The plan with nothing to test. None if its base model is the model as it is written."""
-        changed = self.fixed or self.forced_in or (self.forced_out and self.written)
+        changed = self.initial or self.fixed or self.forced_in or (self.forced_out and self.written)
         return replace(self, candidates=(), included=()) if changed else None
 
 
@@ -86,6 +90,8 @@ def read_search(block: Block, model: Model) -> SearchPlan:
         settings,
         reader.shapes,
         candidates=tuple(reader.relations(candidates, tested=True)),
+        ladders=reader.ladders(candidates),
+        initial=tuple(reader.relations(settings.initial, tested=True)),
         included=tuple(reader.relations(settings.included, tested=True)),
         fixed=tuple(reader.relations(settings.fixed)),
         forced_in=reader.relations(settings.forced_in),
@@ -133,6 +139,15 @@ class _Reader:
                 found[relation] = entry.reason
         return dict(sorted(found.items()))
 
+    def ladders(self, entries: Iterable[Entry]) -> dict[tuple[str, str], tuple[Relation, ...]]:
+        found: dict[tuple[str, str], tuple[Relation, ...]] = {}
+        stepwise = self.settings.search_type in ("scm", "forward", "backward")
+        if stepwise and self.settings.shape_order != "rivals":
+            for relation in dict.fromkeys(r for entry in entries for r in self._of(entry)):
+                if not relation.level:
+                    found[relation.pair] = (*found.get(relation.pair, ()), relation)
+        return found
+
     def _of(self, entry: Entry) -> list[Relation]:
         covariate, level = self._column(entry)
         factor = bool(level) or covariate.lower() in map(str.lower, self.settings.factors)
@@ -169,6 +184,7 @@ def _with_centers(settings: SearchSettings, listed: Iterable[Entry]) -> SearchSe
     for entry in (
         *listed,
         *settings.pairs,
+        *settings.initial,
         *settings.included,
         *settings.fixed,
         *settings.forced_in,

@@ -54,8 +54,16 @@ class SearchSettings:
     continuous: tuple[str, ...] = setting("covarsVec", (), "Continuous covariates.")
     factors: tuple[str, ...] = setting("catvarsVec", (), "Categorical covariates.")
     shapes: tuple[str, ...] = setting("shapes", ("power",), "Shapes tried for each pair.")
+    shape_order: Literal["rivals", "sequential", "parallel"] = setting(
+        "shapeOrder",
+        "rivals",
+        "Whether a pair's shapes are rivals, or replace one another in turn.",
+    )
     pairs: tuple[Entry, ...] = setting(
         "pairsVec", (), "Candidates, in place of all combinations.", read=read_entries
+    )
+    initial: tuple[Entry, ...] = setting(
+        "baseRelations", (), "In from the start, and tested backward.", read=read_entries
     )
     included: tuple[Entry, ...] = setting(
         "includedRelations", (), "Join the model when the backward phase starts.", read=read_entries
@@ -74,6 +82,9 @@ class SearchSettings:
     )
     centers: Mapping[str, float] = setting(
         "centers", {}, "Centres in place of the medians: `c(wt = 70)`."
+    )
+    center_digits: int | None = setting(
+        "centerDigits", None, "Rounds medians to so many decimals; PsN takes 2.", minimum=0
     )
     starts: Mapping[str, Start] = setting(
         "inits", {}, "Starting coefficients by shape: `list(power = 0.75)`.", read=read_starts
@@ -104,6 +115,7 @@ class SearchSettings:
     scope_reduction: bool = setting(
         "scopeReduction", False, "SCM+: sets weak candidates aside after the first step."
     )
+    max_steps: int | None = setting("maxSteps", None, "The most forward steps.", minimum=0)
     max_models: int = setting(
         "maxModels", 10_000, "The most models that an exhaustive search may have.", minimum=1
     )

@@ -1,14 +1,18 @@
 """The shapes of relations. One expression gives both a term's values and its text in a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.search.factors import coefficients, taken_apart
 from covaria.compiler.text.functions import CONSTANTS, PLAIN
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.text.walk import names, nodes
 
 COV, CENTER, LEVEL = Name("cov"), Name("center"), Name("level")
+STATISTICS = ("minimum", "maximum", "mean")
+"""Of the covariate, over the subjects. Custom shapes and `inits` may read them."""
+MISSING = Name("missing")
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,38 @@ SHAPES: Mapping[str, Shape] = {
 
 
 def custom_shape(name: str, term: Expr) -> Shape:
-    """A shape of `customShapes`. One that reads `level` is for factors."""
+    """A shape of `customShapes`. One that reads `level` is for factors.
+
+    It is a term, or if it reads `beta`, the whole factor.
+    """
     if not name.replace(".", "_").isidentifier():
         raise Refusal(f"{name!r} cannot name a shape", "Use letters and digits.", term.at)
-    remedy = "Write a formula of numbers, cov, center and, for a factor, level."
-    for node in nodes(term):
+    known = [COV.name, CENTER.name, LEVEL.name, MISSING.name, *STATISTICS, *coefficients(term)]
+    check_formula(term, f"the shape {name}", known)
+    if COV.name not in names(term):
+        raise Refusal(f"the shape {name} does not read cov", "Write a formula of cov.", term.at)
+    factor, betas = LEVEL.name in names(term), coefficients(term)
+    if not betas:
+        return Shape({"": term}, factor=factor)
+    parts = taken_apart(term)
+    if parts is None:
+        cause = f"the shape {name} is no factor that a search can test"
+        remedy = "Write exp(beta * x), x^beta or 1 + beta * x, with no beta in x."
+        raise Refusal(cause, remedy, term.at)
+    terms = {beta.removeprefix("beta") * (len(betas) > 1): parts[0][beta] for beta in betas}
+    return Shape(terms, parts[1], factor)
+
+
+def check_formula(formula: Expr, what: str, known: Sequence[str]) -> None:
+    remedy = f"Write a formula of numbers and {', '.join(known)}."
+    for node in nodes(formula):
         match node:
-            case Name(word) if node not in (COV, CENTER, LEVEL) and word not in CONSTANTS:
-                hint = nearest(word, ["cov", "center", "level"])
-                raise Refusal(f"the shape {name} reads {word}", hint + remedy, node.at)
+            case Name(word) if word not in (*known, *CONSTANTS, "Inf"):
+                raise Refusal(f"{what} reads {word}", nearest(word, known) + remedy, node.at)
             case Call(function) if function not in PLAIN:
                 hint = nearest(function, PLAIN)
-                raise Refusal(f"the shape {name} calls {function}()", hint + remedy, node.at)
+                raise Refusal(f"{what} calls {function}()", hint + remedy, node.at)
             case Call(function, args, keys) if keys or len(args) not in PLAIN[function].arities:
                 raise Refusal(f"{function}() does not take these arguments", remedy, node.at)
             case Text():
-                raise Refusal(f"the shape {name} holds text", remedy, node.at)
-    if COV.name not in names(term):
-        raise Refusal(f"the shape {name} does not read cov", remedy, term.at)
-    return Shape({"": term}, factor=LEVEL.name in names(term))
+                raise Refusal(f"{what} holds text", remedy, node.at)

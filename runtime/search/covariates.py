@@ -40,11 +40,14 @@ class Summary:
         return float(self.column.levels.index(level) if self.column.levels else level)
 
 
-def continuous(name: str, column: Covariate, starts: Integers, center: float | None) -> Summary:
+def continuous(
+    name: str, column: Covariate, starts: Integers, center: float | None, digits: int | None = None
+) -> Summary:
     by_subject = subject_medians(column, starts)
     known = np.sort(by_subject[~np.isnan(by_subject)])
     middle = (known[(known.size - 1) // 2] + known[known.size // 2]) / 2 if known.size else np.nan
     median = float(f"{middle:.15g}")  # a model's text should show 71.7, not 71.69999999999999
+    median = median if digits is None else round(median, digits)
     return Summary(name, column, False, by_subject, median, median if center is None else center)
 
 

@@ -11,12 +11,14 @@ from covaria.runtime.search.results import Candidate
 
 TIE = 1e-4
 """OFVs this close are equal: equivalent models, such as log and power, differ only by rounding."""
+_CERTAIN = -1e6
+"""log p of a gain that costs no coefficient, which PsN takes before any other."""
 
 
 def chi_square_log_p(x: float, df: int) -> float:
     """log P(X > x), by Abramowitz and Stegun 26.4.4 and 26.4.5. It does not underflow."""
-    if x <= 0:
-        return 0.0
+    if x <= 0 or not df:
+        return _CERTAIN if x > TIE else 0.0
     half = x / 2
     powers = (df / 2 - k for k in range(1, df // 2 + 1))
     terms = [power * log(half) - half - lgamma(power + 1) for power in powers]
@@ -65,6 +67,8 @@ class Criterion:
 
     def critical(self, df: int, forward: bool) -> float:
         """A relation that explains more OFV than this enters, and one that explains less leaves."""
+        if not df:  # one shape in place of another
+            return TIE
         if self.penalty is not None:
             return self.penalty * df
         return chi_square_critical(self.threshold(forward), df)

@@ -53,7 +53,7 @@ def scope_groups(scope: Scope) -> dict[str, list[str]]:
     sections: dict[str, Iterable[str]] = {
         f"Candidates ({len(scope.candidates)})": _terms(scope, scope.candidates),
         "Joining at the backward phase": _terms(scope, scope.included),
-        "In the model's text, tested in a backward phase": _terms(scope, scope.start - scope.kept),
+        "In the base model, tested in a backward phase": _terms(scope, scope.start - scope.kept),
         "In every model": _terms(scope, scope.kept),
         "Overrides": (
             f"{relation} is forced {way}: {reason}"

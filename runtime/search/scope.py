@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from covaria.runtime.data.table import EventTable
 from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.terms import Term, Terms
 
+T = TypeVar("T")
+
 MOST_LEVELS = 100
 
 
@@ -24,7 +27,7 @@ class Scope:
     table: EventTable
     terms: Mapping[Relation, Term]
     start: frozenset[Relation]
-    """The base model's relations: written in its text, fixed, or forced in."""
+    """The base model's relations: written in its text, listed, fixed, or forced in."""
     kept: frozenset[Relation]
     """Those of them that are never tested."""
     candidates: tuple[Relation, ...]
@@ -50,11 +53,36 @@ class Scope:
         rivals = [other for other in model if other.pair == pair]
         return not rivals or _joins(rivals, relation, self.summaries)
 
+    def ladder(self, relation: Relation) -> list[Relation]:
+        """The shapes of its pair that replace one another, lowest first, if it is among them."""
+        rungs = [r for r in self.plan.ladders.get(relation.pair, ()) if r in self.terms]
+        return rungs if relation in rungs else []
+
+    def may_enter(self, model: Collection[Relation], relation: Relation) -> bool:
+        """Whether a forward step tests it: beside the model's relations, or in place of one."""
+        ladder = self.ladder(relation)
+        rivals = [other for other in model if other.pair == relation.pair]
+        if not ladder or not {*rivals} <= {*ladder} - self.kept:
+            return self.admits(model, relation)
+        return relation in self._reached(
+            ladder[ladder.index(rivals[0]) + 1 :] if rivals else ladder
+        )
+
+    def stand_ins(self, relation: Relation) -> list[Relation | None]:
+        """What a backward step tries in its place. As in PsN, that has no more coefficients."""
+        ladder = self.ladder(relation) or [relation]
+        lower = self._reached([*ladder[: ladder.index(relation)][::-1], None])
+        return [r for r in lower if r is None or self.terms[r].df <= self.terms[relation].df]
+
+    def _reached(self, rungs: list[T]) -> list[T]:
+        return rungs if self.plan.settings.shape_order == "parallel" else rungs[:1]
+
 
 def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
     """Refuses what the data cannot support. Fits nothing."""
     builder = _Builder(plan, Terms(table, plan.settings, plan.shapes))
-    kept = builder.written() | builder.fixed()
+    kept = builder.written() | builder.held({*plan.fixed, *plan.forced_in})
+    builder.held(r for r in plan.initial if not _overlap(r, plan.forced_out))
     candidates, included = builder.tested(plan.candidates), builder.tested(plan.included)
     builder.check_names()
     summaries = builder.maker.summaries
@@ -120,9 +148,10 @@ class _Builder:
                     kept.add(relation)
         return frozenset(kept)
 
-    def fixed(self) -> frozenset[Relation]:
+    def held(self, listed: Iterable[Relation]) -> frozenset[Relation]:
+        """Puts relations into the base model."""
         before = len(self.start)
-        for stated in sorted({*self.plan.fixed, *self.plan.forced_in}):
+        for stated in sorted(listed):
             for relation in self._expanded(stated):
                 if not _overlap(relation, self.start) and self._usable(relation, stated):
                     self.start.append(relation)
@@ -174,7 +203,8 @@ class _Builder:
         if relation.level in summary.merged:
             return self._too_rare(summary, relation.level)
         rivals = [other for other in self.start if other.pair == relation.pair]
-        if rivals and not _joins(rivals, relation, self.maker.summaries):
+        climbs = {relation, *rivals} <= {*self.plan.ladders.get(relation.pair, ())}
+        if rivals and not climbs and not _joins(rivals, relation, self.maker.summaries):
             return f"the base model already has {rivals[0]}"
         return ""
 

@@ -62,9 +62,8 @@ class Search:
 
     def additions(self, parent: Attempt, relations: Sequence[Relation]) -> list[Candidate]:
         """Tests each relation on top of the parent. None is accepted yet."""
-        tasks = [
-            self.best_fits.find(parent.variant.plus(r), parent, candidate=True) for r in relations
-        ]
+        variants = [parent.variant.minus(*self.scope.ladder(r)).plus(r) for r in relations]
+        tasks = [self.best_fits.find(variant, parent, candidate=True) for variant in variants]
         fits = self.best_fits.fitter.run(tasks)
         return [self._test(r, o, parent, True) for r, o in zip(relations, fits, strict=True)]
 
@@ -87,6 +86,13 @@ class Search:
             again = "the step is repeated from its refitted parent"
         fits |= {relation: Found(fit, False) for relation, fit in better.items()}
         return [self._test(r, found, self.current, False) for r, found in fits.items()]
+
+    def replacements(self, pairs: Sequence[tuple[Relation, Relation]]) -> list[Candidate]:
+        """Tests the current model with a lower shape in place of each relation."""
+        variants = [self.variant.minus(relation).plus(lower) for relation, lower in pairs]
+        tasks = [self.best_fits.find(variant, self.current, candidate=True) for variant in variants]
+        fits = zip(pairs, self.best_fits.fitter.run(tasks), strict=True)
+        return [self._test(relation, found, self.current, False) for (relation, _), found in fits]
 
     def changed_basin(self, smaller: Attempt, larger: Attempt, relation: Relation) -> bool:
         """Whether the relation only led to a lower basin, in which the search then stands."""
@@ -119,7 +125,7 @@ class Search:
     def admitted(self, relations: Iterable[Relation]) -> list[Relation]:
         """Those that could join the current model."""
         model = self.current.relations
-        return [relation for relation in relations if self.scope.admits(model, relation)]
+        return [relation for relation in relations if self.scope.may_enter(model, relation)]
 
     def _refit(self, relation: Relation, smaller: Attempt) -> bool:
         reason = (
@@ -134,7 +140,9 @@ class Search:
         return valid
 
     def _test(self, relation: Relation, found: Found, parent: Attempt, adding: bool) -> Candidate:
-        fit, df = found.attempt, self.scope.terms[relation].df
+        fit, terms = found.attempt, self.scope.terms
+        other = {*(parent if adding else fit).relations} & {*self.scope.ladder(relation)}
+        df = max(0, terms[relation].df - sum(terms[shape].df for shape in other))
         delta = log_p = None
         verdict: Verdict = "failed"
         if found.valid:

@@ -6,7 +6,7 @@ from math import log
 from typing import Literal, Protocol
 
 from covaria.compiler.search.relation import Relation, relations_text
-from covaria.runtime.search.results import Candidate
+from covaria.runtime.search.results import Action, Candidate
 from covaria.runtime.search.state import MOST_REPEATS, Search
 
 
@@ -28,7 +28,7 @@ class Everything:
             return []
         if search.phase == "forward":
             return search.admitted(search.scope.candidates)
-        return sorted(search.relations - search.scope.kept)
+        return sorted(filter(search.scope.stand_ins, search.relations - search.scope.kept))
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
         self.done = not moved
@@ -74,7 +74,7 @@ def backward(search: Search) -> None:
     for relation in joining:
         if scope.admits(model, relation):
             model |= {relation}
-        elif relation not in model:
+        elif model.isdisjoint(scope.ladder(relation) or [relation]):
             rivals = relations_text(sorted(r for r in model if r.pair == relation.pair))
             search.decide(relation, "excluded", f"the model already has {rivals}")
     if model != before:
@@ -88,7 +88,8 @@ def backward(search: Search) -> None:
 
 def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule) -> None:
     search.phase, search.step = phase, 0
-    while relations := rule.to_test(search):
+    most = search.scope.plan.settings.max_steps if phase == "forward" else None
+    while search.step != most and (relations := rule.to_test(search)):
         search.step += 1
         before = search.relations
         tests = _step(search, relations, phase == "forward")
@@ -108,9 +109,18 @@ def _additions(search: Search, relations: Sequence[Relation]) -> list[Candidate]
     return search.additions(search.current, relations)
 
 
+def _removals(search: Search, relations: Sequence[Relation]) -> list[Candidate]:
+    """Of the ways down from each relation, the one that costs least."""
+    ways = [(r, lower) for r in relations for lower in search.scope.stand_ins(r)]
+    tests = search.removals([relation for relation, lower in ways if lower is None])
+    tests += search.replacements([(relation, lower) for relation, lower in ways if lower])
+    own = [[test for test in tests if test.relation == relation] for relation in relations]
+    return [search.criterion.first(each, forward=False) or each[0] for each in own]
+
+
 def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[Candidate]:
     criterion, threshold = search.criterion, search.criterion.threshold(forward)
-    tests = _additions(search, relations) if forward else search.removals(relations)
+    tests = _additions(search, relations) if forward else _removals(search, relations)
     first = criterion.first(tests, forward)
     if first is None or first.delta_ofv is None:
         search.report(tests)
@@ -126,4 +136,7 @@ def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[
         tests[index], search.current = first, first.fit
     search.report(tests)
     search.decide(first.relation, first.decision, reason, threshold)
+    for other in sorted((search.relations ^ {*first.parent.relations}) - {first.relation}):
+        action: Action = "dropped" if forward else "included"
+        search.decide(other, action, f"it changes places with {first.relation}", threshold)
     return tests

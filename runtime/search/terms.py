@@ -1,8 +1,8 @@
 """Relations on one data set: the numbers that a fit takes, and the text that means the same."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.search.entries import Start
 from covaria.compiler.search.relation import Relation, level_text
 from covaria.compiler.search.settings import SearchSettings
-from covaria.compiler.search.shapes import CENTER, COV, LEVEL, SHAPES, Shape
+from covaria.compiler.search.shapes import CENTER, COV, LEVEL, MISSING, SHAPES, STATISTICS, Shape
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
-from covaria.compiler.text.walk import substituted
-from covaria.runtime.data.table import Covariate, EventTable, Floats
+from covaria.compiler.text.walk import names, substituted
+from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.search.covariates import Summary, continuous, factor
 
@@ -79,10 +79,11 @@ class Terms:
         if key not in self.summaries:
             column = self._column(name, at)
             centers = {name.lower(): value for name, value in self.settings.centers.items()}
+            digits = self.settings.center_digits
             self.summaries[key] = (
                 factor(name, column, starts, self.settings.cat_cutoff)
                 if shape.factor
-                else continuous(name, column, starts, centers.get(name.lower()))
+                else continuous(name, column, starts, centers.get(name.lower()), digits)
             )
         summary = self.summaries[key]
         if summary.column.levels and not shape.suits_text:
@@ -105,9 +106,29 @@ class Terms:
         if key not in self._pieces:
             self._pieces[key] = self._make_pieces(relation, center, at)
         pieces = self._pieces[key]
-        effects = tuple(_effect(relation, piece, shape, start, at) for piece in pieces)
-        values = dict.fromkeys((effect.name for effect in effects), start.value)
+        starts = self._starts(relation, pieces, start) if start.formulas else [start] * len(pieces)
+        pairs = list(zip(pieces, starts, strict=True))
+        effects = tuple(_effect(relation, piece, shape, own, at) for piece, own in pairs)
+        values = {effect.name: own.value for effect, own in zip(effects, starts, strict=True)}
         return Term(relation, values, start.fixed, effects, pieces)
+
+    def _starts(self, relation: Relation, pieces: Sequence[Piece], start: Start) -> list[Start]:
+        """A factor's coefficients count from its most frequent level."""
+        summary = self.summary(relation)
+        order = sorted(range(len(pieces)), key=lambda i: -summary.counts.get(pieces[i].level, 0))
+        statistics = {CENTER.name: summary.center, **self._statistics(summary)}
+        return [start.of(order.index(i), statistics) for i in range(len(pieces))]
+
+    def _statistics(self, summary: Summary) -> dict[str, float]:
+        values, digits = summary.column.values, self.settings.center_digits
+        found = map(float, (np.nanmin(values), np.nanmax(values), np.nanmean(summary.by_subject)))
+        rounded = (x if digits is None else round(x, digits) for x in found)
+        return dict(zip(STATISTICS, rounded, strict=True))
+
+    def _coded(self, name: str) -> Flags:
+        """NONMEM's data keep `missingToken` as a number, which only relations take for missing."""
+        token, values = self.settings.missing_token, self.table.covariate(name).values
+        return np.zeros(values.size, bool) if token is None else np.equal(values, token)
 
     def _column(self, name: str, at: Position) -> Covariate:
         if name.lower() == "time" or name in RESERVED:
@@ -117,7 +138,12 @@ class Terms:
         if name.lower() not in self.table.covariates:
             hint = nearest(name, (column.name for column in self.table.covariates.values()))
             raise Refusal(f"the data have no column {name}", hint + "Check its name.", at)
-        return self.table.covariate(name)
+        column, coded = self.table.covariate(name), self._coded(name)
+        return (
+            replace(column, values=np.where(coded, np.nan, column.values))
+            if coded.any()
+            else column
+        )
 
     def _make_pieces(
         self, relation: Relation, center: float | None, at: Position
@@ -125,8 +151,13 @@ class Terms:
         summary, shape = self.summary(relation, at), self.shapes[relation.shape]
         levels = summary.tested if shape.factor and not relation.level else [relation.level]
         center = summary.center if center is None else center
+        missing = Call("is.na", (Name(summary.name),))
+        if self._coded(summary.name).any():
+            missing = Call("==", (Name(summary.name), Number(self.settings.missing_token or 0.0)))
+        read = any(name in STATISTICS for term in shape.terms.values() for name in names(term))
+        given = {name: Number(x) for name, x in self._statistics(summary).items()} if read else {}
         pieces = tuple(
-            _piece(summary, side, template, level, center)
+            _piece(summary, side, substituted(template, given), level, center, missing)
             for level in levels
             for side, template in shape.terms.items()
         )
@@ -175,19 +206,21 @@ def _check_level(relation: Relation, column: Covariate, at: Position) -> None:
         raise Refusal(cause, "Its levels are numbers: write one as 1 or 2.5.", at) from None
 
 
-def _piece(summary: Summary, side: str, template: Expr, level: str, center: float) -> Piece:
+def _piece(
+    summary: Summary, side: str, template: Expr, level: str, center: float, guard: Expr
+) -> Piece:
+    """`guard` is how a model tells that the covariate is missing."""
     column = summary.column
     missing = np.isnan(column.values)
     numbers = {CENTER.name: center, LEVEL.name: summary.value_of(level) if level else 0.0}
     filled = np.where(missing, summary.typical, column.values)
-    values = evaluate_arrays(template, {COV.name: filled, **numbers})
+    values = evaluate_arrays(template, {COV.name: filled, MISSING.name: missing * 1.0, **numbers})
     written: dict[str, Expr] = {
         name: Text(column.levels[int(x)]) if column.levels else Number(x)
         for name, x in numbers.items()
     }
-    expr = substituted(template, {COV.name: Name(summary.name), **written})
-    if missing.any():
-        guard = Call("is.na", (Name(summary.name),))
+    expr = substituted(template, {COV.name: Name(summary.name), MISSING.name: guard, **written})
+    if missing.any() and MISSING.name not in names(template):
         expr = Call("ifelse", (guard, Number(float(values[missing.argmax()])), expr))
     low, high = float(values.min()), float(values.max())
     return Piece(side, level, expr, expression_text(expr), values, low, high)

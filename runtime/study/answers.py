@@ -29,7 +29,9 @@ def answers(plan: SearchPlan, truth: Truth) -> Answers:
         if any(truth.values.get(theta.name) for theta in thetas):
             true.setdefault(relation.pair, relation)
     settled = {*true, *(relation.pair for relation in (*plan.fixed, *plan.forced_in))}
-    tested = sorted({*plan.candidates, *plan.included, *plan.written} - {*plan.forced_out})
+    tested = sorted(
+        {*plan.candidates, *plan.initial, *plan.included, *plan.written} - {*plan.forced_out}
+    )
     return Answers(true, {r.pair: r for r in tested if r.pair not in settled})
 
 

@@ -82,7 +82,7 @@ def _strictest(
 def _steps(result: SearchResult, null: Collection[Pair]) -> Iterable[tuple[float, int]]:
     for test in result.candidates:
         met = test.decision == "dropped" or (test.phase, test.step) == ("forward", 1)
-        if met and test.delta_ofv is not None and test.relation.pair in null:
+        if met and test.df and test.delta_ofv is not None and test.relation.pair in null:
             yield test.delta_ofv, test.df
 
 
