@@ -65,13 +65,14 @@ def show(
     covaria show 3f2a --out-model final.model
     """
     from covaria.cli.terminal import print_json, print_parts, working
+    from covaria.runtime.results.intervals import side_by_side
 
     with working():
         result = covaria.show(run, registry=registry)
         if json:
             print_json(result.to_dict() | {"provenance": result.stored.provenance})
         else:
-            print_parts([*result.parts(), *result.provenance()])
+            print_parts([*result.parts(), side_by_side(result.stored), *result.provenance()])
         save(result, out, out_model)
 
 

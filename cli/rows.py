@@ -9,7 +9,7 @@ from covaria.cli.terminal import print_json, print_parts
 from covaria.registry.csv_text import write_csv
 from covaria.registry.export import flat
 from covaria.registry.query import Rows
-from covaria.runtime.display import Table, counted, figure, plain
+from covaria.runtime.display import Table, counted, decimals, figure, plain
 
 MOST_DRAWN = 1000
 
@@ -35,13 +35,14 @@ def print_runs(rows: Rows) -> None:
     cells = [
         (
             *(run["run_id"], run["kind"], run["status"], f"{run['started_at']:%Y-%m-%d %H:%M}"),
+            decimals(run["ofv"]),
             figure(run["seconds"], 2),
             PureWindowsPath(run["spec_file"]).name + "".join(f" [{tag}]" for tag in run["tags"]),
         )
         for run in rows.dicts()
     ]
-    header = ("run", "kind", "status", "started (UTC)", "s", "spec [tags]")
-    print_parts([Table("", header, "<<<<><", cells) if cells else "No run."])
+    header = ("run", "kind", "status", "started (UTC)", "OFV", "s", "spec [tags]")
+    print_parts([Table("", header, "<<<<>><", cells) if cells else "No run."])
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,8 +8,8 @@ from typer import Option
 from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
 from covaria.cli.running import perform
 
-Replicates = Annotated[int, Option(metavar="N", help="How many data sets to search.")]
-Seed = Annotated[int | None, Option(metavar="N", help="In place of the search's control.seed.")]
+Replicates = Annotated[int, Option(metavar="N", help="How many data sets to make.")]
+Seed = Annotated[int | None, Option(metavar="N", help="In place of the run's control.seed.")]
 Strata = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Keeps subjects within the levels of this column. Repeatable."),
@@ -72,6 +72,9 @@ def bootstrap(
     run: Run,
     replicates: Replicates = 1000,
     strata: Strata = None,
+    final: Annotated[
+        bool, Option("--final", help="Of a search, fits only its final model again.")
+    ] = False,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -79,12 +82,12 @@ def bootstrap(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Run a whole search again on resampled subjects.
+    """Make a fit, or a whole search, again on resampled subjects.
 
     \b
     covaria bootstrap last --strata sex
     """
-    options = {"replicates": replicates, "strata": strata or (), "seed": seed}
+    options = {"replicates": replicates, "strata": strata or (), "seed": seed, "final": final}
     perform("bootstrap", run, json, workers, scheduler, restart, registry, **options)
 
 

@@ -14,11 +14,12 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.text.constants import Value, evaluate, items, literal
 from covaria.compiler.text.printer import expression_text, statement_text
-from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Statement
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Statement, Text
 
 S = TypeVar("S")
 REQUIRED: Any = MISSING
 
+_NOT_WORDS = ("NULL", "NA", "TRUE", "FALSE")
 _LARGEST_WHOLE = 2**53
 _WANTED = {bool: "TRUE or FALSE", int: "a whole number", float: "a number", str: "text in quotes"}
 
@@ -141,10 +142,13 @@ def _read(expr: Expr, kind: Any, entry: Setting) -> Any:
         entries = _entries(expr, entry.name)
         lines = [Assign(Name(key), value, at=value.at) for key, value in entries.items()]
         return read_settings(kind, lines, expr.at)
+    item_kind = parts[0] if origin is tuple else kind
+    if isinstance(expr, Name) and (
+        origin is Literal or (item_kind is str and expr.name not in _NOT_WORDS)
+    ):
+        expr = Text(expr.name, at=expr.at)  # a shell strips the quotes of --set
     if origin is tuple:
-        return tuple(_scalar(item, parts[0], entry, expr.at) for item in items(evaluate(expr)))
-    if origin is Literal and isinstance(expr, Name):  # a shell strips the quotes of --set
-        return _scalar(expr.name, kind, entry, expr.at)
+        return tuple(_scalar(item, item_kind, entry, expr.at) for item in items(evaluate(expr)))
     values = items(evaluate(expr))
     return _scalar(values[0] if len(values) == 1 else values, kind, entry, expr.at)
 

@@ -1,6 +1,8 @@
 """Which rows belong to which subject."""
 
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +13,7 @@ from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.data.values import MISSING_LIKE
 
 _SUMMARY = r"^(?i:(?:grand )?totals?|sum|mean|average):?$"
+_SCIENTIFIC = re.compile(r"\d\.\d+[Ee]\+\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +54,19 @@ def read_subjects(sheet: Sheet, faults: Faults) -> Subjects:
     faults.rows(sheet, unlikely, "id", 'ID is "{}", which does not name a subject', remedy)
     _refuse_commented(sheet, faults)
     runs = np.flatnonzero(np.append(True, column.codes[1:] != column.codes[:-1]))
-    texts = np.array(column.texts, object)[column.codes[runs]]
+    texts = np.array([*map(_plain, column.texts)], object)[column.codes[runs]]
     new = np.append(True, texts[1:] != texts[:-1])  # cells that differ in padding are one ID
     subjects = Subjects(tuple(texts[new]), np.append(runs[new], len(sheet)))
     if len(set(subjects.names)) < len(subjects.names):
         _refuse_split(sheet, subjects, faults)
     return subjects
+
+
+def _plain(text: str) -> str:
+    """NONMEM's tables write the ID 1009 as 1.0090E+03."""
+    if _SCIENTIFIC.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return text
 
 
 def _refuse_commented(sheet: Sheet, faults: Faults) -> None:

@@ -11,13 +11,16 @@ from covaria.runtime.report.forest import relevance_items
 from covaria.runtime.report.methods import fit_methods, search_methods
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
 from covaria.runtime.results.fit import FitRun, FittedModel, ModelRun
+from covaria.runtime.results.intervals import side_by_side
 from covaria.runtime.results.search import SearchRun
 from covaria.runtime.runs.fitted import Fitted
 
 
 def of_fit(fit: FitRun, contents: Contents) -> Iterator[Section]:
     estimates = fit_sections.estimate_items(fit)
-    yield from section("Estimates", [*_cautions(fit, contents), *estimates])
+    yield from section(
+        "Estimates", [*_cautions(fit, contents), *estimates, side_by_side(fit.stored)]
+    )
     yield from section("Methods", [fit_methods(fit.stored)])
     yield from _data(contents)
     if fit.estimates:
@@ -35,8 +38,9 @@ def of_search(search: SearchRun, contents: Contents) -> Iterator[Section]:
     yield from section("Steps", search_sections.steps(search))
     yield from section("Retries and failures", search_sections.trouble(search))
     if final.estimates:
+        estimates = [*fit_sections.estimate_items(final), side_by_side(stored)]
         text = [Heading("The model's text"), *_model(final, fitted)]
-        yield from section("Final model", [*fit_sections.estimate_items(final), *text])
+        yield from section("Final model", [*estimates, *text])
         yield from _qualification(search, search.base, contents)
 
 

@@ -57,6 +57,15 @@ def parameter_records(
                 yield row(name, "covariance")._replace(transform="correlation", back=correlation)
 
 
+def back_function(model: Model, row: Parameter) -> tuple[str | None, Callable[[float], float]]:
+    """The row's transform, where that is a function of its estimate alone."""
+    if not row.transform or row.transform == "correlation":
+        return None, float
+    return row.transform, dict([_CV, _SD]).get(row.transform) or back_transform(
+        model, row.name
+    ).apply
+
+
 def _finite(end: float) -> float | None:
     """As the registry holds it."""
     return end if isfinite(end) else None

@@ -22,10 +22,13 @@ _RUNS = """
     WITH tags AS (
         SELECT run_id, list_sort(list(DISTINCT text)) AS tags FROM notes WHERE kind = 'tag'
         GROUP BY run_id
+    ), finals AS (
+        SELECT run_id, ofv FROM models JOIN fits USING (run_id, fit_id)
+        WHERE role = 'final' AND replicate IS NULL
     )
     SELECT run_id, kind, status, started_at, seconds, spec_file, parent_run_id,
-        coalesce(tags, []) AS tags
-    FROM runs LEFT JOIN tags USING (run_id)
+        coalesce(tags, []) AS tags, ofv
+    FROM runs LEFT JOIN tags USING (run_id) LEFT JOIN finals USING (run_id)
     WHERE $tag IS NULL OR list_contains(tags, $tag)
     ORDER BY started_at DESC LIMIT $limit
 """
@@ -45,7 +48,7 @@ def answer(text: str, registry: File | None) -> Rows:
 def runs(
     *, tag: str | None = None, limit: int | None = None, registry: File | None = None
 ) -> "DataFrame":
-    """The recorded runs, the latest first."""
+    """The recorded runs, the latest first, with the OFV of each final model."""
     rows = listed_runs(tag, limit, registry)
     return frame(rows.values, rows.columns)
 

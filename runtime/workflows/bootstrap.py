@@ -1,10 +1,13 @@
-"""A finished search, run again on resampled subjects."""
+"""A finished search or fit, made again on resampled subjects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
+from covaria.registry.records import Run
 from covaria.runtime.results.bootstrap import INTERVALS, STAND_INS, BootstrapRun
+from covaria.runtime.results.intervals import IntervalsRun
 from covaria.runtime.results.metrics import FAILURES, SELECTED
 from covaria.runtime.runs.batch import searched
 from covaria.runtime.runs.examination import (
@@ -13,13 +16,15 @@ from covaria.runtime.runs.examination import (
     examining,
     request_about,
 )
-from covaria.runtime.runs.location import AnyRun
+from covaria.runtime.runs.location import AnyRun, read_run
 from covaria.runtime.runs.request import Request
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.resampled import PROCEDURE, Bootstrap
 from covaria.runtime.study.stability import Stability
+from covaria.runtime.workflows.intervals import by_bootstrap, record
+from covaria.runtime.workflows.kinds import OF_ONE_MODEL
 
 
 def bootstrap(
@@ -28,13 +33,20 @@ def bootstrap(
     replicates: int = REPLICATES,
     strata: str | Sequence[str] = (),
     seed: int | None = None,
+    final: bool = False,
     **running: Unpack[Running],
-) -> BootstrapRun:
-    """Would another sample of subjects select the same relations? `strata` names data columns."""
+) -> BootstrapRun | IntervalsRun:
+    """What would another sample of subjects give? `strata` names data columns.
+
+    A search is run again whole. With `final`, as for a fit, only the final model is fitted again.
+    """
     columns = [strata] if isinstance(strata, str) else list(strata)
-    return perform(
-        request_about(run, running, ["scm"], replicates=replicates, strata=columns, seed=seed)
-    )
+    request = request_about(run, running, replicates=replicates, strata=columns, seed=seed)
+    with read_run(request.parent or "", request.registry) as (reader, run_id):
+        is_search = reader.rows(Run, run_id)[0].kind == "scm"
+    if is_search and not final:
+        return perform(request)
+    return by_bootstrap(replace(request, options={**request.options, "form": OF_ONE_MODEL}))
 
 
 def perform(request: Request) -> BootstrapRun:
@@ -54,11 +66,14 @@ def perform(request: Request) -> BootstrapRun:
 
         search.replicate(series, count)
         naive = {p.name: (p.estimate, p.lower, p.upper) for p in search.parameters if not p.fixed}
+        intervals = [*stability.intervals(naive)]
         search.session.add(
             *stability.metrics(),
             *(row for row in card.metrics() if row.metric in FAILURES),
             SELECTED.of(names),
             STAND_INS.of(stability.stand_ins()),
-            INTERVALS.of([*stability.intervals(naive)]),
+            INTERVALS.of(intervals),
         )
+        ends = {i.name: (i.median, i.lower, i.upper) for i in intervals if i.lower is not None}
+        record(search, "bootstrap of the search", ends)
     return BootstrapRun(search.session.stored)

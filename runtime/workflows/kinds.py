@@ -3,6 +3,7 @@
 A new kind is a row here, its module in `workflows` and in `results`, and its command.
 """
 
+import json
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -28,6 +29,8 @@ class Kind(NamedTuple):
     stand in the parent's report."""
 
 
+OF_ONE_MODEL = "bootstrap of one model"
+"""A run whose options have a `form` takes that row in place of its kind's."""
 KINDS = {
     "fit": Kind("workflows.fit:perform", "results.fit:FitRun", "report.model_page:of_fit"),
     "scm": Kind(
@@ -46,6 +49,10 @@ KINDS = {
         "results.bootstrap:BootstrapRun",
         "report.trust_sections:of_bootstrap",
     ),
+    OF_ONE_MODEL: Kind("workflows.intervals:by_bootstrap", "results.intervals:IntervalsRun"),
+    "sir": Kind("workflows.intervals:by_sir", "results.intervals:IntervalsRun"),
+    "profile": Kind("workflows.intervals:by_profile", "results.intervals:IntervalsRun"),
+    "influence": Kind("workflows.influence:perform", "results.influence:InfluenceRun"),
 }
 
 
@@ -55,13 +62,17 @@ def show(run: AnyRun = "last", *, registry: File | None = None) -> RunResult:
         return recall(reader, run_id)
 
 
+def kind_of(run: Run) -> Kind | None:
+    return KINDS.get(json.loads(run.options or "{}").get("form", run.kind))
+
+
 def recall(reader: Reader, run_id: str) -> RunResult:
-    kind = KINDS.get(reader.rows(Run, run_id)[0].kind)
+    kind = kind_of(reader.rows(Run, run_id)[0])
     return cast(RunResult, (function(kind.result) if kind else RunResult).recall(reader, run_id))
 
 
 def perform(kind: str, request: "Request") -> RunResult:
-    return cast(RunResult, function(KINDS[kind].perform)(request))
+    return cast(RunResult, function(KINDS[request.options.get("form", kind)].perform)(request))
 
 
 def declared_kind(spec: "Spec") -> str:

@@ -24,7 +24,7 @@ from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run, writing
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import OF_EVERY_RUN
-from covaria.runtime.workflows.kinds import KINDS, function, recall, show
+from covaria.runtime.workflows.kinds import KINDS, function, kind_of, recall, show
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -150,8 +150,8 @@ def relevance(
 
 
 def _sections(result: RunResult, contents: Contents) -> Iterator[Section]:
-    bare = type(result) is RunResult
-    sections = unfinished if bare else function(KINDS[result.stored.run.kind].report)
+    kind = kind_of(result.stored.run)
+    sections = function(kind.report) if kind and type(result) is not RunResult else unfinished
     yield from sections(result, contents)
 
 
