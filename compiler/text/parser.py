@@ -15,6 +15,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from covaria.compiler import limits
 from covaria.compiler.cache import cached, digest
 from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.sources import source_digest
 from covaria.compiler.text.line_breaks import CLOSING, OPENING, LineBreaks
 from covaria.compiler.text.syntax import (
     Assign,
@@ -74,7 +75,11 @@ def _lark() -> Lark:
         ).save(tables)
         return tables.getvalue()
 
-    return Lark.load(BytesIO(cached(f"grammar-{digest(grammar, lark.__version__)}", build)))
+    return Lark.load(
+        BytesIO(
+            cached(f"grammar-{digest(grammar, lark.__version__, source_digest(__name__))}", build)
+        )
+    )
 
 
 class _Source:

@@ -100,7 +100,8 @@ def _hides_a_sample(objective: Objective, best: Optimum) -> bool:
     if not timing_stages(problem, parameters):
         return False
     predictor = Predictor(problem, parameters.effects, parameters.named(best.values), LONGER_LAG)
-    return bool(predictor.in_lag(predictor.no_etas)[problem.table.events["scored"]].any())
+    waiting = predictor.in_lag(predictor.no_etas) & problem.table.events["scored"]
+    return bool(waiting.any() and (predictor.time_after_dose()[waiting] > 0).any())
 
 
 def _estimate(objective: Objective, job: FitJob, approach: Approach) -> Optimum:
