@@ -9,7 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks import accuracy, commands, fits, references, searches, studies
+from benchmarks import accuracy, commands, fits, outcomes, references, searches, studies
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.tables import markdown, stamp, write
@@ -17,6 +17,7 @@ from benchmarks.tables import markdown, stamp, write
 GROUPS = {
     "search": searches.warfarin,
     "fits": fits.beside_peer,
+    "likelihoods": outcomes.beside_peers,
     "nonmem": references.nonmem,
     "growth": fits.growth,
     "wide-search": searches.wide,
@@ -27,6 +28,7 @@ GROUPS = {
     "starts": accuracy.starts,
     "scaling": accuracy.scaling,
     "recovery": accuracy.recovery,
+    "outcomes": outcomes.operating,
 }
 
 
