@@ -89,7 +89,8 @@ class Layout:
     thresholds: bool
     """Whether a condition depends on a state or a parameter. Derivatives miss what jumps there."""
     reads_time: bool
-    """Whether a rate does."""
+    """Whether a rate does. A hazard counts only if it reads the time of a dose too."""
+    hazards_read_time: bool
     reads_doses: bool
     doses_read_time: bool
     """Whether a dose's amount, rate or length depends on the time or on other doses."""

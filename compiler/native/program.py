@@ -121,7 +121,8 @@ class Program:
             peripheral_oral=peripheral_oral,
             moving=moving,
             thresholds=any(self._has_threshold(step) for step in system.steps if step in involved),
-            reads_time=self._registers[layout.TIME] in feeding,
+            reads_time=self._reads_time(history),
+            hazards_read_time=bool(self._hazards_of_time()),
             reads_doses=not used.isdisjoint(history),
             doses_read_time=not {self._registers[layout.TIME], *history}.isdisjoint(
                 ancestors(sizes)
@@ -232,6 +233,14 @@ class Program:
         )
         self._add("switches", "the next times at which a rate jumps", times)
         return times
+
+    def _reads_time(self, history: list[Node]) -> bool:
+        for i, rate in enumerate(self.system.of_states("d/dt")):
+            read = set(ancestors([rate]))
+            follows_doses = i not in self.system.cumulative or not read.isdisjoint(history)
+            if follows_doses and self._registers[layout.TIME] in read:
+                return True
+        return False
 
     def _hazards_of_time(self) -> list[int]:
         """The states that sum a hazard which reads the time."""

@@ -81,6 +81,7 @@ class Code(Struct):
     linear: bool
     moving: bool
     reads_time: bool
+    hazards_read_time: bool
     reads_doses: bool
     doses_read_time: bool
     cycles: bool

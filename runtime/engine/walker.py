@@ -99,7 +99,7 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     row, solver = w.wiring.starts[subject], w.solver
     set_order(w, blocks, n_etas)
     w.loaded, w.n_records, w.fault = -1, 0, NO_FAULT
-    solver.step, solver.stiff = math.inf, False
+    solver.step, solver.stiff = 0.0 if w.code.hazards_read_time else math.inf, False
     for i in range(len(solver.peak)):
         solver.peak[i] = i >= len(solver.peak) - w.code.n_hazards  # a hazard's sum has a scale: 1
     w.n_slots = 0

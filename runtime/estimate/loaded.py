@@ -51,6 +51,7 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
         linear=layout.linear,
         moving=layout.moving,
         reads_time=layout.reads_time,
+        hazards_read_time=layout.hazards_read_time,
         reads_doses=layout.reads_doses,
         doses_read_time=layout.doses_read_time,
         cycles=layout.cycles,
