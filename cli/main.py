@@ -18,7 +18,7 @@ COMMANDS: list[Callable[..., None]] = [
     *(study.study, study.calibrate, study.bootstrap, study.replicate),
     *(record.runs, record.show, record.why, record.diff, record.sql),
     *(record.replay, record.verify, record.export, record.note, record.tag),
-    report.report,
+    *(report.report, report.explore, report.vpc),
 ]
 
 app = typer.Typer(

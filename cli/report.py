@@ -1,13 +1,16 @@
-"""The command that hands a run over as one page."""
+"""The commands that draw: a run as one page, the data before any fit, and a predictive check."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 import covaria
-from covaria.cli.options import Json, Registry, Run
+from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+
+if TYPE_CHECKING:
+    from covaria.runtime.report.document import Report
 
 
 class Format(StrEnum):
@@ -16,23 +19,51 @@ class Format(StrEnum):
     pdf = "pdf"
 
 
+class TableFormat(StrEnum):
+    csv = "csv"
+    docx = "docx"
+    tex = "tex"
+
+
+Page = Annotated[Path, Option("--out", metavar="FILE", help="The HTML file to write.")]
+Figures = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Also saves each figure in this folder.")
+]
+OfFigures = Annotated[Format, Option("--format", help="Of those figures.")]
+Tables = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Also saves each table in this folder.")
+]
+OfTables = Annotated[TableFormat, Option("--table-format", help="Of those tables.")]
+Corrected = Annotated[
+    bool | None,
+    Option(
+        "--prediction-corrected/--uncorrected",
+        help="Of the visual predictive check. By default it is corrected if it pools unlike doses.",
+    ),
+]
+
+
 def report(
     run: Run,
-    out: Annotated[Path, Option("--out", metavar="FILE", help="The HTML file to write.")],
+    out: Page,
     band: Annotated[
         tuple[float, float],
         Option(metavar="LOW HIGH", help="Ratios between these are not clinically relevant."),
     ] = (0.8, 1.25),
-    prediction_corrected: Annotated[
-        bool, Option("--prediction-corrected", help="Corrects the visual predictive check.")
-    ] = False,
+    prediction_corrected: Corrected = None,
     time_after_dose: Annotated[
-        bool, Option("--time-after-dose", help="Draws that check against the time after a dose.")
-    ] = False,
-    figures: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Also saves each figure in this folder.")
+        bool | None,
+        Option(
+            "--time-after-dose/--time", help="That check's axis. By default it suits the doses."
+        ),
     ] = None,
-    format: Annotated[Format, Option(help="Of those figures.")] = Format.svg,
+    all_subjects: Annotated[
+        bool, Option("--all-subjects", help="Draws every subject's fit, however many there are.")
+    ] = False,
+    figures: Figures = None,
+    format: OfFigures = Format.svg,
+    tables: Tables = None,
+    table_format: OfTables = TableFormat.csv,
     json: Json = False,
     registry: Registry = None,
 ) -> None:
@@ -41,9 +72,9 @@ def report(
     \b
     covaria report last --out report.html
     covaria report last --out report.html --band 0.7 1.43 --figures figures --format png
+    covaria report last --out report.html --tables tables --table-format docx
     """
-    from covaria.cli.terminal import print_json, say, working
-    from covaria.runtime.display import counted
+    from covaria.cli.terminal import working
 
     with working():
         made = covaria.report(
@@ -52,10 +83,130 @@ def report(
             band=band,
             prediction_corrected=prediction_corrected,
             time_after_dose=time_after_dose,
+            all_subjects=all_subjects,
             registry=registry,
         )
-        saved = made.save_figures(figures, format) if figures else []
-    more = f", and {counted(len(saved), 'figure')} in {figures}" * bool(figures)
-    say(f"Wrote {out}{more}.")
+        _save_parts(made, out, (figures, format), (tables, table_format), json)
+
+
+def explore(
+    spec: Spec,
+    out: Page,
+    data: Data = None,
+    set: Set = None,
+    figures: Figures = None,
+    format: OfFigures = Format.svg,
+    tables: Tables = None,
+    table_format: OfTables = TableFormat.csv,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Draw a spec's data before any fit, as one HTML page.
+
+    \b
+    covaria explore specs/warfarin.model --out data.html
+    """
+    from covaria.cli.terminal import working
+
+    with working():
+        made = covaria.explore(spec, out, data=data, set=set or (), registry=registry)
+        _save_parts(made, out, (figures, format), (tables, table_format), json)
+
+
+def _save_parts(
+    made: "Report",
+    out: Path,
+    figures: tuple[Path | None, str],
+    tables: tuple[Path | None, str],
+    json: bool,
+) -> None:
+    from covaria.cli.terminal import print_json, say
+    from covaria.runtime.display import counted
+
+    saved, words = {}, [str(out)]
+    for noun, save, (folder, format) in (
+        ("figure", made.save_figures, figures),
+        ("table", made.save_tables, tables),
+    ):
+        paths = saved[f"{noun}s"] = save(folder, format) if folder else []
+        words += [f"{counted(len(paths), noun)} in {folder}"] * bool(folder)
+    say(f"Wrote {', and '.join(words)}.")
     if json:
-        print_json({"run": made.run, "out": out, "figures": saved})
+        print_json({"run": made.run or None, "out": out, **saved})
+
+
+def vpc(
+    run: Run,
+    by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="Stratifies by a column; a continuous one in quarters. Repeatable.",
+        ),
+    ] = None,
+    pooled: Annotated[
+        bool, Option("--pooled", help="No strata. By default, unlike doses get their own.")
+    ] = False,
+    x: Annotated[
+        str | None,
+        Option(
+            "--x",
+            metavar="AXIS",
+            help="time, tad, pred or a column. By default it suits the doses.",
+        ),
+    ] = None,
+    bins: Annotated[
+        str | None, Option(metavar="N|EDGES", help="How many, or their edges: 0,2,6,24.")
+    ] = None,
+    percentiles: Annotated[str, Option(metavar="LIST", help="Those to compare.")] = "5,50,95",
+    prediction_corrected: Corrected = None,
+    replicates: Annotated[int, Option(metavar="N", help="How many trials to simulate.")] = 1000,
+    seed: Annotated[int | None, Option(metavar="N", help="In place of control.seed.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out", metavar="FILE", help="Writes the figure (.svg, .png, .pdf) or numbers (.csv)."
+        ),
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    restart: Restart = False,
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Compare the data with trials that a run's final model simulates.
+
+    \b
+    covaria vpc last --by sex --out vpc.png
+    covaria vpc last --x tad --bins 0,2,6,12,24 --percentiles 10,50,90 --prediction-corrected
+    """
+    from covaria.cli.terminal import present, say, working
+
+    edges = None if bins is None else int(bins) if bins.isdecimal() else _numbers(bins, "--bins")
+    with working() as progress:
+        result = covaria.vpc(
+            run,
+            out,
+            by=by or (() if pooled else None),
+            x=x,
+            bins=edges,
+            percentiles=_numbers(percentiles, "--percentiles"),
+            prediction_corrected=prediction_corrected,
+            replicates=replicates,
+            seed=seed,
+            workers=workers,
+            scheduler=scheduler,
+            restart=restart,
+            registry=registry,
+            progress=progress,
+        )
+    present(result, json)
+    if out:
+        say(f"Wrote {', '.join(map(str, result.paths(out)))}.")
+
+
+def _numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter("give numbers with commas between them", param_hint=option) from None

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.calibrate import calibrate as calibrate
     from covaria.runtime.workflows.check import check as check
     from covaria.runtime.workflows.diff import diff as diff
+    from covaria.runtime.workflows.explore import explore as explore
     from covaria.runtime.workflows.fit import fit as fit
     from covaria.runtime.workflows.init import init as init
     from covaria.runtime.workflows.kinds import show as show
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
     from covaria.runtime.workflows.study import study as study
+    from covaria.runtime.workflows.vpc import vpc as vpc
     from covaria.runtime.workflows.why import why as why
 
 # Each name is loaded when first used, since the engine and pandas take most of a second.
@@ -42,6 +44,7 @@ _MODULES = {
     "check": "runtime.workflows.check",
     "compile": "runtime.workflows.mathematics",
     "diff": "runtime.workflows.diff",
+    "explore": "runtime.workflows.explore",
     "export": "runtime.workflows.audit",
     "fit": "runtime.workflows.fit",
     "init": "runtime.workflows.init",
@@ -60,6 +63,7 @@ _MODULES = {
     "study": "runtime.workflows.study",
     "tag": "runtime.workflows.audit",
     "verify": "runtime.workflows.audit",
+    "vpc": "runtime.workflows.vpc",
     "why": "runtime.workflows.why",
 }
 

@@ -46,9 +46,7 @@ def _other_columns(inputs: Inputs) -> Iterator[Covariate]:
             continue
         levels, codes = column.levels() if column.is_text.any() else ((), None)
         values = column.numbers if codes is None else np.where(codes < 0, np.nan, codes)
-        values = np.where(
-            np.isinf(values) | (column.numbers == settings.missing_token), np.nan, values
-        )
+        values = np.where(np.isinf(values), np.nan, values)
         ends = (pick.reduceat(values, table.starts[:-1]) for pick in (np.fmin, np.fmax))
         lowest, highest = ends
         if len(levels) <= MOST_LEVELS and not (lowest < highest).any():

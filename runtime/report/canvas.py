@@ -131,6 +131,28 @@ def log_ticks(axis: Axis) -> None:
     plain_ticks(axis)
 
 
+def spans(values: Floats, factor: float) -> bool:
+    """Whether nearly all are positive, and the largest is so many times the smaller ones."""
+    positive = values[values > 0]
+    return positive.size > 0.9 * values.size and positive.max() > factor * _least(positive)
+
+
+def log_scale(axis: Axis, values: Floats, highest: float = 0.0) -> None:
+    """Wide enough for these values, but for a few that lie far below the rest."""
+    positive = values[values > 0]
+    limits = 0.7 * _least(positive), 1.3 * max(positive.max(), highest)
+    assert axis.axes
+    name = "x" if axis is axis.axes.xaxis else "y"
+    axis.axes.set(**{f"{name}scale": "log"})
+    axis.axes.set(**{f"{name}lim": limits})
+    log_ticks(axis)
+
+
+def _least(positive: Floats) -> float:
+    """A prediction just after a dose may be 1e-20, which would leave the rest no room."""
+    return float(max(positive.min(), np.quantile(positive, 0.02) / 100))
+
+
 def points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
     """Many points become an image, so that the file's size does not grow with the data."""
     many = len(x) > MOST_VECTOR_POINTS
@@ -140,5 +162,9 @@ def points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
 
 
 def trend(axes: Axes, x: Floats, y: Floats) -> None:
-    if smooth := local_regression(x, y):
-        axes.plot(*smooth, color=ORANGE, scaley=False)
+    """On the scales that the axes have."""
+    across, up = axes.xaxis.get_transform(), axes.yaxis.get_transform()
+    drawn = ((x > 0) | (axes.get_xscale() != "log")) & ((y > 0) | (axes.get_yscale() != "log"))
+    if smooth := local_regression(across.transform(x[drawn]), up.transform(y[drawn])):
+        along, height = across.inverted().transform(smooth[0]), up.inverted().transform(smooth[1])
+        axes.plot(along, height, color=ORANGE, scaley=False)

@@ -10,7 +10,7 @@ from covaria.compiler.errors import unquoted
 from covaria.registry.records import Failure
 from covaria.runtime.display import Table, Verbatim, figure
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.report.fit_sections import CheckOptions
+from covaria.runtime.report.diagnostics import Wanted
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.fitted import Fitted
@@ -28,7 +28,7 @@ class Contents:
     fitted: Fitted | None
     """The model that the run ended on, unless it has none or its data were withheld."""
     band: tuple[float, float]
-    check: CheckOptions
+    wanted: Wanted
 
     @property
     def title(self) -> str:

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 from statistics import NormalDist
+from string import ascii_uppercase
+from textwrap import wrap
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from covaria.runtime.analysis.curves import curves
 from covaria.runtime.analysis.subjects import MOST_LEVELS
-from covaria.runtime.analysis.vpc import Check
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -23,59 +24,73 @@ from covaria.runtime.report.canvas import (
     few_ticks,
     grid,
     label,
-    log_ticks,
+    log_scale,
     points,
+    spans,
     trend,
 )
+from covaria.runtime.report.labels import Labels
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.search.covariates import Summary
 
 COLUMNS = 5
+DECADES = 100
+"""Values that span this factor get a log scale."""
+NORMAL = "normal"
 _PANELS = (
-    ("PRED", "DV"),
-    ("IPRED", "DV"),
-    ("IPRED", "|IWRES|"),
-    ("PRED", "CWRES"),
-    ("TIME", "CWRES"),
-    ("normal", "NPDE"),
+    *(("PRED", "DV"), ("IPRED", "DV"), ("IPRED", "|IWRES|")),
+    *(("PRED", "CWRES"), ("TIME", "CWRES"), ("TAD", "CWRES"), (NORMAL, "CWRES")),
+    *(("PRED", "NPDE"), ("TIME", "NPDE"), ("TAD", "NPDE"), (NORMAL, "NPDE")),
 )
-_AXES = {
-    "PRED": "Population prediction",
-    "IPRED": "Individual prediction",
-    "DV": "Observation",
-    "TIME": "Time",
-    "normal": "Normal quantile",
-}
 
 
-def goodness_of_fit(columns: Mapping[str, Floats]) -> Canvas:
-    """`columns` has TIME, DV, the predictions and the residuals of the rows to show."""
-    npde = np.sort(columns["NPDE"][np.isfinite(columns["NPDE"])])
-    normal = np.array([NormalDist().inv_cdf((k + 0.5) / npde.size) for k in range(npde.size)])
-    columns = {**columns, "|IWRES|": np.abs(columns["IWRES"]), "NPDE": npde, "normal": normal}
-    canvas, panels = grid(2, 3, 4.5)
-    for axes, (across, up) in zip(panels, _PANELS, strict=True):
+def goodness_of_fit(columns: Mapping[str, Floats], names: Mapping[str, str]) -> Canvas:
+    """`columns` has TIME, DV, the predictions, the residuals, and TAD if it is not TIME."""
+    columns = {**columns, "|IWRES|": np.abs(columns["IWRES"]), NORMAL: columns["TIME"]}
+    shown = [(x, y) for x, y in _PANELS if x in columns and np.isfinite(columns[y]).any()]
+    if "TAD" in columns:
+        shown = [panel for panel in shown if panel not in (("PRED", "NPDE"), (NORMAL, "CWRES"))]
+    rows = max(-(-len(shown) // 3), 1)
+    canvas, panels = grid(rows, 3, 2.1 * rows + 0.1)
+    levels = np.concatenate([columns[name] for name in ("DV", "PRED", "IPRED")])
+    levels = levels[np.isfinite(levels)]
+    logged = ("DV", "PRED", "IPRED") if spans(levels, DECADES) else ()
+    for axes, (across, up) in zip(panels, shown, strict=False):
         known = np.isfinite(columns[across] + columns[up])
         x, y = columns[across][known], columns[up][known]
+        if across == NORMAL:
+            x = np.array([NormalDist().inv_cdf((k + 0.5) / y.size) for k in range(y.size)])
+            y = np.sort(y)
         points(axes, x, y)
-        axes.set(xlabel=_AXES[across], ylabel=_AXES.get(up, up))
+        axes.set(xlabel=names.get(across, "Normal quantile"), ylabel=names.get(up, up))
         few_ticks(axes)
-        if up in ("DV", "NPDE"):
-            ends = [*axes.get_xlim(), *axes.get_ylim()]
-            both = min(ends), max(ends)
-            axes.plot(both, both, color=INK, lw=0.7)
-            axes.set(xlim=both, ylim=both)
-        elif up == "CWRES":
-            reach = 1.08 * np.abs(y).max(initial=3)
-            axes.set_ylim(-reach, reach)
-            for height, dashes in ((-2, ":"), (0, "-"), (2, ":")):
-                axes.axhline(height, color=INK, lw=0.7, ls=dashes)
-        if up != "NPDE":
+        for axis, name in ((axes.xaxis, across), (axes.yaxis, up)):
+            if name in logged:
+                log_scale(axis, levels)
+        _guides(axes, y, up == "DV" or across == NORMAL, up in ("CWRES", "NPDE"))
+        if across != NORMAL:
             trend(axes, x, y)
+    for axes in panels[len(shown) :]:
+        axes.remove()
     return canvas
 
 
-def individual_fits(fitted: Fitted, subjects: Sequence[int], endpoint: int, name: str) -> Canvas:
+def _guides(axes: Axes, y: Floats, identity: bool, residual: bool) -> None:
+    if identity:
+        ends = [*axes.get_xlim(), *axes.get_ylim()]
+        both = min(ends), max(ends)
+        axes.plot(both, both, color=INK, lw=0.7)
+        axes.set(xlim=both, ylim=both)
+    elif residual:
+        reach = 1.08 * np.abs(y).max(initial=3)
+        axes.set_ylim(-reach, reach)
+        for height, dashes in ((-2, ":"), (0, "-"), (2, ":")):
+            axes.axhline(height, color=INK, lw=0.7, ls=dashes)
+
+
+def individual_fits(
+    fitted: Fitted, subjects: Sequence[int], endpoint: int, across: str, up: str, log: bool
+) -> Canvas:
     """Laid out by hand: matplotlib takes longer to arrange this many panels than to draw them."""
     table, rows = fitted.inputs.problem.table, -(-len(subjects) // COLUMNS)
     height = 1.13 * rows + 0.45
@@ -100,18 +115,24 @@ def individual_fits(fitted: Fitted, subjects: Sequence[int], endpoint: int, name
         axes.update_datalim([(0, 0)], updatex=False)
         axes.margins(0.06, 0.09)
         few_ticks(axes, 3)
+        if log and (events["dv"] > 0).any():
+            lowest, highest = events["dv"][events["dv"] > 0].min(), axes.get_ylim()[1]
+            log_scale(axes.yaxis, np.array([lowest / 2, max(highest, lowest)]))
+            steps = (1, 3) if highest < 50 * lowest else (1,)
+            axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=6))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_label_coords(0, 0)  # Else all ticks are measured, to place an empty label.
-    canvas.supxlabel("Time", y=0.27 / height)
-    canvas.supylabel(label(name), x=0.005)
+    canvas.supxlabel(across, y=0.27 / height)
+    canvas.supylabel(up, x=0.005)
     canvas.legend(key.values(), key, loc="lower center", ncols=4, borderaxespad=0.1)
     return canvas
 
 
-def etas_by_covariate(etas: Mapping[str, Floats], covariates: Sequence[Summary]) -> Canvas:
+def etas_by_covariate(
+    etas: Mapping[str, Floats], covariates: Sequence[Summary], labels: Labels
+) -> Canvas:
     """One row for each eta, unless there are too few covariates to fill it."""
-    pairs, columns = list(product(etas, covariates)), {1: 3, 2: 4}.get(len(covariates))
-    columns = min(columns or len(covariates), max(len(pairs), 2))
+    pairs, columns = list(product(etas, covariates)), _columns(len(etas), len(covariates))
     rows = -(-len(pairs) // columns)
     canvas, panels = grid(rows, columns, 1.35 * rows + 0.5)
     for axes, (name, summary) in zip(panels, pairs, strict=False):
@@ -120,21 +141,37 @@ def etas_by_covariate(etas: Mapping[str, Floats], covariates: Sequence[Summary])
         axes.axhline(0, color=INK, lw=0.7)
         few_ticks(axes, 4)
         if summary.factor:
-            _boxes(axes, summary, x, y, 80 // columns)
+            _boxes(axes, summary, x, y, ticks(summary, len(etas), len(covariates)))
         else:
             points(axes, x, y)
             trend(axes, x, y)
         reach = 1.1 * np.abs(etas[name]).max()
-        axes.set(xlabel=label(summary.name, 24), ylabel=label(name, 20), ylim=(-reach, reach))
+        axes.set(
+            xlabel=labels.column(summary.name, most=24),
+            ylabel=label(name, 20),
+            ylim=(-reach, reach),
+        )
     for axes in panels[len(pairs) :]:
         axes.remove()
     return canvas
 
 
-def _boxes(axes: Axes, summary: Summary, x: Floats, y: Floats, room: int) -> None:
-    """`room` is the characters that fit across the panel."""
+def ticks(summary: Summary, etas: int, covariates: int) -> dict[str, str]:
+    """What stands under each level. Names that do not fit become letters, for the caption."""
     frequent = sorted(summary.counts, key=lambda level: -summary.counts[level])[:MOST_LEVELS]
     levels = [level for level in summary.counts if level in frequent]
+    room = 88 // _columns(etas, covariates) // max(len(levels), 1) - 1
+    lines = [wrap(label(level, 200), max(room, 1), break_long_words=False) for level in levels]
+    if all(len(own) <= 2 and max(map(len, own), default=0) <= max(room, 2) for own in lines):
+        return {level: "\n".join(own) for level, own in zip(levels, lines, strict=True)}
+    return dict(zip(levels, ascii_uppercase, strict=False))
+
+
+def _columns(etas: int, covariates: int) -> int:
+    return min({1: 3, 2: 4}.get(covariates, covariates), max(etas * covariates, 2))
+
+
+def _boxes(axes: Axes, summary: Summary, x: Floats, y: Floats, levels: Mapping[str, str]) -> None:
     groups = [y[x == summary.value_of(level)] for level in levels]
     places: Integers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     jitter = np.random.default_rng(0).uniform(-0.17, 0.17, places.size)
@@ -147,47 +184,5 @@ def _boxes(axes: Axes, summary: Summary, x: Floats, y: Floats, room: int) -> Non
                 [left, right, right, left], [low, low, high, high], fill=False, ec=INK, lw=0.6
             )
             axes.plot([left, right], [middle, middle], color=ORANGE, solid_capstyle="butt")
-    names = [label(level, 14) for level in levels]
-    crowded = (max(map(len, names)) + 1) * len(names) > room
-    axes.set_xticks(range(len(names)), names, rotation=90 * crowded)
-    axes.set_xlim(-0.6, len(names) - 0.4)
-
-
-def predictive_check(check: Check, across: str, up: str) -> Canvas:
-    """On a linear scale, on a log scale if the values span enough, and the share censored."""
-    positive = check.y[check.y > 0]
-    wide = positive.size > 0.9 * check.y.size and positive.max() > 10 * positive.min()
-    censored = bool(np.isfinite(check.limits).any())
-    canvas, panels = grid(1, 1 + wide + censored, 3.2)
-    for axes in panels:
-        few_ticks(axes, 6)
-        axes.set(xlabel=across, ylabel=label(up))
-    for axes in panels[: 1 + wide]:
-        points(axes, check.x, check.y, GREY)
-        low, middle, _ = (_statistic(axes, check, k, 1) for k in range(3))
-    if wide:
-        panels[1].set_yscale("log", nonpositive="clip")
-        top = max(positive.max(), check.simulated[:, :3].max())
-        panels[1].set(
-            ylim=(0.7 * np.quantile(positive, 0.001), 1.3 * top), ylabel=f"{label(up)} (log scale)"
-        )
-        log_ticks(panels[1].yaxis)
-    if censored:
-        _statistic(panels[-1], check, 3, 100)
-        panels[-1].set(ylabel="Censored (%)", ylim=(-2, 102))
-    names = ("Observed median", "Simulated median", "Observed 5th, 95th", "Simulated 5th, 95th")
-    dots = Line2D([], [], ls="", marker="o", ms=3, mew=0, color=GREY)
-    entries = [*zip((*middle, *low), names, strict=True), (dots, "Observation")]
-    canvas.legend(*zip(*entries, strict=True), loc="outside lower center", ncols=5, fontsize=7.5)
-    return canvas
-
-
-def _statistic(axes: Axes, check: Check, k: int, scale: float) -> tuple[Artist, Artist]:
-    central = k % 2 == 1
-    colour, (low, _, high) = ORANGE if central else BLUE, scale * check.simulated[:, k]
-    band = axes.fill_between(check.centres, low, high, color=colour, alpha=0.25, lw=0, zorder=2.1)
-    if check.centres.size == 1:
-        axes.vlines(check.centres, low, high, color=colour, alpha=0.25, lw=20)
-    observed, dashes = scale * check.observed[k], "-" if central else "--"
-    (line,) = axes.plot(check.centres, observed, dashes, color=colour, marker="o", ms=2.5, zorder=3)
-    return line, band
+    axes.set_xticks(range(len(levels)), levels.values())
+    axes.set_xlim(-0.6, len(levels) - 0.4)

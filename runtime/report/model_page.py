@@ -7,6 +7,8 @@ from covaria.runtime.analysis.relevance import Relevance
 from covaria.runtime.display import Verbatim, fields
 from covaria.runtime.report import fit_sections, search_sections
 from covaria.runtime.report.contents import Contents, cautions
+from covaria.runtime.report.data_sections import data_items
+from covaria.runtime.report.diagnostics import diagnostics
 from covaria.runtime.report.forest import relevance_items
 from covaria.runtime.report.methods import fit_methods, search_methods
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
@@ -57,7 +59,7 @@ def _cautions(result: ModelRun, contents: Contents) -> Iterator[Item]:
 
 def _data(contents: Contents) -> Iterator[Section]:
     if contents.fitted:
-        yield from section("Data", fit_sections.data_items(contents.fitted.inputs))
+        yield from section("Data", data_items(contents.fitted.inputs))
 
 
 def _model(final: FittedModel, fitted: Fitted | None) -> Iterator[Item]:
@@ -65,6 +67,9 @@ def _model(final: FittedModel, fitted: Fitted | None) -> Iterator[Item]:
         described = describe(fitted.model)
         yield fields("", {key: described[key] for key in ("structure", "endpoints")})
     yield Verbatim(final.spec)
+    if fitted:
+        yield Heading("Equations")
+        yield from fit_sections.equation_items(fitted.model)
 
 
 def _qualification(result: ModelRun, base: FittedModel, contents: Contents) -> Iterator[Section]:
@@ -73,5 +78,5 @@ def _qualification(result: ModelRun, base: FittedModel, contents: Contents) -> I
         relevance = Relevance(stored, fitted, contents.band)
         yield from section("Clinical relevance", relevance_items(relevance))
         before = None if base.fit is result.final.fit else Fitted.of(inputs, base.fit, stored)
-        yield from section("Diagnostics", fit_sections.diagnostics(fitted, before, contents.check))
+        yield from section("Diagnostics", diagnostics(fitted, before, contents.wanted))
     yield from contents.examinations()

@@ -39,6 +39,7 @@ KINDS = {
     "study": Kind(
         "workflows.study:perform", "results.study:StudyRun", "report.study_sections:of_study"
     ),
+    "vpc": Kind("workflows.vpc:perform", "workflows.vpc:VpcRun", "report.vpc_sections:of_vpc"),
     "calibrate": Kind(
         "workflows.calibrate:perform",
         "results.calibrate:CalibrationRun",

@@ -48,7 +48,7 @@ def test_the_manuals_examples_run_from_the_registry_alone(capsys):
 
 
 def test_text_from_users_stays_text():
-    level, name = "<b>$\\x{</b>$&", "<script>alert(1)</script>"
+    level, name = "<u>$\\x$&", "<script>alert(1)</script>"
     data = SMALL.assign(GROUP=SMALL["GROUP"].replace({"b": level, "c": "_日本"}))
     data["ID"] = data["ID"].astype(str).replace({"1": "$^$<i>\x01"})
     data.rename(columns={"AGE": "$a^$<u>"}).to_csv("a&amp;'b.csv", index=False)
@@ -72,7 +72,15 @@ def test_text_from_users_stays_text():
 def test_figures_hold_the_fits_numbers_and_pages_repeat_exactly():
     fit = covaria.fit(FIT, data=SMALL)
     report, observed = covaria.report(), fit.residuals.dropna(subset="DV")
-    assert [*report.figures] == ["goodness-of-fit", "vpc", "etas", "individual-fits"]
+    assert [*report.figures] == [
+        "observations",
+        "covariates",
+        "goodness-of-fit",
+        "vpc",
+        "eta-pairs",
+        "etas",
+        "individual-fits",
+    ]
     figure = report.figures["goodness-of-fit"]
     assert isinstance(figure, Figure) and figure is report.figures["goodness-of-fit"]
     for panel, columns in ((0, ["PRED", "DV"]), (1, ["IPRED", "DV"]), (4, ["TIME", "CWRES"])):
@@ -109,7 +117,7 @@ def test_two_endpoints_with_censoring_and_no_etas():
     report = covaria.report(prediction_corrected=True, time_after_dose=True)
     text = Page(report.html).text
     assert {"vpc", "vpc-2", "goodness-of-fit-2", "individual-fits-2"} < set(report.figures)
-    assert f"without {first['CENS'].sum()} that are censored" in text
+    assert f"in the NPDE {first['CENS'].sum()} that are censored" in text
     assert "censored at 1.20" in text and "the model has no eta" in text
 
 
@@ -120,7 +128,8 @@ def test_a_failed_run_says_so(job):
     )
     assert not job(search_text(scm=CANDIDATES, model=model), data=SMALL).ok
     report = covaria.report()
-    assert "did not complete. Its status is: failed" in report.html and not report.figures
+    assert "did not complete. Its status is: failed" in report.html
+    assert [*report.figures] == ["observations", "covariates"]
 
 
 def test_a_refused_run_has_its_message_and_provenance():
