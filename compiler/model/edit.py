@@ -46,6 +46,28 @@ def with_thetas(model: Model, thetas: Iterable[Theta]) -> Model:
     return replace(model, thetas=tuple(merged.values()), covariates=covariates)
 
 
+def with_joined(model: Model, etas: Iterable[str]) -> Model:
+    """The model with the blocks of these etas as one. Those that are fixed or have a prior stay."""
+    named, held = set(etas), {name for prior in model.priors for name in prior.names}
+    joining = [
+        block
+        for block in model.omegas
+        if not (block.fixed or block.occasion or block.same)
+        and named & {*block.etas}
+        and not held & {*block.etas}
+    ]
+    if len(joining) < 2:
+        return model
+    names = tuple(eta for block in joining for eta in block.etas)
+    start = np.zeros((len(names), len(names)))
+    for block in joining:
+        at = [names.index(eta) for eta in block.etas]
+        start[np.ix_(at, at)] = block.start
+    joined = OmegaBlock(names, tuple(map(tuple, start.tolist())))
+    blocks = (joined if b is joining[0] else b for b in model.omegas if b not in joining[1:])
+    return replace(model, omegas=tuple(blocks))
+
+
 def with_term(model: Model, parameter: str, term: Expr, at: Position = NOWHERE) -> Model:
     """The model with a parameter multiplied by exp(term), or with the term inside its expit.
 

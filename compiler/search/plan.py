@@ -7,10 +7,11 @@ from itertools import product
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.definition import Model, Theta
 from covaria.compiler.model.edit import with_term
+from covaria.compiler.model.parameters import back_transform, eta_of
 from covaria.compiler.search.entries import Entry, Start, read_entries
 from covaria.compiler.search.relation import Relation, relation_named
 from covaria.compiler.search.settings import SearchSettings
-from covaria.compiler.search.shapes import SHAPES, Shape, custom_shape
+from covaria.compiler.search.shapes import MISSING, SHAPES, Shape, custom_shape
 from covaria.compiler.settings.table import read_settings
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import (
@@ -24,6 +25,7 @@ from covaria.compiler.text.syntax import (
     Text,
     Tilde,
 )
+from covaria.compiler.text.walk import names
 
 MOST_RELATIONS = 10_000
 
@@ -72,6 +74,10 @@ class SearchPlan:
         changed = self.initial or self.fixed or self.forced_in or (self.forced_out and self.written)
         return replace(self, candidates=(), included=()) if changed else None
 
+    def of_model(self, model: Model) -> "SearchPlan":
+        """For another structure, whose text may hold other relations."""
+        return replace(self, model=model, written=_written(model, self.shapes, self.settings))
+
 
 def read_search(block: Block, model: Model) -> SearchPlan:
     lines = [line for line in map(_candidate_line, block.statements) if line]
@@ -81,8 +87,8 @@ def read_search(block: Block, model: Model) -> SearchPlan:
     listed = read_entries(Call("list", tuple(lines)))
     settings = _with_centers(settings, listed)
     reader = _Reader(model, settings, _shapes(settings))
-    for setting, names in {"shapes": settings.shapes, "inits": settings.starts}.items():
-        for name in names:
+    for setting, used in {"shapes": settings.shapes, "inits": settings.starts}.items():
+        for name in used:
             reader.shape(name, places.get(Name(setting), block.at))
     candidates = (*listed, *(settings.pairs or _combinations(settings, places, block.at)))
     plan = SearchPlan(
@@ -236,6 +242,8 @@ def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
     if not plan.relations and not plan.written:
         remedy = "Set varsVec and covarsVec, or list relations such as v ~ power(wt)."
         raise Refusal("the search has no relation to test", remedy, plan.at)
+    if plan.settings.search_type == "frem":
+        _check_frem(plan)
     centred = set(map(str.lower, plan.settings.centers))
     for name in plan.settings.centers:
         # As in runSCM, a centre may outlive its candidates. One that looks misspelt may not.
@@ -250,3 +258,15 @@ def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
             hint = nearest(str(out), map(str, plan.relations))
             cause = f"{out} is forced out, but is not in the search"
             raise Refusal(cause, hint + "Name one of its relations.", plan.places[out])
+
+
+def _check_frem(plan: SearchPlan) -> None:
+    """Its covariates explain part of an eta, so their terms must add to one."""
+    for relation in (*plan.candidates, *plan.included):
+        eta, shape = eta_of(plan.model, relation.parameter), plan.shapes[relation.shape]
+        if not eta or back_transform(plan.model, eta).kind == "none":
+            cause = f"FREM needs {relation.parameter} to have one eta, inside exp() or expit()"
+            raise Refusal(cause, 'Give it one, or use searchType "full".', plan.places[relation])
+        if shape.proportional or any(MISSING.name in names(x) for x in shape.terms.values()):
+            cause = f"FREM cannot take the shape of {relation}"
+            raise Refusal(cause, "Use power, lin or cat.", plan.places[relation])

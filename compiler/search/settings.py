@@ -102,8 +102,12 @@ class SearchSettings:
     cat_test: Literal["level", "joint"] = setting(
         "catTest", "level", 'Tests each `"level"` of a factor, or all of them `"joint"`.'
     )
-    search_type: Literal["scm", "forward", "backward", "exhaustive", "lasso"] = setting(
-        "searchType", "scm", "scm (forward, then backward), forward, backward, exhaustive or lasso."
+    search_type: Literal["scm", "forward", "backward", "exhaustive", "lasso", "full", "frem"] = (
+        setting(
+            "searchType",
+            "scm",
+            "scm (forward, then backward), forward, backward, exhaustive, lasso, full or frem.",
+        )
     )
     criterion: str | float = setting(
         "criterion",
@@ -120,14 +124,14 @@ class SearchSettings:
         "maxModels", 10_000, "The most models that an exhaustive search may have.", minimum=1
     )
     lasso_select: Literal["cv", "bic", "bicSubjects"] = setting(
-        "lassoSelect", "cv", "Chooses the lasso's penalty by cv, bic or bicSubjects."
+        "lassoSelect", "cv", "Chooses the lasso's bound by cv, bic or bicSubjects."
     )
     lasso_adaptive: bool = setting(
-        "lassoAdaptive", False, "Divides each penalty by the full model's coefficient."
+        "lassoAdaptive", False, "Divides each coefficient by the full model's."
     )
     lasso_folds: int = setting("lassoFolds", 5, "Folds of subjects in cross-validation.", minimum=2)
     lasso_steps: int = setting(
-        "lassoSteps", 20, "Penalties on the lasso's path.", minimum=2, maximum=1000
+        "lassoSteps", 20, "Bounds on the lasso's path.", minimum=2, maximum=1000
     )
     lasso_margin: float = setting(
         "lassoMargin",

@@ -38,7 +38,7 @@ class Coordinates:
             np.where(squared, array[places] ** 2, array[places])
             for array in (self._factored(), parameters.ini, parameters.floors, parameters.upper)
         )
-        self.logged = lower >= 0
+        self.logged = (lower >= 0) & (parameters.weights[places] == 0)
         self.base = np.where(self.logged, lower, 0.0)
         size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
         known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())

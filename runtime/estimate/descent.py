@@ -20,6 +20,7 @@ from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
+from covaria.runtime.estimate.multiplier import Multiplier
 from covaria.runtime.estimate.objective import Evaluation, Objective
 from covaria.runtime.estimate.optimise import Ending, Optimiser, Point
 from covaria.runtime.estimate.parameters import Parameters
@@ -225,6 +226,6 @@ def _optimiser(
         coordinates.lower,
         coordinates.upper,
         coordinates.reach,
-        objective.parameters.vector(job.penalty)[coordinates.places] if job.penalty else None,
+        job.bound and Multiplier(objective.parameters.weights[coordinates.places], job.bound.total),
         max(control.ofv_tol, INTEGRATED_TOLERANCE if objective.method == QUADRATURE else 0.0),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, log, pi
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from covaria.runtime.data.table import Floats
 
@@ -38,6 +38,13 @@ class Effect:
         return self.parameter, self.proportional, hash(self.term.tobytes())
 
 
+class Bound(NamedTuple):
+    """The lasso's: the sum of weight * |coefficient| is at most `total`."""
+
+    weights: Mapping[str, float]
+    total: float
+
+
 @dataclass(frozen=True)
 class FitJob:
     """A fit is a pure function of its job, model, data and control."""
@@ -48,8 +55,7 @@ class FitJob:
     the model lacks are ignored, so a parent's estimates can be passed whole."""
     frozen: frozenset[str] = frozenset()
     """Held at their start, beside those that `ini` fixes. One omega entry holds its block."""
-    penalty: Mapping[str, float] = field(default_factory=dict)
-    """Lasso weights: weight * |coefficient| is minimised with the OFV, and left out of `ofv`."""
+    bound: Bound | None = None
     evaluate_only: bool = False
     warm: bool = False
     """The start is near an optimum, such as a parent's, and needs less care than a guess."""

@@ -1,4 +1,4 @@
-"""Fisher scoring and then BFGS, in a box, with an optional lasso penalty.
+"""Fisher scoring and then BFGS, in a box, and within the lasso's bound if there is one.
 
 The expected curvature takes the long steps. Near the optimum BFGS corrects it towards the observed
 one. The search stops when both predict little gain, whatever the parameters' units.
@@ -15,6 +15,7 @@ import numpy as np
 from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Quadratic
+from covaria.runtime.estimate.multiplier import Multiplier
 from covaria.runtime.estimate.workspace import quadratic_of
 
 FAR = 5.0
@@ -45,7 +46,7 @@ class Optimiser:
     upper: Floats
     reach: Floats
     """The longest step in each coordinate."""
-    penalty: Floats | None
+    multiplier: Multiplier | None
     tolerance: float
     ceiling: float = math.inf
     """Near an optimum, the search is given up when several times its predicted gain ends above."""
@@ -61,7 +62,9 @@ class Optimiser:
 
     def __post_init__(self) -> None:
         self._moving: Floats | float = 1.0
-        self._quadratic = quadratic_of(self.lower, self.upper, self.penalty)
+        self._quadratic = quadratic_of(
+            self.lower, self.upper, self.multiplier and self.multiplier.penalty
+        )
 
     @property
     def rough_tolerance(self) -> float:
@@ -145,9 +148,7 @@ class Optimiser:
         )
 
     def _height(self, point: Point) -> float:
-        if self.penalty is None:
-            return point.value
-        return point.value + float(self.penalty @ np.abs(point.x))
+        return point.value + (self.multiplier.height(point.x) if self.multiplier else 0.0)
 
     def _expected(self, point: Point) -> Floats:
         """A little is added to the diagonal, for parameters that the data say nothing of."""
@@ -168,12 +169,20 @@ class Optimiser:
         step.x[:], step.gradient[:], step.reach[:] = point.x, point.gradient, trust * self.reach
         step.reach[:] *= self._moving
         step.learn = learn
+        if self.multiplier:
+            self.multiplier.settle(self._solved)
+        else:
+            self._solved()
+        return step
+
+    def _solved(self) -> Floats:
+        step = self._quadratic
         engine("step")(step.address, 0, 0)
+        step.learn = False
         if step.singular:  # rounding, along a ridge that the data do not determine
             step.curvature[:] = np.diag(np.abs(step.curvature.diagonal()) + 1 / self.reach**2)
-            step.learn = False
             engine("step")(step.address, 0, 0)
-        return step
+        return np.asarray(step.x + step.change)
 
     def _line_search(self, point: Point, step: Quadratic) -> Point | None:
         height, length, best = self._height(point), 1.0, None
@@ -187,7 +196,7 @@ class Optimiser:
             levelled = max(rise, step.gain) < 1e-3 and abs(slope) < -0.6 * step.slope
             if rise <= 1e-4 * length * step.slope or levelled:
                 self.accept(best := trial, self.iterations)
-                steep = length >= 1 and slope < 0.8 * step.slope
+                steep = length >= 1 and slope < 0.8 * step.slope and not self.multiplier
                 if not steep or (3 * length * np.abs(step.change) > self.reach).any():
                     break
                 length *= 3

@@ -28,6 +28,7 @@ class Parameters:
         residual = {theta.name for theta in model.thetas if theta.residual and theta.lower >= 0}
         self.residual = np.array([name in residual for name in self.names], dtype=bool)
         self.ini = self.vector(model.start)
+        self.weights = self.vector(job.bound.weights if job.bound else {})
         held = job.frozen | {theta.name for theta in model.thetas if theta.fixed}
         for block in model.omegas:
             if block.fixed or not held.isdisjoint(block.entries):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from covaria.registry.records import Candidate, Covariance, Covariate, Decision, Fit, Setup
+from covaria.registry.records import Candidate, Covariance, Covariate, Decision, Fit, Model, Setup
 from covaria.runtime.display import counted
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.criterion import chi_square_critical
@@ -30,6 +30,11 @@ _SEARCHES = {
     "backward": "backward elimination from the full model",
     "exhaustive": "fitting every admissible subset",
     "lasso": "the lasso",
+}
+_UNSELECTED = {
+    "full": "All relations were estimated at once in a full covariate model, and none was tested.",
+    "frem": "All relations were estimated at once in a full random effects model (FREM), in which "
+    "the covariates' terms and the etas are jointly normal, and none was tested.",
 }
 _PENALTIES = {
     "aic": "2 (AIC)",
@@ -69,11 +74,13 @@ def fit_methods(stored: Stored) -> str:
 
 def search_methods(stored: Stored) -> str:
     settings = stored.settings["scm"]
+    if kind := _UNSELECTED.get(settings["searchType"]):
+        return " ".join([kind, *_exceptions(settings, stored), *_covariates(settings, stored)])
     tested = {test.relation for test in stored.rows(Candidate)}
     sentences = [
         f"Covariates were selected by {_SEARCHES[settings['searchType']]}, in which "
         f"{counted(len(tested), 'relation')} {'was' if len(tested) == 1 else 'were'} tested.",
-        *_rule(settings),
+        *_rule(settings, stored),
         *_exceptions(settings, stored),
         *_covariates(settings, stored),
         _retries(settings),
@@ -81,16 +88,19 @@ def search_methods(stored: Stored) -> str:
     return " ".join(sentences)
 
 
-def _rule(settings: Settings) -> Iterator[str]:
+def _rule(settings: Settings, stored: Stored) -> Iterator[str]:
     kind, criterion = settings["searchType"], settings["criterion"]
     enter, stay = (_level(settings["pVal"][key]) for key in ("fwd", "bck"))
     penalty = _PENALTIES.get(criterion) or criterion
     if kind == "lasso":
         weights = "adaptively weighted" if settings["lassoAdaptive"] else "standardised"
         choice = _LASSO[settings["lassoSelect"]].format(**settings)
+        final = next((row.fit for row in stored.rows(Model) if row.role == "final"), None)
+        shrunk = any(f.purpose == "penalised" and f.fit == final for f in stored.rows(Fit))
         yield (
-            f"The penalty on the {weights} coefficients was chosen among {settings['lassoSteps']} "
-            f"values by {choice}, and the relations that remained were refitted without it."
+            f"The constraint on the {weights} coefficients was chosen among "
+            f"{settings['lassoSteps']} values by {choice}, and the relations that remained "
+            f"{'kept their shrunken estimates' if shrunk else 'were refitted without it'}."
         )
     elif kind == "exhaustive":
         cost = f"relation its chi-square quantile at {stay}"
@@ -122,7 +132,7 @@ def _exceptions(settings: Settings, stored: Stored) -> Iterator[str]:
         ("forced_in", "was forced in"),
         ("forced_out", "was forced out"),
     ):
-        made = [row for row in stored.rows(Decision) if row.phase != "scope"]
+        made = [row for row in stored.rows(Decision) if row.phase not in ("scope", *_UNSELECTED)]
         found = [str(row.relation) for row in made if row.decision == action]
         if found and not (action == "included" and settings["searchType"] == "backward"):
             yield f"{'Each of ' if len(found) > 1 else 'The relation '}{_named(found)} {words}."
@@ -147,7 +157,9 @@ def _covariates(settings: Settings, stored: Stored) -> Iterator[str]:
     if any(row.merged for row in rows):
         yield f"Levels of under {100 * settings['catCutoff']:g}% of subjects joined the reference."
     if missing := [f"{row.covariate} in {row.missing:,}" for row in rows if row.missing]:
-        yield f"Subjects without a value took the median or the mode ({_named(missing)})."
+        modelled = settings["searchType"] == "frem"
+        took = "had it integrated out" if modelled else "took the median or the mode"
+        yield f"Subjects without a value {took} ({_named(missing)})."
 
 
 def _retries(settings: Settings) -> str:

@@ -9,6 +9,7 @@ from covaria.runtime.display import Part, Table, figure
 from covaria.runtime.results.metrics import (
     ESTIMATES,
     SEARCH,
+    SELECTED,
     UNITS,
     MetricsRun,
     percent,
@@ -134,9 +135,10 @@ class CalibrationRun(MetricsRun):
         yield self._false_inclusions("False inclusion where no candidate has an effect", self.nulls)
         yield from self._agreement()
         yield self._advice()
-        yield from (
-            self._final() if self._has_final else ["The search selected nothing to find again."]
-        )
+        if self._has_final:
+            yield from self._final()
+        elif not self.stored[SELECTED]:
+            yield "The search selected nothing to find again."
         yield from self.failures([(row.label, row.scenario, SEARCH) for row in scenarios])
 
     @property

@@ -5,6 +5,7 @@ from math import expm1, tanh
 
 from covaria.registry.records import Parameter
 from covaria.runtime.display import Part, Table, decimals, fields, figure
+from covaria.runtime.search.explained import Explained
 
 _SPREADS = {"cv": "CV {}%", "sd": "SD {}", "correlation": "r {}"}
 
@@ -38,6 +39,20 @@ def estimate_tables(rows: Sequence[Parameter]) -> Iterator[Part]:
         ],
     )
     yield fields("", {row.name: row.label or "" for row in rows})
+
+
+def frem_tables(rows: Sequence[Explained]) -> Iterator[Table]:
+    def shown(value: float, lower: float | None, upper: float | None) -> str:
+        known = lower is not None or upper is not None
+        return figure(value, 3) + f" ({interval_text(lower, upper)})" * known
+
+    cells = [(row.coefficient, shown(*row[6:9]), shown(*row[3:6])) for row in rows]
+    header = ("coefficient", "given its covariate alone", "given all covariates")
+    yield Table("FREM's coefficients, with 95% intervals", header, "<>>", cells)
+    shares = {f"{row.parameter} ~ {row.covariate}": row.explained for row in rows}
+    shares |= {f"{row.parameter} ~ all together": row.explained_by_all for row in rows}
+    title = "Percent of a parameter's variance between subjects that a covariate explains"
+    yield Table(title, (), "<>", [(text, decimals(share, 1)) for text, share in shares.items()])
 
 
 def back_rse(row: Parameter) -> float | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covaria.registry.records import Candidate, Covariate, Decision, Fit, Model
 from covaria.runtime.display import Part, Table, decimals, frame
+from covaria.runtime.results.estimate_tables import frem_tables
 from covaria.runtime.results.fit import (
     FittedModel,
     ModelRun,
@@ -15,6 +16,7 @@ from covaria.runtime.results.fit import (
 )
 from covaria.runtime.runs.facts import FOLDER, Topic
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
+from covaria.runtime.search.explained import Explained
 from covaria.runtime.search.steps import step_table
 
 if TYPE_CHECKING:
@@ -32,11 +34,12 @@ _MOST_RANKED = 10
 class RankedModel(NamedTuple):
     relations: list[str]
     score: float | None
-    penalty: float | None
+    bound: float | None = None
 
 
 NOTES = Topic("notes", list[str])
 RANKING = Topic("ranking", list[RankedModel])
+EXPLAINED = Topic("frem", list[Explained])
 
 
 class SearchRun(ModelRun):
@@ -80,6 +83,11 @@ class SearchRun(ModelRun):
         return frame(self.stored.rows(Covariate), Covariate._fields)
 
     @property
+    def frem(self) -> "DataFrame":
+        """Each coefficient given all covariates and given its own, and the variance explained."""
+        return frame(self.stored[EXPLAINED], Explained._fields)
+
+    @property
     def notes(self) -> list[str]:
         return self.stored[NOTES]
 
@@ -98,6 +106,7 @@ class SearchRun(ModelRun):
             "candidates": [{key: getattr(test, key) for key in _TEST} for test in rows(Candidate)],
             "decisions": [dict(zip(_DECISION, row, strict=False)) for row in rows(Decision)],
             "notes": self.notes,
+            "frem": [row._asdict() for row in self.stored[EXPLAINED]],
         }
 
     def findings(self) -> Iterator[Part]:
@@ -115,6 +124,7 @@ class SearchRun(ModelRun):
         if self.final.estimates:
             yield f"Selected: {'; '.join(self.selected) or 'no relation'}."
             yield from self.final.parts()
+            yield from frem_tables(self.stored[EXPLAINED])
         yield from self.notes
         yield from reuse_summary(self.stored)
         if self.folder:
@@ -136,7 +146,7 @@ class SearchRun(ModelRun):
             yield f"{len(shown)} of {len(tests):,} tests are shown; the view candidates has all."
 
     def best_models(self) -> Table:
-        """The lasso's path may hold one model at several penalties: its best is shown."""
+        """The lasso's path may hold one model at several bounds: its best is shown."""
         ranked = [(m.score, m.relations) for m in self.stored[RANKING] if m.score is not None]
         best: dict[str, float] = {}
         for score, relations in sorted(ranked, key=lambda entry: entry[0]):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
-from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.job import Bound, FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder, other_key
 from covaria.runtime.search.variant import Edit, Structure, Variant
@@ -56,7 +56,7 @@ class FitRequest(NamedTuple):
     limits: Limits = Limits()
     purpose: Purpose = "model"
     frozen: frozenset[str] = frozenset()
-    penalty: Mapping[str, float] = {}
+    bound: Bound | None = None
     subset: Subset | None = None
     warm: bool = True
 
@@ -86,6 +86,10 @@ class Fitter:
             assert self.edited
             self._structures[variant.edits] = self.edited(variant.edits)
         return self._structures[variant.edits]
+
+    def adopt(self, structure: Structure) -> None:
+        """Takes a structure that a strategy has built, for the variants with its edits."""
+        self._structures[structure.edits] = structure
 
     def one(self, request: FitRequest) -> Attempt:
         (attempt,) = self._answer([request])
@@ -140,9 +144,9 @@ class Fitter:
         if subset := request.subset:
             effects = tuple(replace(effect, term=effect.term[subset.rows]) for effect in effects)
         evaluate = request.purpose == "validation"
-        job = FitJob(effects, start, frozenset(frozen), request.penalty, evaluate, request.warm)
+        job = FitJob(effects, start, frozenset(frozen), request.bound, evaluate, request.warm)
         fitted = structure.identity_of(variant), subset and subset.label
-        how = sorted(start.items()), sorted(frozen), sorted(request.penalty.items())
+        how = sorted(start.items()), sorted(frozen), request.bound
         return job, repr((*fitted, *how, evaluate, request.warm))
 
     def _record(
@@ -153,7 +157,7 @@ class Fitter:
             variant,
             purpose,
             request.subset and request.subset.label,
-            *job.penalty.values(),
+            job.bound and job.bound.total,
         )
         self._counts[kind] += 1
         cause, message = request.limits.fault(result)

@@ -1,4 +1,4 @@
-"""The lasso's choice of a penalty: by cross-validation over subjects, or by BIC."""
+"""The lasso's choice of a bound: by cross-validation (Ribbing and others 2007), or by BIC."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,12 +25,21 @@ def lasso(search: Search) -> list[Ranked]:
     validated = search.scope.plan.settings.lasso_select == "cv"
     ranking = _cross_validated(path, fits) if validated else _by_information(path, fits)
     usable = len(ranking) if validated else len(fits)
-    if usable < (2 if path.penalties else 1):
+    if usable < (2 if path.bounds else 1):
         raise DeadEnd("lasso's path", [attempt for attempt in fitter.attempts if attempt.cause][-1])
-    best = winner(ranking)
+    best, margin = winner(ranking), search.scope.plan.settings.lasso_margin
     measure = "cross-validated OFV" if validated else "OFV with the BIC's penalty"
     reason = f"the lowest {measure} of {len(ranking)} points on the lasso's path: {best.score:.3f}"
-    select(search, best, reason, best.penalty)
+    empty = min(ranking, key=lambda entry: (len(entry.relations), entry.score))
+    if best is not empty and empty.score - best.score <= margin:
+        best, reason = empty, f"{reason}, which beats no relation by less than lassoMargin"
+    select(search, best, reason, best.bound)
+    if validated and best.bound:
+        shrunk = fitter.one(path.shrunk(fits[best.bound]))
+        if shrunk.cause:
+            raise DeadEnd("lasso's chosen model", shrunk)
+        search.unshrunk, search.current = search.current, shrunk
+        search.decide(None, "refitted", f"the final model keeps {shrunk.reason}", best.bound)
     return ranking
 
 
@@ -56,49 +65,49 @@ def _cross_validated(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
         for k in np.unique(fold).tolist()
     ]
     folds = fitter.run(tasks)
-    totals = {penalty: sum(scores.get(penalty, inf) for scores in folds) for penalty in fits}
+    totals = {bound: sum(scores.get(bound, inf) for scores in folds) for bound in fits}
     return [
-        _ranked(path.search.relations.union(path.entered(fits[penalty])), total, penalty)
-        for penalty, total in totals.items()
+        _ranked(path.search.relations.union(path.entered(fits[bound])), total, bound)
+        for bound, total in totals.items()
         if total < inf
     ]
 
 
 def _validate(path: Path, training: Subset, held_out: Subset) -> Task[dict[float, float]]:
-    """The OFV of the subjects held out, by penalty."""
+    """The OFV of the subjects held out, by bound."""
     scores = {}
-    for penalty, fit in (yield from path.follow(training)).items():
-        reason = f"lasso at a penalty of {penalty:g}, {held_out.label}"
+    for bound, fit in (yield from path.follow(training)).items():
+        reason = f"lasso at a bound of {bound:g}, {held_out.label}"
         request = FitRequest(fit.variant, fit.result.estimates, reason)
-        scores[penalty] = (yield request._replace(purpose="validation", subset=held_out)).ofv
+        scores[bound] = (yield request._replace(purpose="validation", subset=held_out)).ofv
     return scores
 
 
 def _by_information(path: Path, fits: Mapping[float, Attempt]) -> list[Ranked]:
-    """Each model on the path is refitted without the penalty, whose shrinkage would bias BIC.
+    """Each model on the path is refitted without the bound, whose shrinkage would bias BIC.
 
-    An eta's variance absorbs an effect that is left out, so the path can jump by several relations
-    at once. The models in between are compared too, the largest effects entering first.
+    Where several relations enter at once, the models in between are compared too, the largest
+    effects entering first.
     """
     search, scope = path.search, path.search.scope
-    penalties = {search.relations: inf}
+    bounds = {search.relations: 0.0}
     model = search.relations
-    for penalty, fit in fits.items():
+    for bound, fit in fits.items():
         entered = path.entered(fit)
         model = search.relations | model.intersection(entered)
         for relation in entered:
             model |= {relation}
-            penalties.setdefault(model, penalty)
+            bounds.setdefault(model, bound)
     cost, ranking = penalty_of(scope.plan.settings.lasso_select, scope.table) or 0.0, []
-    tasks = [search.best_fits.find(search.variant.plus(*m), search.current) for m in penalties]
+    tasks = [search.best_fits.find(search.variant.plus(*m), search.current) for m in bounds]
     for fit in search.valid_fits(tasks):
         model = frozenset(fit.relations)
         score = fit.ofv + cost * sum(
             scope.terms[relation].df for relation in model - search.relations
         )
-        ranking.append(_ranked(model, score, penalties[model]))
+        ranking.append(_ranked(model, score, bounds[model]))
     return ranking
 
 
-def _ranked(model: frozenset[Relation], score: float, penalty: float) -> Ranked:
-    return Ranked(tuple(sorted(model)), score, penalty if penalty < inf else None)
+def _ranked(model: frozenset[Relation], score: float, bound: float) -> Ranked:
+    return Ranked(tuple(sorted(model)), score, bound or None)

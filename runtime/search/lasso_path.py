@@ -1,20 +1,20 @@
-"""The lasso's path: all candidates at once, under a penalty on standardised coefficients."""
+"""The lasso's path: all candidates at once, with a bound on their standardised sum."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
 
 import numpy as np
 
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.estimate.job import Bound
 from covaria.runtime.search.fitter import FitRequest, Subset, Task
 from covaria.runtime.search.results import Attempt, Candidate, Purpose
 from covaria.runtime.search.state import Search
 from covaria.runtime.search.variant import Variant
 
-PATH_RANGE = 100
-"""The largest penalty over the smallest."""
+PATH_RANGE = 50
+"""The largest bound over the smallest."""
 ZERO = 1e-6
 """A standardised coefficient under this is out of the model."""
 
@@ -24,27 +24,27 @@ class Path:
     search: Search
     variant: Variant
     spread: Mapping[str, float]
-    """The standard deviation of each penalised coefficient's term."""
+    """The standard deviation of each bounded coefficient's term."""
     weights: Mapping[str, float]
-    penalties: Sequence[float]
+    bounds: Sequence[float]
 
     def follow(self, subset: Subset | None = None) -> Task[dict[float, Attempt]]:
-        """The fits that converged, by penalty. At an infinite one no candidate is in."""
+        """The fits that converged, by bound. At 0 no candidate is in."""
         last = self.search.current
         if subset:
             reason = f"base model, {subset.label}"
             request = FitRequest(self.search.variant, last.result.estimates, reason)
             last = yield request._replace(purpose="training", subset=subset)
-        fits = {} if last.cause else {inf: last}
+        fits = {} if last.cause else {0.0: last}
         last = self.search.current if last.cause else last
-        for penalty in self.penalties:
-            fit = yield self._request(penalty, last, subset)
+        for bound in self.bounds:
+            fit = yield self._request(bound, last, subset)
             if not fit.cause:
-                fits[penalty] = last = fit
+                fits[bound] = last = fit
         return fits
 
     def entered(self, fit: Attempt) -> list[Relation]:
-        """The candidates that the penalty leaves in, the largest standardised effect first."""
+        """The candidates that the bound leaves in, the largest standardised effect first."""
         estimates, terms = fit.result.estimates, self.search.scope.terms
         sizes = {
             relation: max(
@@ -55,18 +55,19 @@ class Path:
         }
         return sorted((r for r in sizes if sizes[r] > ZERO), key=lambda r: -sizes[r])
 
-    def _request(self, penalty: float, origin: Attempt, subset: Subset | None = None) -> FitRequest:
-        """A part of the subjects bears its share of the penalty."""
+    def shrunk(self, fit: Attempt) -> FitRequest:
+        """A fit of the path, without the candidates that it leaves at 0."""
+        assert fit.job.bound
+        variant, estimates = self.search.variant.plus(*self.entered(fit)), fit.result.estimates
+        reason = f"the lasso's estimates at a bound of {fit.job.bound.total:g}"
+        return FitRequest(variant, estimates, reason, purpose="penalised", bound=fit.job.bound)
+
+    def _request(self, total: float, origin: Attempt, subset: Subset | None = None) -> FitRequest:
         start = dict.fromkeys(self.weights, 0.0) | dict(origin.result.estimates)
-        reason, scale = f"lasso at a penalty of {penalty:g}", penalty
-        if subset:
-            reason += f", {subset.label}"
-            scale *= subset.problem.table.n_subjects / self.search.scope.table.n_subjects
-        weights = {name: scale * weight for name, weight in self.weights.items()}
+        reason = f"lasso at a bound of {total:g}" + (f", {subset.label}" if subset else "")
         purpose: Purpose = "training" if subset else "penalised"
-        return FitRequest(
-            self.variant, start, reason, purpose=purpose, penalty=weights, subset=subset
-        )
+        bound = Bound(self.weights, total)
+        return FitRequest(self.variant, start, reason, purpose=purpose, bound=bound, subset=subset)
 
 
 def plan_path(search: Search) -> Path:
@@ -78,10 +79,10 @@ def plan_path(search: Search) -> Path:
     if settings.lasso_adaptive:
         full = search.fit(variant, "full model, which weighs the adaptive lasso").result.estimates
         weights = {name: sd / max(abs(full[name]) * sd, ZERO) for name, sd in spread.items()}
-    top = max((_entry_penalty(search, test, weights) for test in singles), default=0.0)
+    top = sum(_size(search, test, weights) for test in singles)
     # Two digits, so that rounding errors in the fits above do not move the path.
     top = float(f"{top:.2g}")
-    steps = np.geomspace(top, top / PATH_RANGE, settings.lasso_steps).tolist() if top else []
+    steps = np.geomspace(top / PATH_RANGE, top, settings.lasso_steps).tolist() if top else []
     return Path(search, variant, spread, weights, steps)
 
 
@@ -99,12 +100,10 @@ def _one_shape_each(search: Search) -> list[Candidate]:
     return kept
 
 
-def _entry_penalty(search: Search, single: Candidate, weights: Mapping[str, float]) -> float:
-    """The OFV's slope at 0, if it is quadratic: twice the gain over the size of the estimate."""
+def _size(search: Search, single: Candidate, weights: Mapping[str, float]) -> float:
+    """What a relation would add to the sum, at its estimate alone."""
     estimates, names = single.fit.result.estimates, search.scope.terms[single.relation].start
-    if single.delta_ofv is None or single.delta_ofv <= 0:
-        return 0.0
-    return 2 * single.delta_ofv / max(ZERO, sum(weights[k] * abs(estimates[k]) for k in names))
+    return sum(weights[name] * abs(estimates[name]) for name in names) if single.delta_ofv else 0.0
 
 
 def _spread(term: Floats, starts: Integers) -> float:

@@ -92,7 +92,10 @@ def _covariate(scope: Scope, summary: Summary) -> str:
         parts.append("changes in time")
     filler = "mode" if summary.factor else "median"
     missing = f"missing for {summary.missing} of {scope.table.n_subjects} subjects"
-    parts.append(f"{missing}, who take the {filler}" if summary.missing else "none missing")
+    frem = scope.plan.settings.search_type == "frem"
+    parts.append(
+        missing + f", who take the {filler}" * (not frem) if summary.missing else "none missing"
+    )
     return f"{summary.name}: " + "; ".join(parts)
 
 

@@ -1,16 +1,19 @@
 """What the summary of a search must say beside its result."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from math import hypot
 
 import numpy as np
 
 from covaria.compiler.model.dependence import dependents
+from covaria.compiler.model.families import family_of
+from covaria.compiler.model.outcomes import shapes_an_outcome
 from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.data.values import na_advice
 from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.covariates import Summary
+from covaria.runtime.search.full import inseparable
 from covaria.runtime.search.results import Margin
 from covaria.runtime.search.state import Search
 
@@ -25,8 +28,11 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
                 f"Beside {margin.stand_in}, {relation} has p > 0.01: the effect may be that "
                 "covariate's. So its interval that allows for selection reaches 0."
             )
-    yield from _without_etas(search)
-    yield from imputations(search.scope.summaries.values(), search.scope.table)
+    scope = search.scope
+    yield from _without_etas(search) if scope.plan.settings.selects else inseparable(search)
+    frem = scope.plan.settings.search_type == "frem"
+    modelled = {r.covariate for r in scope.pool if frem} - {r.covariate for r in scope.start}
+    yield from imputations(scope.summaries.values(), scope.table, modelled)
     if any(ROUGH_OFV in test.fit.result.message for test in search.candidates):
         yield (
             f"In some fits {ROUGH_OFV}, so small differences in OFV may reflect local optima. "
@@ -47,14 +53,16 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     table, etas = search.scope.table, len(search.scope.plan.model.etas)
     few = f"under {FEW_SUBJECTS} subjects" if table.n_observed < FEW_SUBJECTS else ""
     sparse = table.n_observations < etas * table.n_observed
-    if few or sparse:
+    if (few or sparse) and scope.plan.settings.selects:
         yield (
             f"With {few or 'fewer observations per subject than etas'}, the chi-square test may be "
             "inexact. `covaria calibrate` measures its real error rate."
         )
 
 
-def imputations(summaries: Iterable[Summary], table: EventTable) -> Iterator[str]:
+def imputations(
+    summaries: Iterable[Summary], table: EventTable, modelled: Collection[str] = ()
+) -> Iterator[str]:
     for summary in summaries:
         missing = summary.missing and np.isnan(summary.by_subject[table.observed]).sum()
         if not missing:
@@ -63,15 +71,22 @@ def imputations(summaries: Iterable[Summary], table: EventTable) -> Iterator[str
         typical = f"mode, {summary.reference}" if summary.factor else f"median, {summary.typical:g}"
         if np.isnan(summary.typical):
             yield f"{lack}, so it takes no part."
+        elif summary.name in modelled:
+            yield f"{lack}. FREM takes those values as unknown, given the other covariates."
         else:
             advice = f" {na_advice(summary.name)}" * bool(summary.column.levels)
             yield f"{lack}. It is imputed as the {typical}, which weakens its effect.{advice}"
 
 
 def _without_etas(search: Search) -> Iterator[str]:
+    """An outcome that is seen once, or an event, cannot show an eta."""
     model = search.current.structure.problem.model
     varying = dependents(model.statements, {*model.etas})
+    events, table = search.scope.table.events, search.scope.table
+    repeated = np.bincount(table.subject[events["scored"]]).max() > 1
+    repeated &= all(family_of(endpoint).scale != "event" for endpoint in model.endpoints)
     tested = {relation.parameter for relation in search.scope.pool}
+    tested = {p for p in tested if not shapes_an_outcome(model, p) or repeated}
     if lacking := sorted(tested - varying):
         yield (
             f"Relations were tried on {', '.join(lacking)}, with no eta. Where one does "

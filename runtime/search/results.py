@@ -11,7 +11,7 @@ from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.variant import Structure, Variant
 
-Phase = Literal["scope", "override", "forward", "backward", "exhaustive", "lasso"]
+Phase = Literal["scope", "override", "forward", "backward", "exhaustive", "lasso", "full", "frem"]
 Verdict = Literal["added", "rejected", "dropped", "retained", "failed"]
 Action = Literal[
     Verdict, "excluded", "included", "set_aside", "refitted", "forced_in", "forced_out"
@@ -119,7 +119,7 @@ class Ranked:
 
     relations: tuple[Relation, ...]
     score: float
-    penalty: float | None = None
+    bound: float | None = None
 
 
 class Margin(NamedTuple):

@@ -12,6 +12,8 @@ from covaria.runtime.search.adjusted import margins
 from covaria.runtime.search.criterion import Criterion, penalty_of
 from covaria.runtime.search.exhaustive import exhaustive
 from covaria.runtime.search.fitter import Fitter
+from covaria.runtime.search.frem import frem
+from covaria.runtime.search.full import full
 from covaria.runtime.search.lasso import lasso
 from covaria.runtime.search.notes import notes
 from covaria.runtime.search.results import Memory, Ranked, Recorder, SearchResult
@@ -28,6 +30,8 @@ _PHASES: Mapping[str, Sequence[Callable[[Search], list[Ranked] | None]]] = {
     "backward": (backward,),
     "exhaustive": (exhaustive,),
     "lasso": (lasso,),
+    "full": (full,),
+    "frem": (frem,),
 }
 
 
@@ -74,7 +78,7 @@ def run_search(
             raise DeadEnd("base model", base)
         for phase in _PHASES[settings.search_type]:
             ranking = phase(search)
-        if adjusting:
+        if adjusting and settings.selects:
             passed = margins(search)
     except DeadEnd as end:
         failure = str(end)

@@ -12,13 +12,15 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.search.plan import MOST_RELATIONS, SearchPlan
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.text.walk import assigned
-from covaria.runtime.data.table import EventTable
+from covaria.runtime.data.table import EventTable, Flags
 from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.terms import Term, Terms
 
 T = TypeVar("T")
 
 MOST_LEVELS = 100
+MOST_FILLED = 2000
+"""Terms in the text that FREM writes for missing covariates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,11 @@ class Scope:
     def untested(self) -> frozenset[Relation]:
         """The relations that every model of the search has."""
         return self.kept if self.plan.settings.search_type in ("scm", "backward") else self.start
+
+    def lacking(self, relation: Relation) -> Flags:
+        """The rows that have no value of its covariate."""
+        values = self.table.covariate(relation.covariate).values
+        return np.isnan(values) | (values == self.plan.settings.missing_token)
 
     def admits(self, model: Collection[Relation], relation: Relation) -> bool:
         """One shape of a pair may be in a model, or any of a factor's levels but one."""
@@ -100,6 +107,11 @@ def _check_size(scope: Scope) -> None:
         cause = f"an exhaustive search of {len(scope.pool)} candidates is over maxModels"
         remedy = f"List fewer, search stepwise, or raise maxModels from {settings.max_models:,}."
         raise Refusal(cause, remedy, at)
+    if settings.search_type == "frem" and scope.pool:
+        lacking = np.array([scope.lacking(r)[scope.table.starts[:-1]] for r in scope.pool])
+        if np.unique(lacking, axis=1).sum() * len({r.pair[1] for r in scope.pool}) > MOST_FILLED:
+            cause = "the covariates are missing in too many different combinations for FREM"
+            raise Refusal(cause, "Leave out those that are missing most often.", at)
     validated = settings.search_type == "lasso" and settings.lasso_select == "cv"
     if validated and settings.lasso_folds > scope.table.n_subjects:
         cause = f"lassoFolds is more than the {scope.table.n_subjects} subjects"

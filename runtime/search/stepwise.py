@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from math import log
 from typing import Literal, Protocol
 
-from covaria.compiler.search.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation
+from covaria.runtime.search.full import admitted, by_shape, join
 from covaria.runtime.search.results import Action, Candidate
 from covaria.runtime.search.state import MOST_REPEATS, Search
 
@@ -64,25 +65,12 @@ def forward(search: Search) -> None:
 
 def backward(search: Search) -> None:
     search.phase, search.step = "backward", 0
-    scope, before = search.scope, search.relations
+    scope = search.scope
     joining = dict.fromkeys(scope.included, "it is listed in includedRelations")
     if scope.plan.settings.search_type == "backward":
-        order = list(scope.plan.shapes)
-        for relation in sorted(scope.candidates, key=lambda r: order.index(r.shape)):
+        for relation in by_shape(search, scope.candidates):
             joining.setdefault(relation, "a backward search starts with all candidates")
-    model = before
-    for relation in joining:
-        if scope.admits(model, relation):
-            model |= {relation}
-        elif model.isdisjoint(scope.ladder(relation) or [relation]):
-            rivals = relations_text(sorted(r for r in model if r.pair == relation.pair))
-            search.decide(relation, "excluded", f"the model already has {rivals}")
-    if model != before:
-        search.current = search.fit(
-            search.variant.plus(*model), "model that starts the backward phase"
-        )
-    for relation in sorted(model - before):
-        search.decide(relation, "included", joining[relation])
+    join(search, joining, admitted(search, joining), "model that starts the backward phase")
     _loop(search, "backward", Everything())
 
 

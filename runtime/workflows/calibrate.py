@@ -139,9 +139,10 @@ def _simulated(search: Examination, number: int) -> tuple[Series, Scorecard]:
 
 
 def _final(search: Examination) -> Iterator[tuple[Series, Scorecard]]:
-    """Nothing, if the search selected nothing."""
+    """Nothing, if the search selected nothing or its model cannot be simulated."""
     inputs, final = search.inputs, search.final.attempt
-    if set(final.relations) - inputs.scope.untested:
+    drawable = all(endpoint.family != "ll" for endpoint in inputs.spec.model.endpoints)
+    if drawable and set(final.relations) - inputs.scope.untested:
         simulator = simulator_of(inputs.spec, inputs.scope, final)
         series = _series(search, "final model", Simulated(simulator), final.result.estimates)
         yield series, Scorecard.of(FINAL, simulator.scenario)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
-from covaria.runtime.results.search import NOTES, RANKING, RankedModel, SearchRun
+from covaria.runtime.results.search import EXPLAINED, NOTES, RANKING, RankedModel, SearchRun
 from covaria.runtime.runs.facts import FOLDER
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
@@ -13,6 +13,7 @@ from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.runs.search_files import check_output, save_files
 from covaria.runtime.runs.search_records import covariate_records
 from covaria.runtime.runs.session import Session, recorded
+from covaria.runtime.search.frem import explained
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.run import run_search
@@ -47,6 +48,8 @@ def perform(request: Request) -> SearchRun:
             session.fail("search", result.failure)
         else:
             final.record(session, "final", result)
+            if scope.plan.settings.search_type == "frem":
+                session.add(EXPLAINED.of([*explained(scope, result.selected, final.intervals)]))
         _conclude(session, inputs, result)
     return SearchRun(session.stored, base, final)
 
@@ -67,7 +70,7 @@ def _approve(inputs: Inputs) -> None:
 
 
 def _conclude(session: Session, inputs: Inputs, result: SearchResult) -> None:
-    ranking = [RankedModel([*map(str, m.relations)], m.score, m.penalty) for m in result.ranking]
+    ranking = [RankedModel([*map(str, m.relations)], m.score, m.bound) for m in result.ranking]
     session.add(NOTES.of([*result.notes]), RANKING.of(ranking))
     if not session.request.replay_into:
         with writing():

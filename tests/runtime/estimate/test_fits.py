@@ -29,7 +29,7 @@ from covaria.compiler.spec import read_spec
 from covaria.runtime.engine.state import EXPLORE, FOCEI, Wiring
 from covaria.runtime.estimate import threads
 from covaria.runtime.estimate.fit import fit
-from covaria.runtime.estimate.job import Effect, FitJob
+from covaria.runtime.estimate.job import Bound, Effect, FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
@@ -268,14 +268,16 @@ def test_threads_change_nothing(monkeypatch, est):
     assert (one.ofv, one.estimates) == (three.ofv, three.estimates)
 
 
-def test_the_lasso_penalty_soft_thresholds():
-    x = np.tile([-1.0, 1.0], 10)
-    rows = population(samples([1]), 20).assign(DV=np.exp(0.3 * x))
-    ini, model = "m <- fix(0); a <- fix(1)", "y <- exp(m); y ~ lnorm(a)"
+@pytest.mark.parametrize("lower", [-np.inf, 0])
+def test_the_lasso_soft_thresholds_at_every_bound_though_the_variance_is_free(lower):
+    x, z = np.tile([-1.0, 1.0], 10), np.tile([1.0, 1, -1, -1], 5)
+    rows = population(samples([1]), 20).assign(DV=np.exp(0.3 * x - 0.1 * z + 0.02 * x * z))
+    ini, model = "m <- fix(0); a <- 1", "y <- exp(m); y ~ lnorm(a)"
     problem = problem_of(ini, model, rows, targets=["y"])
-    for weight in (0, 4, 11, 13):
-        result = fit(problem, FitJob((Effect("b", "y", x),), penalty={"b": weight}))
-        assert result.estimates["b"] == pytest.approx(max(0, 0.3 - weight / 40), abs=1e-5)
+    effects = Effect("b", "y", x, lower=lower), Effect("c", "y", z)
+    for total, expected in {0.1: (0.1, 0), 0.3: (0.25, -0.05), 9: (0.3, -0.1)}.items():
+        found = fit(problem, FitJob(effects, bound=Bound({"b": 1, "c": 1}, total))).estimates
+        assert (found["b"], found["c"]) == pytest.approx(expected, abs=2e-4)
 
 
 def test_saem_alone_finds_the_optimum_for_every_kind_of_parameter():

@@ -28,20 +28,31 @@ def scores(result):
 
 def test_the_path_runs_from_no_relation_to_one_shape_of_each_pair(validated):
     sizes = [len(entry.relations) for entry in validated.ranking]
-    assert (len(sizes), sizes[0], sizes[-1]) == (7, 0, 4)
+    assert (len(sizes), sizes[0], sizes[1], sizes[-1]) == (7, 0, 1, 4)
     assert "v ~ power(wt)" in texts(validated.selected)
-    assert (validated.final.purpose, validated.final.job.penalty) == ("model", {})
     assert len(validated.candidates) == 6
     added = [test.relation for test in validated.candidates if test.decision == "added"]
     assert tuple(added) == validated.selected
 
 
-def test_each_coefficient_s_penalty_is_in_proportion_to_its_term_s_spread(validated):
-    subjects = frame().drop_duplicates("id")
-    penalty, weights = validated.ranking[1].penalty, made_for(validated, "penalised")[0].job.penalty
-    assert weights["cov_wt_power_v"] == pytest.approx(penalty * np.log(subjects.wt).std(ddof=0))
-    female = subjects.sex == "female"
-    assert weights["cov_sex_female_cl"] == pytest.approx(penalty * female.std(ddof=0))
+def test_every_fit_of_the_path_keeps_to_its_bound_on_standardised_coefficients(validated):
+    subjects, fits = frame().drop_duplicates("id"), made_for(validated, "training")[3:]
+    weights = fits[0].job.bound.weights
+    assert weights["cov_wt_power_v"] == pytest.approx(np.log(subjects.wt).std(ddof=0))
+    assert weights["cov_sex_female_cl"] == pytest.approx((subjects.sex == "female").std(ddof=0))
+    for one in fits:
+        total = sum(w * abs(one.result.estimates[name]) for name, w in weights.items())
+        assert total < one.job.bound.total + 1e-3
+        assert total > 0.2 or total == pytest.approx(one.job.bound.total, abs=1e-3)
+
+
+def test_the_final_model_keeps_its_shrinkage_and_a_margin_can_empty_it(validated):
+    final, free = (
+        a.result.estimates["cov_wt_power_v"] for a in (validated.final, validated.unshrunk)
+    )
+    assert 0 < final < free and validated.final.relations == validated.unshrunk.relations
+    gain = scores(validated)[0] - min(scores(validated))
+    assert not search(*LASSO, f"lassoMargin={gain + 0.1}").selected
 
 
 def test_every_subject_is_held_out_once_and_the_lowest_sum_wins(validated):
@@ -69,8 +80,8 @@ def test_bic_chooses_among_the_path_s_models():
 def test_a_covariate_s_units_do_not_matter():
     grams = frame().assign(wt=lambda data: data.wt * 1000)
     one, other = (search(*BY_BIC, 'shapes="lin"', data=data) for data in (None, grams))
-    assert [(entry.relations, entry.penalty) for entry in one.ranking] == [
-        (entry.relations, entry.penalty) for entry in other.ranking
+    assert [(entry.relations, entry.bound) for entry in one.ranking] == [
+        (entry.relations, entry.bound) for entry in other.ranking
     ]
 
 
@@ -78,17 +89,17 @@ def test_the_adaptive_lasso_divides_by_the_full_model_s_coefficients():
     result = search(*BY_BIC, "lassoAdaptive=TRUE")
     first = made_for(result, "penalised")[0]
     full = next(a for a in made_for(result, "model") if a.relations == first.relations)
-    products = [w * abs(full.result.estimates[name]) for name, w in first.job.penalty.items()]
+    products = [w * abs(full.result.estimates[name]) for name, w in first.job.bound.weights.items()]
     assert products == pytest.approx([products[0]] * 4)
 
 
 @pytest.mark.parametrize("lost", [1, 6])
-def test_a_penalty_whose_fit_fails_takes_no_part(lost, monkeypatch):
+def test_a_bound_whose_fit_fails_takes_no_part(lost, monkeypatch):
     left = list(range(lost))
 
     def failing(problem, job):
         result = fit(problem, job)
-        fails = job.penalty and left and left.pop() >= 0
+        fails = job.bound and left and left.pop() >= 0
         return replace(result, status="not_converged") if fails else result
 
     monkeypatch.setattr(fitter, "fit", failing)
