@@ -15,7 +15,7 @@ from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
 from covaria.runtime.estimate.coordinates import Coordinates
-from covaria.runtime.estimate.descent import descend
+from covaria.runtime.estimate.descent import Approach, descend
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
 from covaria.runtime.estimate.objective import Objective
@@ -46,7 +46,7 @@ def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
 def saem(objective: Objective) -> Floats:
     """A start for the integrated OFV. The chains know no subpopulations, so FOCEi serves there."""
     if objective.problem.model.subpopulations > 1:
-        return descend(objective, objective.parameters.start, FitJob()).values
+        return descend(objective, objective.parameters.start, FitJob(), Approach()).values
     control, sampler = objective.problem.control, _Sampler(objective)
     with suppress(np.linalg.LinAlgError):  # from an absurd start; the refinement takes over
         _iterate(sampler, control)
