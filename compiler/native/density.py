@@ -26,7 +26,8 @@ def lowered(text: str, values: Mapping[str, Node]) -> Node:
             case Call("-", (Number(1), chance)):
                 return _complement(value(chance))
             case Call(function, args):
-                return FUNCTIONS[function](*map(value, args))
+                operands = [*map(value, args)]
+                return graph.meaning(FUNCTIONS[function](*operands), function, *operands)
         raise AssertionError(f"a family's formula holds {expr}")
 
     return value(formula(text))

@@ -30,6 +30,8 @@ PURPOSES = {
     "infusion_rate": "Of the doses with RATE -1.",
     "infusion_duration": "Of the doses with RATE -2.",
     "linear_system": "The entries of [A b] that are not 0, where d(states)/dt = A states + b.",
+    "shares": "Of the subjects in each subpopulation.",
+    "correlations": "Of two endpoints' residuals in one sample. The log-likelihoods omit them.",
     "prediction": "Of each endpoint.",
     "variance": "Of an observation of each endpoint, on the scale of its error model.",
     "log_likelihood": "Of the observation DV, with all constants.",
@@ -40,13 +42,13 @@ _LOGIC = ("&&", "||", "!")
 
 
 def module_text(model: Model) -> str:
-    form = form_of(model, censoring=True)
+    form = form_of(model, complete=True)
     writer, given = _Writer(form), [s for s in form.equations.inputs if s not in form.moving]
     loader = PackageLoader(__package__, ".")
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
     return environment.get_template("module.jinja").render(
         thetas={theta.name: theta.start for theta in model.thetas},
-        model=model,
+        model=form.model,
         inputs=tuple(dict.fromkeys(map(writer.key, given))),
         functions=["\n".join(lines) for lines in writer.functions()],
         linear="linear_system" in form.quantities,

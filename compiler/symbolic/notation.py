@@ -55,6 +55,7 @@ _FORMS = {
     "if": (r"\text{{if }}", "<mtext>if&nbsp;</mtext>"),
     "Φ": (r"\Phi", '<mi mathvariant="normal">&Phi;</mi>'),
     "log Φ": (r"\log\Phi", "<mi>log&nbsp;&Phi;</mi>"),
+    "inf": (r"\infty", "<mi>&infin;</mi>"),
     "pi": (r"\pi", "<mi>&pi;</mi>"),
 }
 

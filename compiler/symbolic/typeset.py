@@ -19,6 +19,7 @@ WIDTH = 64
 
 _OF_STATES = {"bioavailability": "f", "lag": "alag", "infusion_rate": "rate"}
 _OF_STATES |= {"infusion_duration": "dur"}
+_OF_OBSERVATIONS = {"shares": "share", "log_likelihood": "loglik", "correlations": "cor"}
 
 
 class Piece(NamedTuple):
@@ -82,7 +83,7 @@ class _Setter:
         ]
         yield "Amounts", [], results
         yield "Doses", [], self._applied(_OF_STATES)
-        yield "Observations", [], self._applied({"log_likelihood": "loglik"})
+        yield "Observations", [], self._applied(_OF_OBSERVATIONS)
 
     def _applied(self, words: Mapping[str, str]) -> list[tuple[Pieces, Formula]]:
         return [
@@ -190,6 +191,8 @@ class _Setter:
         return self._call(x)
 
     def _number(self, text: str) -> Pieces:
+        if text == "inf":
+            return self.put(text)
         digits, _, exponent = text.partition("e")
         if not exponent:
             return self.text("number", text)

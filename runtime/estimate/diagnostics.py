@@ -29,6 +29,8 @@ class Individuals:
     """Those that change within a subject, by row."""
     shrinkage: dict[str, float]
     """Percent, on the SD scale."""
+    epsilon_shrinkage: dict[str, float]
+    """Likewise, of each normal endpoint: 1 - SD(IWRES) (Karlsson and Savic 2007)."""
 
 
 def _at_modes(problem: Problem, job: FitJob, result: FitResult) -> Objective:
@@ -68,9 +70,9 @@ def _by_name(problem: Problem, etas: Floats) -> Iterator[tuple[str, Floats]]:
 def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals:
     objective = _at_modes(problem, job, result)
     etas, arrays = objective.etas, problem.arrays
-    rows = Predictor(problem, job.effects, result.estimates).rows(etas).T[REPORT_WIDTH:]
+    rows = Predictor(problem, job.effects, result.estimates).rows(etas).T
     parameters, changing = {}, {}
-    for name, values in zip(problem.compiled.layout.parameters, rows, strict=True):
+    for name, values in zip(problem.compiled.layout.parameters, rows[REPORT_WIDTH:], strict=True):
         first = values[problem.table.starts[:-1]]
         if not np.array_equal(values, first[problem.table.subject], equal_nan=True):
             changing[name] = values.copy()
@@ -87,7 +89,19 @@ def individuals(problem: Problem, job: FitJob, result: FitResult) -> Individuals
                 1 - float(etas[used].std(ddof=1) / result.estimates[eta] ** 0.5)
             )
     parameters |= _subpopulations(objective)
-    return Individuals(etas, dict(_by_name(problem, etas)), parameters, changing, shrinkage)
+    epsilon = dict(_epsilon_shrinkage(problem, rows[STANDARDISED]))
+    return Individuals(
+        etas, dict(_by_name(problem, etas)), parameters, changing, shrinkage, epsilon
+    )
+
+
+def _epsilon_shrinkage(problem: Problem, iwres: Floats) -> Iterator[tuple[str, float]]:
+    events = problem.table.events
+    measured = events["scored"] & (events["censored"] == 0) & np.isfinite(iwres)
+    for number, endpoint in enumerate(problem.model.endpoints):
+        own = iwres[measured & (events["endpoint"] == number)]
+        if problem.model.etas and (endpoint.family == "normal" or endpoint.when) and own.size > 1:
+            yield endpoint.name, 100 * (1 - float(own.std(ddof=1)))
 
 
 def residuals(problem: Problem, job: FitJob, result: FitResult) -> dict[str, Floats]:

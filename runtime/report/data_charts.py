@@ -1,6 +1,7 @@
 """The figures of a data set, which need no fit."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ def _lines(axes: Axes, across: Across, y: Floats, members: Integers, colour: str
     breaks = np.flatnonzero(np.diff(across.line[members])) + 1
     x, y = (np.insert(values[members], breaks, np.nan) for values in (across.x, y))
     look = {"lw": 0.5, "ms": 2, "mew": 0, "alpha": max(0.7 * crowding**-0.25, 0.1)}
-    axes.plot(x, y, "o-", color=colour, rasterized=crowding > 1, **look)  # type: ignore[arg-type]
+    axes.plot(x, y, "o-", color=colour, rasterized=crowding > 1, **look)
 
 
 def pairs(values: Mapping[str, Floats]) -> Canvas:
@@ -86,7 +87,7 @@ def pairs(values: Mapping[str, Floats]) -> Canvas:
     cells = canvas.add_gridspec(
         size, size, wspace=0.12, hspace=0.14, bottom=0.45 / height, **margins
     )
-    for i, j in zip(*np.tril_indices(size), strict=True):
+    for j, i in combinations_with_replacement(range(size), 2):
         axes, x, y = canvas.add_subplot(cells[i, j]), values[names[j]], values[names[i]]
         x, y = x[known := np.isfinite(x + y)], y[known]
         for axis in (axes.xaxis, axes.yaxis):

@@ -150,6 +150,50 @@ def test_without_etas_the_ofv_and_its_gradient_are_sums_of_log_likelihoods(error
     assert -2 * np.array(slopes) == pytest.approx(scores[0], rel=1e-7)
 
 
+FAMILIES = {
+    "y ~ pois(m)": [0, 1, 4],
+    "y ~ nbinomMu(b, m)": [0, 1, 4],
+    "y ~ nbinom(m, b)": [0, 1, 4],
+    "y ~ binom(5, b)": [0, 5, 2],
+    "y ~ bern(expit(m + lag0(DV)))": [0, 1, 1],
+    "y ~ c(b / m, b)": [1, 2, 3],
+    "y ~ beta(m, b)": [0.1, 0.5, 0.9],
+    "y <- m; y ~ lnorm(b) + dt(m + 2)": [1, 2, 9],
+    "y <- m; y ~ add(b) + ll(log(phi(DV - m)), when = t > 1)": [1, 2, 3],
+    "y ~ hazard(a * b, repeated = TRUE)": [1, 0, 2],
+}
+
+
+@pytest.mark.parametrize("endpoint", FAMILIES)
+def test_the_other_families_likewise(endpoint):
+    dv, times = np.array(FAMILIES[endpoint], dtype=float), np.array([1.0, 2, 5])
+    model = f"m <- a + b * t; {endpoint}"
+    rows = [row | {"DV": y} for row, y in zip(samples(times), dv, strict=True)]
+    problem = problem_of("a <- 1.2; b <- 0.3", model, rows)
+    m, parameters = module_of(problem.model), Parameters(problem.model, FitJob())
+    ofv, scores, _ = Objective(problem, parameters)(parameters.start)
+    x = m.THETAS | {"t": times, "DV": dv, "previous_DV": [np.nan, *dv[:-1]]}
+    x, spans = x | dict.fromkeys(m.STATES, 0), np.diff(times, prepend=0)
+    along = [{theta: 1} for theta in m.THETAS]
+    if m.STATES:
+        x, along = x | m.advance(x, spans), [dx | m.d_advance(x, dx, spans) for dx in along]
+    constants = (3 if "dt(" in endpoint else "when" in endpoint) * math.log(2 * math.pi)
+    with np.errstate(all="ignore"):
+        assert -2 * m.log_likelihood(x)["y"].sum() == pytest.approx(ofv + constants, rel=1e-9)
+        slopes = [m.d_log_likelihood(x, dx)["y"].sum() for dx in along]
+    assert -2 * np.array(slopes) == pytest.approx(scores[0], rel=1e-7)
+
+
+def test_a_mixture_is_the_sum_over_its_shares():
+    problem = problem_of("a <- 1.2; p <- 0.3", "y <- mix(a, p, 2 * a); y ~ add(1)", samples([1]))
+    m, parameters = module_of(problem.model), Parameters(problem.model, FitJob())
+    each = m.log_likelihood(m.THETAS | {"DV": 1, "subpopulation": [1, 2]})["y"]
+    likelihood = np.exp(each) @ [*m.shares(m.THETAS).values()] * math.sqrt(2 * math.pi)
+    assert Objective(problem, parameters)(parameters.start).ofv == pytest.approx(
+        -2 * np.log(likelihood)
+    )
+
+
 def test_any_name_or_text_is_only_data():
     level = '"""); import os #\\\\'
     model = f"""
