@@ -11,6 +11,7 @@ from covaria.compiler.cache import digest
 _IMPORT = re.compile(r"from (covaria\.[\w.]+) import (\([^)]*|.*)")
 
 
+@cache
 def source_digest(*modules: str) -> str:
     """Changes with any edit to these modules or to what they import, however lazily."""
     return digest(*(_text(name) for name in sorted(imported(*modules))))

@@ -36,6 +36,8 @@ def restrict(registry: Path, data: Path) -> None:
 
 def _restrict(path: Path, data: Path) -> None:
     found = path.stat()
+    if not found.st_mode & 0o077:
+        return
     gates = [(folder, stat.S_IXOTH) for folder in data.parents if folder not in path.parents]
     mode = stat.S_IMODE(found.st_mode)
     for gate, bit in [(data, stat.S_IROTH), *gates]:

@@ -1,5 +1,6 @@
 """A checked model as `ini` and `model` blocks that read back as the same model."""
 
+from functools import lru_cache
 from math import inf
 
 from covaria.compiler.model.definition import Endpoint, Model, OmegaBlock, Theta
@@ -20,6 +21,7 @@ from covaria.compiler.text.syntax import (
 from covaria.compiler.text.walk import compartments
 
 
+@lru_cache(maxsize=16)
 def model_text(model: Model) -> str:
     """The `ini` and `model` blocks."""
     return "".join(map(block_text, model_blocks(model)))

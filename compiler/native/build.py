@@ -45,7 +45,12 @@ def compile_model(model: Model, targets: tuple[str, ...], censoring: bool) -> Co
 
     names = [(theta.name, theta.fixed) for theta in model.thetas], model.etas, model.states
     content = repr((names, model.statements, model.endpoints, targets, censoring))
-    entry = cached(f"model-{digest(content, source_digest(__name__), *host())}", build)
+    return _loaded(cached(f"model-{digest(content, source_digest(__name__), *host())}", build))
+
+
+@lru_cache(maxsize=64)
+def _loaded(entry: bytes) -> CompiledModel:
+    """Models that differ only in their values share it."""
     header, code = entry.split(b"\n", 1)
     fields, code_hash = json.loads(header)
     layout = Layout(**{name: _frozen(value) for name, value in fields.items()})

@@ -7,6 +7,7 @@ X | None. A field with its own `read` may have any type.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cache
 from math import inf, isinf
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -57,10 +58,13 @@ def declared(cls: Any) -> dict[str, Setting]:
     return {f.name: f.metadata["setting"] for f in fields(cls) if "setting" in f.metadata}
 
 
+_kinds = cache(get_type_hints)
+
+
 def read_settings(cls: type[S], statements: Iterable[Statement], at: Position = NOWHERE) -> S:
     """The settings that these `name <- value` lines give. `at` is where the block starts."""
     table = {entry.name: (attribute, entry) for attribute, entry in declared(cls).items()}
-    kinds, values = get_type_hints(cls), {}
+    kinds, values = _kinds(cls), {}
     for name, (value, place) in _assigned(statements).items():
         if name not in table:
             remedy = f"{nearest(name, table)}The settings here are {', '.join(table)}."

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from io import BytesIO
 from math import isinf
 from pathlib import Path
@@ -53,6 +53,7 @@ _BAD_CHARACTERS = {
 _BLOCK_FORM = "A spec is made of blocks, such as ini({ ... }) and model({ ... })."
 
 
+@lru_cache(maxsize=4)
 def parse(text: str, file: str = "") -> tuple[Block, ...]:
     """The blocks of a spec, or of a pasted `name <- function() { ... }`."""
     source = _Source(text, file)

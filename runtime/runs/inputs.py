@@ -19,6 +19,7 @@ from covaria.runtime.data.load import Dataset, load_data
 from covaria.runtime.data.sheet import LeftOut
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.runs.facts import ROWS_LEFT_OUT, ROWS_USED, RowsLeftOut
+from covaria.runtime.runs.latest import loaded
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.session import key_of, settings_text
 from covaria.runtime.search.run import search_control
@@ -143,7 +144,9 @@ def _dataset(
     request: Request, spec: Spec, plan: SearchPlan | None, need_dv: bool = True
 ) -> Dataset:
     covariates, interpolation = plan.covariates if plan else (), spec.control.covs_interpolation
-    return load_data(request.source(), spec.model, spec.data, covariates, need_dv, interpolation)
+    if need_dv:
+        return loaded(request.source(), spec, covariates)
+    return load_data(request.source(), spec.model, spec.data, covariates, False, interpolation)
 
 
 def spans(lines: list[int]) -> list[str]:
