@@ -49,6 +49,8 @@ def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
         unknown = observed & ~((number >= 0) & (number <= len(model.states) + 1))
         remedy = f"The model's compartments are {numbering(model.compartments)}."
         rows.refuse(unknown, "cmt", "CMT {} is an unknown compartment", remedy)
+        if "cmt" not in map(str.lower, model.covariates):
+            _check_one_quantity(rows, np.flatnonzero(needed & (number > 0) & ~unknown), number)
     if not rows.has("dvid"):
         return
     column = rows.sheet.columns["dvid"]
@@ -68,6 +70,17 @@ def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
         )
         remedy = f"Give each a ~ line, or choose one in the data block: keep <- DVID == {level}."
         rows.refuse(marked & (index != first), "dvid", cause, remedy)
+
+
+def _check_one_quantity(rows: Rows, observed: Integers, number: Floats) -> None:
+    """Routes may differ in the CMT of their samples, but one sample has only one."""
+    time, subject = rows.sheet.columns["time"].numbers, rows.subjects.first.cumsum()
+    time, subject, number = (np.diff(x[observed]) for x in (time, subject, number))
+    twice = np.zeros(len(rows.sheet), bool)
+    twice[observed[1:]] = (time == 0) & (subject == 0) & (number != 0)
+    cause = "CMT is {}, and another at the same time, but the model has one endpoint"
+    remedy = "Give each a ~ line, or choose one in the data block with keep."
+    rows.refuse(twice, "cmt", cause, remedy)
 
 
 def _endpoints(rows: Rows, needed: Flags) -> Integers:

@@ -202,3 +202,10 @@ def test_rxode2s_default_compartments():
 def test_another_mark_in_the_c_column_is_refused():
     rows = "C,ID,TIME,AMT,DV / .,1,0,5, / C,1,1,,3 / X,1,2,,3 / .,1,3,,3"
     assert 'line 4: the C column holds "X"' in refusal(rows)
+
+
+def test_two_compartments_at_one_time_are_not_one_endpoint():
+    text = "ID,TIME,AMT,CMT,DV / 1,0,5,1,. / 1,1,0,2,3 / 1,1,0,2,4 / %s,1,0,1,9"
+    assert "line 5: CMT is 1, and another at the same time" in refusal(text % 1)
+    assert events(text % 2)["scored"].sum() == 3
+    assert events(text % 1, lines="z <- CMT")["scored"].sum() == 3
