@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import covaria
-from covaria.cli.options import Data, Json, Registry, Restart, Scheduler, Set, Spec, Workers
+from covaria.cli.options import Data, Json, Registry, Restart, Scheduler, Set, Spec, Start, Workers
 
 if TYPE_CHECKING:
     from covaria.runtime.results.run import RunResult
@@ -33,6 +33,7 @@ def _job(name: str, help: str) -> Callable[..., None]:
         spec: Spec,
         data: Data = None,
         set: Set = None,
+        start: Start = None,
         workers: Workers = None,
         scheduler: Scheduler = None,
         restart: Restart = False,
@@ -45,12 +46,13 @@ def _job(name: str, help: str) -> Callable[..., None]:
         from covaria.runtime.runs.location import output_path, registry_path
 
         for path in filter(None, [out, out_model]):
-            output_path(path, spec, data, registry_path(registry))
+            output_path(path, spec, data, start, registry_path(registry))
         with working() as progress:
             result = getattr(covaria, name)(
                 spec,
                 data=data,
                 set=set or (),
+                start=start,
                 workers=workers,
                 scheduler=scheduler,
                 restart=restart,
@@ -109,6 +111,7 @@ def simulate(
     out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write.")],
     data: Data = None,
     set: Set = None,
+    start: Start = None,
     seed: Annotated[int | None, Option(metavar="N", help="In place of control.seed.")] = None,
     workers: Workers = None,
     json: Json = False,
@@ -124,7 +127,9 @@ def simulate(
 
     set = [*(set or ()), *([] if seed is None else [f"control.seed={seed}"])]
     with working():
-        rows = save_simulation(spec, out, data=data, set=set, workers=workers, registry=registry)
+        rows = save_simulation(
+            spec, out, data=data, set=set, start=start, workers=workers, registry=registry
+        )
     if json:
         print_json({"out": str(out), "rows": rows})
     else:
@@ -132,7 +137,12 @@ def simulate(
 
 
 def check(
-    spec: Spec, data: Data = None, set: Set = None, json: Json = False, registry: Registry = None
+    spec: Spec,
+    data: Data = None,
+    set: Set = None,
+    start: Start = None,
+    json: Json = False,
+    registry: Registry = None,
 ) -> None:
     """Check a spec and its data, and say what was understood.
 
@@ -144,7 +154,26 @@ def check(
     from covaria.cli.terminal import present, working
 
     with working():
-        present(covaria.check(spec, data=data, set=set or (), registry=registry), json)
+        checked = covaria.check(spec, data=data, set=set or (), start=start, registry=registry)
+        present(checked, json)
+
+
+def convert(
+    spec: Spec,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")],
+    data: Data = None,
+    set: Set = None,
+    start: Start = None,
+    json: Json = False,
+) -> None:
+    """Write a NONMEM control stream as a spec.
+
+    \b
+    covaria convert run106.ctl --out run106.model --start run106.ext
+    """
+    from covaria.cli.terminal import present
+
+    present(covaria.convert(spec, out, data=data, set=set or (), start=start), json)
 
 
 class Form(StrEnum):

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Spec = Annotated[Path, Argument(metavar="SPEC", help="A .model file.", show_default=False)]
+Spec = Annotated[
+    Path, Argument(metavar="SPEC", help="A .model file, or a control stream.", show_default=False)
+]
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id, a unique start of it, or last.")]
 Data = Annotated[
     Path | None, Option("--data", metavar="FILE", help="The data, in place of the spec's file.")
@@ -13,6 +15,10 @@ Data = Annotated[
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="BLOCK.NAME=VALUE", help="Changes one line of the spec. Repeatable."),
+]
+Start = Annotated[
+    Path | None,
+    Option("--start", metavar="FILE", help="Starts at the final estimates in NONMEM's .ext file."),
 ]
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", min=1, help="How many cores to work on.")

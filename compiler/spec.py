@@ -12,6 +12,7 @@ from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
+from covaria.compiler.nonmem.records import is_stream
 from covaria.compiler.search.plan import SearchPlan, read_search
 from covaria.compiler.settings.control import Control, read_control
 from covaria.compiler.settings.data import DataSettings
@@ -23,6 +24,7 @@ from covaria.compiler.text.printer import block_text
 from covaria.compiler.text.syntax import Block
 
 if TYPE_CHECKING:
+    from covaria.compiler.nonmem.translate import Stream
     from covaria.compiler.study.plan import StudyPlan
 
 BLOCKS = ("data", "ini", "model", "control", "scm")
@@ -44,6 +46,8 @@ class Spec:
     control: Control
     search: SearchPlan | None = None
     study: StudyPlan | None = None
+    stream: Stream | None = None
+    """How the blocks came from a control stream, if they did."""
 
     @property
     def data_path(self) -> Path | None:
@@ -69,7 +73,19 @@ def spec_source(path: str | Path) -> str:
 
 
 def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:
-    blocks = parse(text, file)
+    """`text` is in the language of specs, or is a NONMEM control stream."""
+    if not is_stream(text):
+        return _read_blocks(parse(text, file), file, overrides)
+    from covaria.compiler.nonmem.translate import translate
+
+    return stream_spec(translate(text, file), file, overrides)
+
+
+def stream_spec(stream: Stream, file: str, overrides: Iterable[str] = ()) -> Spec:
+    return replace(_read_blocks(stream.blocks, file, overrides), stream=stream)
+
+
+def _read_blocks(blocks: tuple[Block, ...], file: str, overrides: Iterable[str]) -> Spec:
     for override in overrides:
         blocks = overridden(blocks, override)
     if all(block.name not in STUDY_BLOCKS for block in blocks):

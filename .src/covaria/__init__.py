@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.bootstrap import bootstrap as bootstrap
     from covaria.runtime.workflows.calibrate import calibrate as calibrate
     from covaria.runtime.workflows.check import check as check
+    from covaria.runtime.workflows.convert import convert as convert
     from covaria.runtime.workflows.diff import diff as diff
     from covaria.runtime.workflows.explore import explore as explore
     from covaria.runtime.workflows.fit import fit as fit
@@ -47,6 +48,7 @@ _MODULES = {
     "explore": "runtime.workflows.explore",
     "export": "runtime.workflows.audit",
     "fit": "runtime.workflows.fit",
+    "convert": "runtime.workflows.convert",
     "init": "runtime.workflows.init",
     "note": "runtime.workflows.audit",
     "objective": "runtime.workflows.mathematics",

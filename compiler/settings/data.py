@@ -11,6 +11,9 @@ EVENT_COLUMNS = (
     *("id", "time", "dv", "amt", "evid", "mdv", "cmt", "dvid"),
     *("rate", "dur", "ss", "ii", "addl", "cens", "limit"),
 )
+DROP = "DROP"
+ROW_TIME, ROW_DV, ROW_CMT = "row.time", "row.dv", "row.cmt"
+"""Under `columns`: the TIME and DV of any row, and the compartment that it predicts."""
 
 
 @dataclass(frozen=True)
@@ -45,4 +48,31 @@ class DataSettings:
     )
     units: Mapping[str, str] = setting(
         "units", {}, 'For the axes of figures, by column or endpoint: `c(TIME = "h", DV = "mg/L")`.'
+    )
+    columns: tuple[str, ...] = setting(
+        "columns", (), "Names for the columns in order. The file is then read by NM-TRAN's rules."
+    )
+    comment: str = setting(
+        "comment",
+        "#",
+        'With `columns`: what a row that is no data starts with; "@" for any letter.',
+    )
+    leave_out: Expr | None = setting(
+        "leaveOut", None, "With `columns`: the conditions of IGNORE, joined by `|`."
+    )
+    translate: Mapping[str, tuple[float, ...]] = setting(
+        "translate",
+        {},
+        "With `columns`: a divisor and decimals, as in `list(TIME = c(24, 2))`.",
+        minimum=0,
+        maximum=1e9,
+    )
+    default_dose: int = setting(
+        "defaultDose", 1, "With `columns`: the compartment of a dose without CMT.", minimum=1
+    )
+    default_observation: int = setting(
+        "defaultObservation", 1, "With `columns`: `row.cmt` where there is no CMT.", minimum=1
+    )
+    initially_off: tuple[str, ...] = setting(
+        "initiallyOff", (), "With `columns`: states that stay empty until a row turns them on."
     )

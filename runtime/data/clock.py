@@ -54,7 +54,7 @@ def read_time(
     else:
         days, odd = np.zeros(len(sheet)), np.isnan(moment) | has_date
         if dated:
-            days = _date_column(sheet, dated, DATE_COLUMNS[dated] or order, faults)
+            days = day_numbers(sheet, dated, DATE_COLUMNS[dated] or order, faults)
     for form in (has_zone, column.where(column.matching(":"))):
         odd |= form != (form.mean() >= 0.5)
     cause = 'TIME is "{}", which is not a clock time like the others'
@@ -93,7 +93,7 @@ def _parts(text: str) -> tuple[str, float, bool]:
     return found["date"] or "", round(1000 * seconds), bool(found["zone"])
 
 
-def _date_column(sheet: Sheet, key: str, order: str | None, faults: Faults) -> Floats:
+def day_numbers(sheet: Sheet, key: str, order: str | None, faults: Faults) -> Floats:
     column = sheet.columns[key]
     cause = f"{column.name} is missing beside a clock time"
     faults.rows(sheet, column.missing, key, cause, "Give every row its date.")

@@ -15,7 +15,7 @@ _EVIDS = (0, 1, 2, 3, 4, *range(101, 10_000, 100))
 _BLOCK = 4096  # rows that fit in the processor's cache
 
 
-def read_events(rows: Rows, time: Floats, need_dv: bool) -> NDArray[np.void]:
+def read_events(rows: Rows, time: Floats, need_dv: bool, ordered: bool = True) -> NDArray[np.void]:
     """The events. They mean nothing if a fault was found."""
     values = {key: rows.numbers(key) for key in DOSE_COLUMNS if key != "ss"}
     values["ss"] = rows.choice("ss", (0, 1, 2), "SS is 1 or 2 for steady state, else 0.")
@@ -33,7 +33,8 @@ def read_events(rows: Rows, time: Floats, need_dv: bool) -> NDArray[np.void]:
     observed, dose = evid == 0, (evid == 1) | (evid >= 4)
     reset = (evid == 3) | (evid == 4)
     _check_amounts(rows, amount, observed, dose)
-    _check_order(rows, time, reset)
+    if ordered:
+        _check_order(rows, time, reset)
     if rows.has("cmt"):
         column = rows.sheet.columns["cmt"]
         cause = "CMT is {}, and turning a compartment off is not supported"

@@ -15,6 +15,7 @@ from covaria.runtime.data.covariates import check_present, read_covariate, uses
 from covaria.runtime.data.dosing_lines import check_dosing_lines, with_modelled
 from covaria.runtime.data.events import read_events
 from covaria.runtime.data.faults import Faults
+from covaria.runtime.data.items import ADDED_ITEMS, Items
 from covaria.runtime.data.keep import kept
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.rows import Rows
@@ -69,27 +70,34 @@ def load_data(
     source, faults = source_of(source), Faults()
     wanted = uses(model, covariates)
     sheet = read_sheet(source, settings, [*EVENT_COLUMNS, *wanted], faults)
-    _require(sheet, ["ID", "TIME", "DV"] if need_dv else ["ID", "TIME"], faults)
-    check_present(sheet, model, wanted.values(), faults, every_level=need_dv)
+    timed = bool(model.states) or not settings.columns
+    _require(sheet, ["ID", *["TIME"] * timed, *["DV"] * need_dv], faults)
+    given = [use for key, use in wanted.items() if not (settings.columns and key in ADDED_ITEMS)]
+    check_present(sheet, model, given, faults, every_level=need_dv)
     named = {*sheet.columns, *(endpoint.name.lower() for endpoint in model.endpoints)}
     for name in settings.units if need_dv else ():
         if name.lower() not in named:
             faults.absent(sheet, name, "which units names", nearest(name, sheet.names).strip())
     if settings.keep is not None:
         sheet = kept(sheet, settings.keep, faults)
-    rows = Rows(sheet, read_subjects(sheet, faults), model, faults)
-    time, clock = read_time(sheet, rows.subjects, settings.date_order, faults)
+    if items := settings.columns and Items(sheet, model, settings, faults):
+        rows, all_rows, time, clock = items.rows, items.covariates, items.time, items.clock
+    else:
+        rows = all_rows = Rows(sheet, read_subjects(sheet, faults), model, faults)
+        time, clock = read_time(sheet, rows.subjects, settings.date_order, faults)
     columns = {
-        key: read_covariate(rows, use, interpolation == "nocb")
+        key: read_covariate(all_rows, use, interpolation == "nocb")
         for key, use in wanted.items()
-        if rows.has(key)
+        if all_rows.has(key)
     }
-    events = read_events(rows, time, need_dv)
+    events = read_events(rows, time, need_dv, ordered=timed)
+    if items:
+        items.complete(events)
     faults.refuse()
     table = EventTable(events, rows.subjects.starts, rows.subjects.names, columns, source.name)
     table = with_modelled(table, model, settings.modelled)
     _check_whole(table, rows, need_dv)
-    if need_dv:
+    if need_dv and not items:  # NONMEM lets such lines pass, and `check` lists them
         check_dosing_lines(model, table)
     return Dataset(table, sheet, source, clock)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
+from covaria.runtime.data import positional
 from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.delimited import has_decimal_commas, read_delimited, with_points
 from covaria.runtime.data.faults import Faults
@@ -43,8 +44,11 @@ def read_sheet(
     found = Faults() if faults is None else faults
     wanted = {name.lower() for name in (*expected, *settings.renames.values())}
     columns, sheet, alone = _read(source, settings, wanted, found)
+    if settings.columns:
+        columns, whole = positional.by_place(columns, sheet, settings)
+        alone &= whole
     sheet = replace(sheet, columns={str(i): column for i, column in enumerate(columns)})
-    if columns and sheet.withheld is None:
+    if columns and sheet.withheld is None and not settings.columns:
         sheet = _without_units(_data_rows(sheet, found))
     columns = list(sheet.columns.values())
     if not len(sheet):
@@ -57,6 +61,8 @@ def read_sheet(
         columns = [with_points(column) for column in columns]
         sheet = replace(sheet, form=f"{sheet.form}, decimal commas")
     sheet = _with_missing(_named(columns, sheet, settings, found), settings, found)
+    if settings.columns:
+        sheet = positional.selected(sheet, settings, found)
     if faults is None:
         found.refuse()
     return sheet
@@ -87,7 +93,10 @@ def _read(
         with _refusing_damage(file, "Parquet"):
             return *read_parquet(source), True
     text, encoding = data_text(source, settings.encoding)
-    columns, sheet = read_delimited(text.encode(), file, expected, faults)
+    if settings.columns:
+        columns, sheet = positional.read_items(text, file, settings)
+    else:
+        columns, sheet = read_delimited(text.encode(), file, expected, faults)
     return columns, replace(sheet, form=f"{sheet.form}, {encoding}"), True
 
 

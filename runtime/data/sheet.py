@@ -152,6 +152,8 @@ class Sheet:
     decimal_commas: bool = False
     withheld: Sequence[str] | None = None
     """Of an extract: the lower-case names of the file's other columns."""
+    without_codes: frozenset[str] = frozenset()
+    """The columns in which -99 is a number like any other."""
 
     def __len__(self) -> int:
         return self.lines.size

@@ -47,7 +47,7 @@ def refuse_codes(sheet: Sheet, key: str, found: Floats, faults: Faults) -> None:
     measured = negative[~np.isin(negative, (*MISSING_CODES, *_OTHER_CODES))]
     codes = [c for c in MISSING_CODES if not ((measured > 2 * c) & (measured < c / 2)).any()]
     coded = np.isin(found, codes if measured.size else negative)
-    if coded.any():
+    if coded.any() and key not in sheet.without_codes:
         column = sheet.columns[key]
         cause = (
             f"{column.name} is {{}}, far from its other values, which looks like a missing value"

@@ -10,7 +10,7 @@ from covaria.registry.records import Covariance, Fit, Model, Parameter, Record, 
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs.facts import ROWS_LEFT_OUT
+from covaria.runtime.runs.facts import ESTIMATE_KEYS, READING_NOTES, ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File, output_of_run, writing
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
@@ -35,12 +35,18 @@ class FittedModel(Shown):
 
     @property
     def estimates(self) -> dict[str, float]:
-        """On the scale of `ini`."""
-        return {row.name: row.estimate for row in self._rows}
+        """On the scale of `ini`. Those of a control stream are keyed as in an .ext file."""
+        return {key: row.estimate for key, row in self._keyed.items()}
 
     @property
     def se(self) -> dict[str, float | None]:
-        return {row.name: row.se for row in self._rows}
+        return {key: row.se for key, row in self._keyed.items()}
+
+    @property
+    def _keyed(self) -> dict[str, Parameter]:
+        rows, keys = {row.name: row for row in self._rows}, self.stored[ESTIMATE_KEYS]
+        keyed = {key: rows[name] for key, name in keys.items() if name in rows}
+        return keyed | {name: row for name, row in rows.items() if name not in keys.values()}
 
     @property
     def parameters(self) -> "DataFrame":
@@ -115,6 +121,7 @@ class FittedModel(Shown):
             "condition_number": self.condition_number,
             "shrinkage": {r.name: r.shrinkage for r in self._rows if r.kind == "variance"},
             "message": fit.message,
+            "notes": self.stored[READING_NOTES],
             "undetermined": list(fit.undetermined or ()),
             "se_message": self._covariance.message,
             "reused": fit.reused_from is not None,
@@ -195,6 +202,7 @@ def data_summary(stored: Stored) -> Iterator[str]:
     ]
     method = stored.settings["control"]["est"]
     yield f"{stored.run.spec_file} by {method}: {', '.join(sizes)}.{''.join(left_out)}"
+    yield from stored[READING_NOTES]
 
 
 def reuse_summary(stored: Stored) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
 
     data: "Data | None"
     set: "list[str] | tuple[str, ...]"
+    start: File | None
     workers: int | None
     scheduler: str | None
     registry: File | None
@@ -70,10 +71,11 @@ class Request:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         if (workers := options.get("workers")) is not None and workers < 1:
             raise Refusal(f"workers is {workers}", "Give 1 or more.")
-        text = spec if isinstance(spec, str) and "{" in spec and "}" in spec else None
+        is_text = isinstance(spec, str) and (("{" in spec and "}" in spec) or "\n$" in spec)
+        text = str(spec) if is_text else None
         if text and text.endswith(".model"):
             text = None
-        return cls(
+        request = cls(
             "spec" if text else str(Path(spec)),
             text,
             tuple(options.get("set", ())),
@@ -85,6 +87,18 @@ class Request:
             options.get("confirm"),
             scheduler=options.get("scheduler"),
         )
+        return request.started(start) if (start := options.get("start")) else request
+
+    def started(self, ext: File) -> "Request":
+        """NONMEM's final estimates become overrides, so that a replay does without the file."""
+        from covaria.compiler.nonmem.results import read_final, starting
+
+        spec = read_spec(self.spec_text, self.file)
+        if not spec.stream:
+            remedy = "For a spec, use --set ini.NAME=VALUE, or convert the stream with --start."
+            raise Refusal("--start needs a control stream, whose estimates are numbered", remedy)
+        values = starting(spec.model, spec.stream.keys, read_final(Path(ext)))
+        return replace(self, text=self.spec_text, overrides=(*values, *self.overrides))
 
     @classmethod
     def again(cls, reader: Reader, stored: Stored) -> "Request":

@@ -29,7 +29,7 @@ from covaria.registry.records import Data, Ending, Failure, Record, Run, Setup, 
 from covaria.registry.streak import streak
 from covaria.registry.writer import Writer
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.runs.facts import FILES, StoredFile
+from covaria.runtime.runs.facts import ESTIMATE_KEYS, FILES, READING_NOTES, StoredFile
 from covaria.runtime.runs.location import refusing
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import Stored, user
@@ -137,6 +137,10 @@ class Session:
 def recorded(kind: str, request: Request) -> Iterator[Session]:
     session = Session(kind, request)
     try:
+        if stream := request.spec.stream:
+            if stream.unfit:
+                raise stream.unfit
+            session.add(ESTIMATE_KEYS.of(dict(stream.keys)), READING_NOTES.of([*stream.notes]))
         yield session
     except BaseException as error:
         with suppress(RegistryError):  # The first error is the one to tell.

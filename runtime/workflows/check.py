@@ -11,6 +11,12 @@ from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.listing import scope_lines
+from covaria.runtime.workflows.beside_nonmem import (
+    Comparison,
+    compared,
+    results_beside,
+    unused_dosing,
+)
 from covaria.runtime.workflows.kinds import declared_kind, function
 
 
@@ -21,15 +27,26 @@ class Checked(Shown):
     data: Sequence[tuple[str, str]] = ()
     plan: Sequence[str] = ()
     """Lines about the search or the study."""
+    notes: Sequence[str] = ()
+    """Where a run of this control stream differs from NONMEM's."""
+    without_effect: Sequence[str] = ()
+    nonmem: Comparison | None = None
+    """If its results lie beside the stream."""
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self)
+        return vars(self) | {"nonmem": self.nonmem and self.nonmem._asdict()}
 
     def parts(self) -> Iterator[Part]:
         yield fields("Model", dict(self.model))
         yield Table("Data", (), "<<", self.data)
         yield Verbatim("\n".join(self.plan))
-        yield f"No fault was found. `covaria run` would run this as `covaria {self.kind}`."
+        yield Table(
+            "Without effect", (), "<<", [line.split(": ", 1) for line in self.without_effect]
+        )
+        yield from self.notes
+        yield from self.nonmem.parts() if self.nonmem else ()
+        command = "" if self.kind == "simulate" else "`covaria run` would run this as "
+        yield f"No fault was found. {command or 'This is for '}`covaria {self.kind}`."
 
 
 def check(spec: File, **options: Unpack[Options]) -> Checked:
@@ -39,7 +56,18 @@ def check(spec: File, **options: Unpack[Options]) -> Checked:
     model["method"] = request.spec.control.est
     if kind == "study":
         return Checked(kind, model, plan=function("workflows.study:outline")(request))
-    inputs = Inputs.of(request, search=kind == "scm")
+    stream = request.spec.stream
+    fitted = not (stream and stream.unfit)
+    inputs = Inputs.of(request, search=kind == "scm", need_dv=fitted)
     data = summarise(inputs.dataset, inputs.spec.model)
     data += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
-    return Checked(kind, model, data, scope_lines(inputs.scope) if inputs.plan else ())
+    plan = scope_lines(inputs.scope) if inputs.plan else ()
+    if not stream:
+        return Checked(kind, model, data, plan)
+    idle = [*stream.idle, *unused_dosing(inputs)]
+    if stream.unfit:
+        return Checked("simulate", model, data, plan, [*stream.notes, str(stream.unfit)], idle)
+    ext = options.get("start") or results_beside(request.file)
+    return Checked(
+        kind, model, data, plan, stream.notes, idle, compared(request, ext) if ext else None
+    )

@@ -1,0 +1,1 @@
+"""A NONMEM control stream as the blocks of a spec."""

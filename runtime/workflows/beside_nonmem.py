@@ -1,0 +1,63 @@
+"""What `check` adds for a control stream: our OFV at NONMEM's estimates, beside its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from covaria.compiler.errors import Refusal
+from covaria.compiler.text.printer import expression_text
+from covaria.runtime.data.dosing_lines import idle_lines
+from covaria.runtime.display import Part, decimals, fields
+from covaria.runtime.estimate.fit import fit
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.request import Request
+
+_OTHER_OBJECTIVES = ("Stochastic Approximation", "Iterative Two Stage")
+"""What NONMEM prints for these is not the integrated likelihood that our SAEM gives."""
+
+
+class Comparison(NamedTuple):
+    file: str
+    method: str = ""
+    nonmem_ofv: float | None = None
+    ofv: float | None = None
+    message: str = ""
+
+    def parts(self) -> Iterator[Part]:
+        ofvs = {"NONMEM's OFV": self.nonmem_ofv, "Covaria's OFV": self.ofv}
+        if self.nonmem_ofv is not None and self.ofv is not None:
+            ofvs["difference"] = self.ofv - self.nonmem_ofv
+        shown = {name: decimals(ofv) for name, ofv in ofvs.items() if ofv is not None}
+        lines = {"method": self.method, **shown, "note": self.message}
+        yield fields(f"At the final estimates in {self.file}", lines)
+
+
+def results_beside(stream: str) -> Path | None:
+    """NONMEM writes run1.ext beside run1.ctl, and bbr moves it into a folder run1."""
+    path = Path(stream)
+    places = path.parent / f"{path.stem}.ext", path.parent / path.stem / f"{path.stem}.ext"
+    return next((place for place in places if place.is_file()), None)
+
+
+def compared(request: Request, ext: File) -> Comparison:
+    from covaria.compiler.nonmem.results import read_final
+
+    try:
+        final, started = read_final(Path(ext)), request.started(ext)
+        overrides = (*started.overrides, "control.maxOuterIterations=0")
+        result = fit(Inputs.of(replace(started, overrides=overrides)).problem, FitJob())
+    except Refusal as refusal:
+        return Comparison(str(ext), message=f"They cannot be used: {refusal.cause}.")
+    if result.status == "failed":
+        return Comparison(str(ext), final.method, final.ofv, None, result.message)
+    other = final.method.startswith(_OTHER_OBJECTIVES)
+    message = "This method prints another objective, so the two cannot be compared." * other
+    return Comparison(str(ext), final.method, final.ofv, result.ofv, message)
+
+
+def unused_dosing(inputs: Inputs) -> Iterator[str]:
+    for line in idle_lines(inputs.spec.model, inputs.dataset.table):
+        yield f"line {line.at.line}: {expression_text(line.value)}, which no dose uses"
