@@ -109,6 +109,10 @@ class Model:
     subpopulations: int = 1
     """As many as mix() chooses among."""
 
+    def __hash__(self) -> int:
+        """Caches ask for it in every fit, and the statements would take most of the time."""
+        return hash((self.thetas, self.states, self.covariates))
+
     @property
     def normal(self) -> bool:
         """Whether every endpoint is."""
@@ -118,7 +122,7 @@ class Model:
     def correlated(self) -> bool:
         return any(endpoint.correlations for endpoint in self.endpoints)
 
-    @property
+    @cached_property
     def etas(self) -> tuple[str, ...]:
         return tuple(eta for block in self.omegas for etas in block.sets for eta in etas)
 

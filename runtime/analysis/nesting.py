@@ -48,7 +48,7 @@ def likelihood_ratio(one: Attempt, other: Attempt) -> Test:
     if start is None:
         return Test(note="not nested")
     gain, df = smaller.ofv - larger.ofv, len(extra)
-    if not (smaller.result.converged and larger.result.converged):
+    if not all(a.result.converged and a.purpose != "penalised" for a in (smaller, larger)):
         return Test(df, note="a fit is at no optimum")
     if gain < -0.01:
         return Test(df, note="the larger model missed its optimum")

@@ -46,7 +46,14 @@ class Ends(NamedTuple):
     """The lowest OFV that it met."""
 
 
+def require_unpenalised(final: Attempt) -> None:
+    if final.purpose == "penalised":
+        cause = "the lasso's estimates are shrunken, and are no optimum of the likelihood"
+        raise Refusal(cause, "Save its model with show --out-model, fit that, and name that run.")
+
+
 def require_optimum(final: Attempt) -> None:
+    require_unpenalised(final)
     if not (final.result.converged and final.result.estimated):
         cause = "the run estimated nothing, so its model cannot be fitted again"
         raise Refusal(cause, "Fit it without maxOuterIterations <- 0, and name that run.")

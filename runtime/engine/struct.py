@@ -80,6 +80,12 @@ class Struct:
     arrays: ClassVar[dict[str, Declaration]]
     size: ClassVar[int]
     sizes: Sizes
+    address: int
+    _shapes: dict[str, tuple[int, ...]]
+    _memory: NDArray[np.float64]
+    _start: int
+    _words: Any
+    _reals: Any
 
     def __init_subclass__(cls) -> None:
         cls.fields, cls.arrays, cls.size = {}, {}, 0
@@ -93,7 +99,9 @@ class Struct:
                 cls.arrays[name] = getattr(cls, name)
                 assert len(cls.arrays[name].axes) == kind.dimensions, name
                 cls.size += kind.dimensions
-                delattr(cls, name)
+                setattr(cls, name, _OwnArray(name))
+            elif kind in (int, float, bool):
+                setattr(cls, name, _number(cls.size - 1, kind))
 
     def __init__(self, sizes: Sizes, /, **values: Any) -> None:
         struct: type = type(self)
@@ -119,8 +127,9 @@ class Struct:
         offset, kind = self.fields[name]
         if isinstance(kind, ArrayKind):
             shape = self._shapes[name] + kind.element.shape
-            absent = self.arrays[name].role == "optional" and not value.size
-            fits = value.shape == shape or (absent and value.ndim == len(shape))
+            fits = value.shape == shape or (
+                self.arrays[name].role == "optional" and not value.size and value.ndim == len(shape)
+            )
             if not (fits and value.dtype == kind.element.base and value.flags.c_contiguous):
                 raise TypeError(f"{name} must be a contiguous {kind.element.base} array of {shape}")
             n = kind.dimensions
@@ -132,16 +141,27 @@ class Struct:
         else:
             (self._reals if kind is float else self._words)[offset] = value
 
-    def __getattr__(self, name: str) -> Any:
-        """Numbers live in the words alone, since compiled code changes them."""
-        if name not in self.fields:
-            raise AttributeError(name)
+    def _own(self, name: str) -> NDArray[Any]:
         offset, kind = self.fields[name]
-        if not isinstance(kind, ArrayKind):
-            return (self._reals if kind is float else self._words)[offset]
         address, *shape = self._words[offset : offset + 1 + kind.dimensions]
-        vars(self)[name] = np.ndarray(shape, kind.element, self._memory, address - self._start)
-        return vars(self)[name]
+        return np.ndarray(shape, kind.element, self._memory, address - self._start)
+
+
+class _OwnArray(NamedTuple):
+    """An array in the struct's own memory, of which Python gets a view when it first asks."""
+
+    name: str
+
+    def __get__(self, struct: Struct, _: type) -> NDArray[Any]:
+        array = vars(struct)[self.name] = struct._own(self.name)
+        return array
+
+
+def _number(offset: int, kind: type) -> property:
+    """Numbers live in the words alone, since compiled code changes them."""
+    if kind is float:
+        return property(lambda struct: struct._reals[offset])
+    return property(lambda struct: struct._words[offset])
 
 
 @lru_cache(maxsize=256)

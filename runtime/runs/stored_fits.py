@@ -13,7 +13,7 @@ from covaria.registry import records
 from covaria.runtime.data.table import Covariate, EventTable
 from covaria.runtime.estimate.job import Effect, FitJob, FitResult, Status
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.search.results import Attempt
+from covaria.runtime.search.results import Attempt, Purpose
 from covaria.runtime.search.terms import Piece, Term
 from covaria.runtime.search.variant import Edit, Structure, Variant
 
@@ -46,7 +46,9 @@ def attempt_of(fit: records.Fit, inputs: Inputs) -> Attempt:
         terms = (_term(*entry, fit, inputs.problem.table) for entry in fit.terms.items())
         structure = Structure(inputs.problem, {term.relation: term for term in terms}, edits)
     job = FitJob(structure.effects_of(variant), fit.start, frozenset(fit.fixed))
-    return Attempt(fit.fit, "", variant, structure, job, fit_result(fit))
+    return Attempt(
+        fit.fit, "", variant, structure, job, fit_result(fit), cast(Purpose, fit.purpose)
+    )
 
 
 def _relation(text: str) -> Relation:

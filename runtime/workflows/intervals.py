@@ -89,6 +89,7 @@ def by_bootstrap(request: Request) -> IntervalsRun:
 def by_sir(request: Request) -> IntervalsRun:
     with examining("sir", request) as run:
         final, samples = run.final.attempt, run.options["samples"]
+        refits.require_unpenalised(final)
         if not final.result.estimated:
             raise Refusal("every parameter of the model is fixed", "Free some, and fit it again.")
         sampler, rng = importance.Sampler(final), np.random.default_rng(run.seed)
