@@ -13,7 +13,7 @@ from covaria.compiler.native.layout import (
 )
 from covaria.runtime.engine.exponential import exponential, load_matrix
 from covaria.runtime.engine.jets import add, assign, move, move_all, of_compartment, value
-from covaria.runtime.engine.jit import compiled, lanes, run
+from covaria.runtime.engine.jit import compiled, inlined, lanes, run
 from covaria.runtime.engine.solver import fail, integrate, restart_steps
 from covaria.runtime.engine.state import NOT_FINITE, STEP_LIMIT, Walk
 from covaria.runtime.engine.struct import Bank
@@ -50,7 +50,7 @@ def _solve(w: Walk) -> bool:
     return integrate(w)
 
 
-@compiled
+@inlined
 def _cross(w: Walk, times: Bank, which: int) -> bool:
     registers = w.registers
     for s in range(w.time_slabs):
@@ -85,7 +85,7 @@ def advance(w: Walk) -> bool:
     return fail(w, STEP_LIMIT)
 
 
-@compiled
+@inlined
 def advance_to(w: Walk, time: float) -> bool:
     assign(w.goal, 0, time, w.time_slabs)
     return advance(w)

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_global, make_concrete_template
+from numba.cpython import slicing
 from numba.np.arrayobj import populate_array
 
 from covaria.compiler.native.layout import LANES
@@ -73,14 +74,14 @@ def _declare(name: Any, signature: Any, lower: Callable[..., Any]) -> None:
     extending.lower_builtin(name, *signature.args)(lower)
 
 
-def compiled(function: F) -> F:
+def compiled(function: F, inline: bool = False) -> F:
     """Compiles at once, so a function stands below those that it calls.
 
     Callers refer to it by name, and all of MODULES are linked once. Left to itself, numba would
     copy it into each caller and compile it there again, which takes three times as long.
     """
     signature = _signature(function)
-    dispatcher = numba.njit(signature, **OPTIONS)(function)
+    dispatcher = numba.njit(signature, forceinline=inline, **OPTIONS)(function)
     description = dispatcher.overloads[signature.args].fndesc
     MODULES[function] = description.mangled_name, dispatcher.inspect_llvm(signature.args)
 
@@ -91,6 +92,11 @@ def compiled(function: F) -> F:
     return function
 
 
+def inlined(function: F) -> F:
+    """For what every row goes through, where a call would cost as much as the work."""
+    return compiled(function, inline=True)
+
+
 def _check_index(context: Any, builder: Any, index: Any, length: Any, axis: Any = None) -> None:
     """In place of numba's check, whose error does not say where it happened."""
     where = f"{context.fndesc.modname}.{context.fndesc.qualname}"
@@ -99,6 +105,8 @@ def _check_index(context: Any, builder: Any, index: Any, length: Any, axis: Any 
 
 
 cgutils.do_boundscheck = _check_index
+# No index counts from the end: a negative one is a mistake, and testing for it costs time.
+slicing.fix_index = lambda builder, index, length: index
 
 
 # Structs

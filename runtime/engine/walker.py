@@ -20,7 +20,7 @@ from covaria.runtime.data.table import DOSE
 from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.doses import give
 from covaria.runtime.engine.jets import assign, move, move_all, of_compartment, slab_of, value
-from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, run
+from covaria.runtime.engine.jit import compiled, everywhere, flat, inlined, lanes, run
 from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
 from covaria.runtime.engine.trains import deliver, stop_infusions
@@ -120,7 +120,7 @@ def approach(w: Walk, row: int) -> None:
         _load(w, row)
 
 
-@compiled
+@inlined
 def _reach(w: Walk, row: int, time: float) -> bool:
     """Advances on the way to a row."""
     approach(w, row)
@@ -174,36 +174,34 @@ def _act(w: Walk, row: int) -> bool:
 
 
 @compiled
-def _act_at_risk(w: Walk, row: int) -> bool:
-    """Hazards are summed from time 0, and their sums outlast a reset or a steady state."""
-    event, first = w.wiring.events[row], w.x.shape[1] - w.code.n_hazards
-    if value(w.registers, TIME) < 0 <= event.time:
-        if not _reach(w, row, 0.0):
+def _hold_hazards(w: Walk, row: int) -> bool:
+    """Hazards are summed from time 0. Their sums at the row's time go to `hazards`."""
+    time, first = w.wiring.events[row].time, w.x.shape[1] - w.code.n_hazards
+    for stop in (0.0, time):
+        if value(w.registers, TIME) < stop <= time and not _reach(w, row, stop):
             return False
-        for i in range(w.code.n_hazards):
-            assign(w.x, first + i, 0.0, w.state_slabs)
-    if not (event.reset or event.steady):
-        return _act(w, row)
-    if value(w.registers, TIME) < event.time and not _reach(w, row, event.time):
-        return False
+        if value(w.registers, TIME) <= 0:
+            for i in range(w.code.n_hazards):
+                assign(w.x, first + i, 0.0, w.state_slabs)
     for i in range(w.code.n_hazards):
         move(w.hazards, i, w.x, first + i, w.state_slabs)
-    acted = _act(w, row)
-    for i in range(w.code.n_hazards):
-        move(w.x, first + i, w.hazards, i, w.state_slabs)
-    return acted
+    return True
 
 
 @compiled
 def visit(w: Walk, row: int) -> bool:
     """Advances to a row and lets it act."""
-    acted = _act_at_risk(w, row) if w.code.n_hazards else _act(w, row)
+    if w.code.n_hazards and not _hold_hazards(w, row):
+        return False
+    acted = _act(w, row)
+    for i in range(w.code.n_hazards):  # they outlast a reset or a steady state
+        move(w.x, w.x.shape[1] - w.code.n_hazards + i, w.hazards, i, w.state_slabs)
     if acted and w.code.carry:
         _carry(w)
     return acted
 
 
-@compiled
+@inlined
 def leave(w: Walk, row: int) -> None:
     """After a scored row, which the endpoint's next one looks back to."""
     event = w.wiring.events[row]
@@ -212,7 +210,7 @@ def leave(w: Walk, row: int) -> None:
         assign(w.x, w.code.cumulative[event.endpoint], 0.0, w.state_slabs)
 
 
-@compiled
+@inlined
 def record(w: Walk, row: int) -> None:
     kernel = w.code.observe[w.wiring.events[row].endpoint]
     run(kernel, w.registers, w.x, w.records[w.n_records], w.blocks, w.n_etas)
