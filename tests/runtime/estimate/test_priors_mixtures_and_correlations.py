@@ -93,10 +93,16 @@ def test_a_subpopulation_may_be_impossible_for_a_subject():
     assert ((1 - p) * m, p + (1 - p) * np.exp(-m)) == pytest.approx((counts.mean(), 0.5), rel=2e-3)
 
 
-def test_a_simulated_mixture_is_recovered():
+@pytest.mark.parametrize("est", ["focei", "saem"])
+def test_a_simulated_mixture_is_recovered(est):
     ini = "m1 <- 0; m2 <- 2.5; p <- c(0, 0.3, 1); s <- 0.5; e ~ 0.3"
     problem = simulated(
-        problem_of(ini, "y <- mix(m1, p, m2) + e; y ~ add(s)", population(samples(T), 400))
+        problem_of(
+            ini,
+            "y <- mix(m1, p, m2) + e; y ~ add(s)",
+            population(samples(T), 400),
+            f'est <- "{est}"',
+        )
     )
     result = fit(problem, FitJob(start={"m1": 1, "m2": 1.5, "p": 0.6, "e": 1}))
     assert result.status == "converged"
