@@ -147,6 +147,8 @@ class Fit(NamedTuple):
     """What led from the spec's own structure to this one: values by name."""
     undetermined: tuple[str, ...] | None = None
     """The estimates that ran off, have no effect, or cannot be told apart."""
+    n_other: int | None = None
+    """The observations that are neither normal nor t."""
 
 
 class Covariance(NamedTuple):

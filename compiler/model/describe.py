@@ -1,6 +1,9 @@
 """What was understood of a model, in words."""
 
+from collections.abc import Iterator
+
 from covaria.compiler.model.definition import Model, OmegaBlock
+from covaria.compiler.model.families import family_of
 from covaria.compiler.model.lincmt import Structure, structure
 from covaria.compiler.model.priors import prior_line
 from covaria.compiler.model.writing import endpoint_line
@@ -37,6 +40,27 @@ def describe(model: Model) -> dict[str, str]:
         "endpoints": "; ".join(endpoints),
     }
     return {heading: text for heading, text in lines.items() if text}
+
+
+def likelihood_notes(model: Model) -> Iterator[str]:
+    """Sentences for a methods section, on whatever is not a plain normal likelihood."""
+    for endpoint in model.endpoints:
+        if endpoint.family == "ll":
+            rows = "some rows of " if endpoint.when else ""
+            yield f"The likelihood of {rows}{endpoint.name} was stated in the model."
+        elif endpoint.family != "normal":
+            yield f"{endpoint.name} had a {family_of(endpoint).title} likelihood."
+    if model.correlated:
+        yield "Residuals were correlated within a sample."
+    if model.subpopulations > 1:
+        yield f"The population was a mixture of {model.subpopulations} subpopulations."
+    if model.priors:
+        yield prior_note(model)
+
+
+def prior_note(model: Model) -> str:
+    names = ", ".join(name for prior in model.priors for name in prior.names)
+    return f"The OFV, its tests and the standard errors include the priors on {names}."
 
 
 def _closed_form(found: Structure) -> str:

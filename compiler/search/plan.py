@@ -242,6 +242,12 @@ def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
     if not plan.relations and not plan.written:
         remedy = "Set varsVec and covarsVec, or list relations such as v ~ power(wt)."
         raise Refusal("the search has no relation to test", remedy, plan.at)
+    given = {name for prior in plan.model.priors for name in prior.names}
+    for relation, thetas in plan.written.items():
+        tested = any(r.covers(relation) or relation.covers(r) for r in plan.relations)
+        if (tested or relation in plan.forced_out) and given & {theta.name for theta in thetas}:
+            cause = f"the search may drop {relation}, whose coefficient has a prior"
+            raise Refusal(cause, "Remove the prior, or rename the coefficient.", plan.at)
     if plan.settings.search_type == "frem":
         _check_frem(plan)
     centred = set(map(str.lower, plan.settings.centers))

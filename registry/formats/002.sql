@@ -14,6 +14,7 @@ ALTER TABLE stored_fits ADD COLUMN structure VARCHAR;
 ALTER TABLE stored_fits ADD COLUMN terms MAP(VARCHAR, VARCHAR);
 ALTER TABLE stored_fits ADD COLUMN edits MAP(VARCHAR, VARCHAR);
 ALTER TABLE stored_fits ADD COLUMN undetermined VARCHAR[];
+ALTER TABLE stored_fits ADD COLUMN n_other BIGINT;
 ALTER TABLE stored_candidates ADD COLUMN edits MAP(VARCHAR, VARCHAR);
 ALTER TABLE stored_decisions ADD COLUMN edits MAP(VARCHAR, VARCHAR);
 ALTER TABLE stored_parameters ADD COLUMN method VARCHAR;

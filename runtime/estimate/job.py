@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf, log, pi
+from math import inf, log
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
+from covaria.compiler.model.families import LOG_2_PI
 from covaria.runtime.data.table import Floats
 
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
@@ -85,6 +86,8 @@ class FitResult:
     """Where it started and why, if that was not the job's start."""
     others: tuple["FitResult", ...] = field(default=(), compare=False)
     """From the starts that were tried too, and not kept."""
+    n_other: int = 0
+    """The observations that are neither normal nor t, whose terms leave out no constant."""
 
     @property
     def converged(self) -> bool:
@@ -101,7 +104,7 @@ class FitResult:
     def _penalised(self, per_parameter: float) -> float | None:
         if self.ofv is None:
             return None
-        constant = (self.n_observations - self.n_censored) * log(2 * pi)
+        constant = (self.n_observations - self.n_censored - self.n_other) * LOG_2_PI
         return self.ofv + constant + per_parameter * len(self.estimated)
 
 

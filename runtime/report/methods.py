@@ -3,7 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from covaria.registry.records import Candidate, Covariance, Covariate, Decision, Fit, Model, Setup
+from covaria.compiler.model.describe import likelihood_notes
+from covaria.compiler.spec import read_spec
+from covaria.registry.records import (
+    Candidate,
+    Covariance,
+    Covariate,
+    Decision,
+    Fit,
+    Model,
+    Setup,
+    Structure,
+)
 from covaria.runtime.display import counted
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.criterion import chi_square_critical
@@ -60,6 +71,8 @@ def fit_methods(stored: Stored) -> str:
         f"The model was {verb} {data} by {_ESTIMATION[control['est']].format(**control)} in "
         f"Covaria {stored.run.covaria_version}."
     ]
+    for structure in stored.rows(Structure)[:1]:
+        sentences += likelihood_notes(read_spec(structure.model_text).model)
     if fit.n_censored:
         sentences.append(
             f"{counted(fit.n_censored, 'censored observation')} entered the likelihood as the "

@@ -38,6 +38,7 @@ def fit_record(attempt: Attempt) -> records.Fit:
         attempt.cause or None,
         attempt.message or None,
         undetermined=result.undetermined or None,
+        n_other=result.n_other or None,
         variant=structure.identity_of(variant),
         structure=structure.identity,
         terms={str(term.relation): term.text for term in structure.terms_of(variant)},
