@@ -106,36 +106,6 @@ def save(result: "RunResult", out: Path | None, out_model: Path | None) -> None:
         say(f"Wrote {', '.join(map(str, written))}.")
 
 
-def simulate(
-    spec: Spec,
-    out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write.")],
-    data: Data = None,
-    set: Set = None,
-    start: Start = None,
-    seed: Annotated[int | None, Option(metavar="N", help="In place of control.seed.")] = None,
-    workers: Workers = None,
-    json: Json = False,
-    registry: Registry = None,
-) -> None:
-    """Write the data's rows with PRED, IPRED and simulated DV.
-
-    \b
-    covaria simulate specs/warfarin.model --out simulated.csv --seed 7
-    """
-    from covaria.cli.terminal import print_json, say, working
-    from covaria.runtime.workflows.simulate import save_simulation
-
-    set = [*(set or ()), *([] if seed is None else [f"control.seed={seed}"])]
-    with working():
-        rows = save_simulation(
-            spec, out, data=data, set=set, start=start, workers=workers, registry=registry
-        )
-    if json:
-        print_json({"out": str(out), "rows": rows})
-    else:
-        say(f"Wrote {rows:,} rows to {out}.")
-
-
 def check(
     spec: Spec,
     data: Data = None,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.convert import convert as convert
     from covaria.runtime.workflows.diff import diff as diff
     from covaria.runtime.workflows.explore import explore as explore
+    from covaria.runtime.workflows.exposure import exposure as exposure
     from covaria.runtime.workflows.fit import fit as fit
     from covaria.runtime.workflows.init import init as init
     from covaria.runtime.workflows.kinds import show as show
@@ -47,6 +48,7 @@ _MODULES = {
     "diff": "runtime.workflows.diff",
     "explore": "runtime.workflows.explore",
     "export": "runtime.workflows.audit",
+    "exposure": "runtime.workflows.exposure",
     "fit": "runtime.workflows.fit",
     "convert": "runtime.workflows.convert",
     "init": "runtime.workflows.init",

@@ -8,23 +8,38 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents
 from covaria.compiler.model.endpoints import read_endpoint
 from covaria.compiler.model.parameters import is_logarithm
+from covaria.compiler.text.functions import PLAIN
+from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.printer import expression_text
-from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Tilde
-from covaria.compiler.text.walk import assigned, assignments, names
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text, Tilde
+from covaria.compiler.text.walk import assigned, assignments, names, nodes, substituted
 
 AREA = Name("area under the curve")
 
 
 def quantity(model: Model, name: str) -> Expr:
-    """A variable, a state, an eta or an endpoint's prediction, by its name."""
+    """A variable, a state, an eta or an endpoint's prediction by its name, or a formula in them."""
     known: dict[str, Expr] = {
         name: Name(name) for name in (*assigned(model.statements), *model.states, *model.etas)
     }
     known |= {e.name: e.prediction for e in model.endpoints if e.name not in known}
-    if name not in known:
-        remedy = f"{nearest(name, known)}It has {', '.join(known)}."
-        raise Refusal(f"the model has no variable, state or eta {name}", remedy)
-    return known[name]
+    if name in known:
+        return known[name]
+    formula = parse_expression(name, "the quantity")
+    for node in nodes(formula):
+        match node:
+            case Name(word) if word not in known:
+                remedy = f"{nearest(word, known)}It has {', '.join(known)}."
+                raise Refusal(f"the model has no variable, state or eta {word}", remedy)
+            case Call(function, args, ()) if (
+                function in PLAIN and len(args) in PLAIN[function].arities
+            ):
+                pass
+            case Call() | Text():
+                raise Refusal(
+                    "this is no formula of numbers", "Write one such as central / v.", node.at
+                )
+    return substituted(formula, known)
 
 
 def concentration(model: Model, name: str | None = None) -> Expr:
@@ -42,7 +57,7 @@ def concentration(model: Model, name: str | None = None) -> Expr:
             return inner
     options = sorted(dependents(model.statements, {*model.states, LINCMT_AMOUNTS}))
     cause = f"{expression_text(prediction)} is a logarithm, and not a concentration"
-    raise Refusal(cause, f"Name the concentration with `of`: one of {', '.join(options)}.")
+    raise Refusal(cause, f"Give it with `of`: a formula, or one of {', '.join(options)}.")
 
 
 def observing(model: Model, quantities: Sequence[Expr]) -> Model:

@@ -54,6 +54,12 @@ KINDS = {
     "sir": Kind("workflows.intervals:by_sir", "results.intervals:IntervalsRun"),
     "profile": Kind("workflows.intervals:by_profile", "results.intervals:IntervalsRun"),
     "influence": Kind("workflows.influence:perform", "results.influence:InfluenceRun"),
+    "exposure": Kind(
+        "workflows.exposure:perform",
+        "workflows.exposure:ExposureRun",
+        "report.exposure:of_exposure",
+    ),
+    "simulate": Kind("workflows.simulate:perform", "workflows.simulate:SimulationRun"),
 }
 
 

@@ -38,6 +38,8 @@ def test_the_tutorial_prints_what_it_shows(capsys):
             assert [shown for shown in text.splitlines() if shown not in output] == []
         elif text.startswith("scm"):
             SPEC.write_text(SPEC.read_text() + text)
+        elif text.startswith("scenarios"):
+            Path("doses.model").write_text(text)
         else:
             assert text in SPEC.read_text()
     assert "ootstrap" in Path("report.html").read_text("utf-8")
@@ -54,6 +56,18 @@ def test_the_examples_of_calibration_run(capsys):
         else:
             covaria.check(SPEC, set=["scm." + text.strip().replace(" <- ", "=")])
     assert rows("SELECT count(*) FROM runs WHERE status = 'completed'") == [[6]]
+
+
+def test_the_examples_of_exposures_run(capsys):
+    printed("run warfarin.model", capsys)
+    for line, language, text in examples("exposure"):
+        if line:
+            printed(line.replace("--uncertainty 200", "--uncertainty 20 --workers 1"), capsys)
+        elif language == "python":
+            exec(text, {"covaria": covaria})
+        else:
+            Path("doses.model").write_text(text)
+    assert rows("SELECT count(*) FROM runs WHERE status = 'completed'") == [[5]]
 
 
 def test_the_examples_of_data_are_read():

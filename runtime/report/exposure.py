@@ -1,0 +1,54 @@
+"""Exposures in a report: the tables that the command printed, and their spread as a figure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covaria.runtime.display import Verbatim
+from covaria.runtime.report.canvas import BLUE, ORANGE, Canvas, batches, few_ticks, grid, label
+from covaria.runtime.report.page import Chart, Heading, Item, Section, numbered, section
+from covaria.runtime.results.exposure import ExposureTables
+from covaria.runtime.runs.exposure_facts import Group
+
+if TYPE_CHECKING:
+    from covaria.runtime.report.contents import Contents
+
+ROWS_IN_FIGURE = 30
+
+
+def of_exposure(run: ExposureTables, _: "Contents") -> Iterator[Section]:
+    options = run.stored.options
+    caption = (
+        "Points are medians. Thick lines span the middle half of the subjects, and thin lines the "
+        "5th to 95th percentile."
+    )
+    if options["uncertainty"]:
+        caption += " Orange lines are the 95% confidence intervals of the medians."
+    items: list[Item] = [*run.findings()]
+    for number, rows in enumerate(batches(run.rows, ROWS_IN_FIGURE)):
+        name = numbered(f"exposure-{run.run}", number)
+        items.append(Chart(name, caption, partial(_spreads, rows, run.metrics)))
+    if options["design"]:
+        items += [Heading("Regimens and population"), Verbatim(options["design"])]
+    yield from section(run.title, [*items, f"These results are those of run {run.run}."])
+
+
+def _spreads(rows: Sequence[Group], metrics: Mapping[str, str]) -> Canvas:
+    canvas, panels = grid(1, len(metrics), 0.7 + 0.24 * len(rows), sharey=True)
+    places = np.arange(len(rows))
+    for axes, (key, name) in zip(panels, metrics.items(), strict=True):
+        spreads = np.array([getattr(row, key) for row in rows], dtype=float)
+        p5, p25, median, p75, p95, lower, upper = spreads.T
+        axes.hlines(places, p5, p95, color=BLUE, linewidth=0.9)
+        axes.hlines(places, p25, p75, color=BLUE, linewidth=4, alpha=0.45)
+        axes.hlines(places + 0.25, lower, upper, color=ORANGE)
+        axes.plot(median, places, "o", color=BLUE)
+        axes.set(title=name, xlim=(min(0.0, np.nanmin(p5, initial=0.0)), None))
+        axes.grid(axis="x")
+        few_ticks(axes, 4)
+    names = ["; ".join(filter(None, row[:2])) or "All subjects" for row in rows]
+    panels[0].set_yticks(places, [*map(label, names)])
+    panels[0].set_ylim(len(rows) - 0.4, -0.6)
+    return canvas
