@@ -62,8 +62,8 @@ def check_dosing_lines(model: Model, table: EventTable) -> None:
             line = next(line for line in idle if line.target in served)
             cause, remedy = _unused(line)
             raise Refusal(f"{cause}, so the data say nothing of {name}", remedy, line.at)
-    for line in idle:
-        if isinstance(line.target, Call) and line.target.function in RATE_CODES:
+    for line in idle:  # One without a file is not a user's.
+        if isinstance(line.target, Call) and line.target.function in RATE_CODES and line.at.file:
             logging.getLogger("covaria").warning("Note: {}. {}".format(*_unused(line)))
 
 
