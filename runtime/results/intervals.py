@@ -21,6 +21,9 @@ class ParameterInterval(NamedTuple):
     """The 95% interval of one estimate, on the scale of `ini`. An end that is None is infinite."""
 
     name: str
+    """As in the fit's `estimates`."""
+    parameter: str
+    """As in the model's text. The two differ only for a control stream."""
     estimate: float
     median: float | None
     lower: float | None
@@ -34,7 +37,7 @@ class ParameterInterval(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name + _UNITS.get(self.transform or "", "")
+        return self.parameter + _UNITS.get(self.transform or "", "")
 
 
 INTERVALS = Topic("parameter_intervals", list[ParameterInterval])
@@ -88,7 +91,7 @@ def side_by_side(stored: Stored) -> Table:
         for run_id in reader.children(stored.run_id):
             child = Stored.read(reader, run_id)
             if child.status == "completed" and child[INTERVALS]:
-                methods.setdefault(child[METHOD], {row.name: row for row in child[INTERVALS]})
+                methods.setdefault(child[METHOD], {row.parameter: row for row in child[INTERVALS]})
     names, rows = sorted(methods), list[Sequence[str]]()
     for own in stored.rows(Parameter):
         found = [methods[name].get(own.name) for name in names]

@@ -109,5 +109,6 @@ def _parts(model: FittedModel) -> dict[str, str]:
         owners.get(name, name): "estimated"
         if name in attempt.result.estimated
         else f"fixed at {x:g}"
-        for name, x in model.estimates.items()
+        for name, x in attempt.result.estimates.items()
+        if name in model.fitted.model.start
     }

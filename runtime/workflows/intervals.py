@@ -20,6 +20,7 @@ from covaria.runtime.results.intervals import (
     ParameterInterval,
 )
 from covaria.runtime.runs.examination import Examination, Running, examining, request_about
+from covaria.runtime.runs.facts import ESTIMATE_KEYS
 from covaria.runtime.runs.location import AnyRun
 from covaria.runtime.runs.parameters import back_function
 from covaria.runtime.runs.request import Request
@@ -107,8 +108,7 @@ def by_sir(request: Request) -> IntervalsRun:
         effective, rounds = round(sampler.effective), len(sampler.proposals)
         remark = (
             f"{counted(sampler.draws, 'draw')} in {counted(rounds, 'round')} are worth "
-            f"{effective:,} independent ones. The likelihood could not be had for "
-            f"{sampler.failed or 'none'} of them."
+            f"{effective:,} independent ones. {sampler.failed or 'None'} of them failed."
         )
         if effective < LEAST_EFFECTIVE:
             advice = "Give more samples, or fix the parameters that the data do not determine."
@@ -156,7 +156,8 @@ def by_profile(request: Request) -> IntervalsRun:
 
 def _to_profile(run: Examination) -> tuple[list[str], list[str]]:
     """Those that can be held alone, and those that were passed over."""
-    asked, free = run.options["parameters"], run.final.attempt.result.estimated
+    keys, free = run.parent[ESTIMATE_KEYS], run.final.attempt.result.estimated
+    asked = [keys.get(name, name) for name in run.options["parameters"]]
     blocks = (block for block in run.final.model.omegas if len(block.etas) > 1)
     joined = [name for block in blocks for name in block.entries if name in free]
     for name in asked:
@@ -171,15 +172,16 @@ def _to_profile(run: Examination) -> tuple[list[str], list[str]]:
 def record(
     run: Examination, method: str, found: Found, remarks: Sequence[str] = (), **counts: int
 ) -> None:
-    rows = []
+    rows, keys = [], {name: key for key, name in run.parent[ESTIMATE_KEYS].items()}
     for row in run.parameters:
         if row.name in found:
             median, lower, upper = found[row.name]
             transform, back = back_function(run.final.model, row)
             ends = -inf if lower is None else lower, inf if upper is None else upper
             shown = back(row.estimate), None if median is None else back(median), *map(back, ends)
+            names = keys.get(row.name, row.name), row.name
             rows.append(
-                ParameterInterval(row.name, row.estimate, median, lower, upper, transform, *shown)
+                ParameterInterval(*names, row.estimate, median, lower, upper, transform, *shown)
             )
     run.session.add(
         METHOD.of(method), INTERVALS.of(rows), REMARKS.of([*remarks]), COUNTS.of(counts)
