@@ -15,6 +15,7 @@ from covaria.compiler.search.relation import Relation
 from covaria.compiler.search.settings import SearchSettings
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.profile import Profile
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.search.fitter import FitRequest, Fitter
@@ -110,15 +111,15 @@ def profiled(final: Attempt, names: Sequence[str], number: int, _: Generator, lo
 
 def _fits_of(final: Attempt, subjects: Integers, log: Log) -> BestFits:
     structure = final.structure
-    table = structure.problem.table
-    rows = table.rows_of(subjects)
+    own = structure.problem
+    rows = own.table.rows_of(subjects)
     terms = {
         term.relation: replace(
             term, effects=tuple(replace(e, term=e.term[rows]) for e in term.effects)
         )
         for term in structure.terms_of(final.variant)
     }
-    problem = structure.problem.with_table(table.take(subjects))
+    problem = Problem(own.model, own.table.take(subjects), own.control, own.targets, checked=True)
     return BestFits(Fitter(replace(structure, problem=problem, terms=terms), log), _SETTINGS)
 
 

@@ -19,10 +19,18 @@ from covaria.runtime.estimate.support import uninformative_rows
 
 
 class Problem(LoadedModel):
-    """A loaded model whose every scored row has a likelihood."""
+    """A loaded model whose every scored row has a likelihood.
+
+    A table that is `checked` holds subjects of another problem of this model, so its rows do.
+    """
 
     def __init__(
-        self, model: Model, table: EventTable, control: Control, targets: Sequence[str] = ()
+        self,
+        model: Model,
+        table: EventTable,
+        control: Control,
+        targets: Sequence[str] = (),
+        checked: bool = False,
     ) -> None:
         super().__init__(model, table, control, targets)
         self.modes: dict[object, Floats | None] = {}
@@ -30,7 +38,7 @@ class Problem(LoadedModel):
         with_error_model = rows_with_error_model(self)
         self.n_other = int((table.events["scored"] & ~with_error_model).sum())
         """Observations whose terms of the OFV leave out no constant."""
-        self.left_out = uninformative_rows(self, with_error_model)
+        self.left_out = uninformative_rows(self, with_error_model & (not checked))
         """Rows whose prediction and variance are 0 whatever the parameters, and whose DV is 0."""
         if len(self.left_out):
             self.table = replace(table, events=table.events.copy())
@@ -61,7 +69,7 @@ class Problem(LoadedModel):
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker loads the machine code from its own cache."""
-        return Problem, (self.model, self.table, self.control, self.targets)
+        return Problem, (self.model, self.table, self.control, self.targets, True)
 
     def with_table(self, table: EventTable) -> "Problem":
         return Problem(self.model, table, self.control, self.targets)

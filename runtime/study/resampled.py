@@ -42,7 +42,8 @@ class _Resampled:
         return Findings({PROCEDURE: Searched(reason)})
 
     def problem(self, table: EventTable) -> Problem:
-        return Problem(self.scope.plan.model, table, alone(self.control), self.scope.plan.targets)
+        plan = self.scope.plan
+        return Problem(plan.model, table, alone(self.control), plan.targets, checked=True)
 
 
 @dataclass(eq=False)
