@@ -73,7 +73,7 @@ class Equations:
             raise Refusal("CALLFL=1 in $ERROR is not supported", "Remove it.", self.at)
         self._check(live)
         flags = {float(flag)} if flag else flag_values(live)
-        residual = Residual(live, self.parameters)
+        residual = Residual(live, self.parameters, "L2" in self.symbols.items)
         terms = residual.error_terms() if 0 in flags else []
         tail: list[Statement] = [endpoint(terms, flags, self.at)]
         if EXITED in assigned(live):

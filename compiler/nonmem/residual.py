@@ -29,8 +29,11 @@ _LARGEST = 2000
 class Residual:
     """`statements` are those given at EPS = 0, with what the variance needs among them."""
 
-    def __init__(self, statements: Sequence[Statement], parameters: Parameters) -> None:
-        self.parameters, self.given = parameters, statements
+    def __init__(
+        self, statements: Sequence[Statement], parameters: Parameters, grouped: bool
+    ) -> None:
+        """Rows that are `grouped` by L2 share their EPS."""
+        self.parameters, self.given, self.grouped = parameters, statements, grouped
         self.moved = _moved(statements)
         """For each EPS and each variable that depends on one, the numbers of those."""
         for name in set(carried(expressions(statements))) & self.moved.keys():
@@ -38,7 +41,7 @@ class Residual:
             at = next(s.at for s in assignments(statements) if s.target == Name(name))
             raise Refusal(f"{name} carries an EPS to the next record", remedy, at)
         self.at_zero = {name: ZERO for name in self.moved if re.fullmatch("EPS[0-9]+", name)}
-        self.is_read = any(Y.name in own_reads(s) for s in flattened(statements))
+        self.is_read = grouped or any(Y.name in own_reads(s) for s in flattened(statements))
         self.statements = tuple(folded(self._differentiated(statements), self.at_zero))
         if self.is_read and Y.name in self.moved:
             slopes = {i: _slope_name(Y.name, i) for i in self.moved[Y.name]}
@@ -49,9 +52,7 @@ class Residual:
         for i in numbers:
             known = {n: _slope_name(n, i) for n in names(value) if i in self.moved.get(n, ())}
             found[i] = slope(value, known | {f"EPS{i}": ONE})
-            if any(count > _LARGEST for count, _ in enumerate(nodes(found[i]))):
-                remedy = "Split it into several statements."
-                raise Refusal("this statement is too long to differentiate", remedy, value.at)
+            _check_size(found[i], value.at)
         return {i: simplified(expr, self.at_zero) for i, expr in found.items()}
 
     def variance(self, slopes: Mapping[int, Expr]) -> Expr:
@@ -70,6 +71,8 @@ class Residual:
         if Y.name not in self.moved:
             return []
         general = [call("add", call("sqrt", VARIANCE))]
+        if self.grouped:
+            return [*general, Call("shared", self._loadings(), (("by", Name("L2")),))]
         last, numbers = self.given[-1], self.moved[Y.name]
         if not isinstance(last, Assign) or assigned(self.given).count(Y.name) > 1:
             return general
@@ -85,6 +88,19 @@ class Residual:
             case [(i, h)] if self.sigma(i, i) == ONE and not _may_be_negative(h, self.parameters):
                 return [call("add", h)]
         return general
+
+    def _loadings(self) -> tuple[Expr, ...]:
+        """H L, where L L' is SIGMA: Y's slopes along independent errors of variance 1."""
+        numbers, root = self.moved[Y.name], dict[tuple[int, int], Expr]()
+        for i, j in ((i, j) for i in numbers for j in numbers if j <= i):
+            known = total(call("*", root[i, k], root[j, k]) for k in numbers if k < j)
+            rest = call("-", self.sigma(i, j), known)
+            root[i, j] = call("sqrt", rest) if i == j else call("/", rest, root[j, j])
+            _check_size(root[i, j], self.given[-1].at)
+        return tuple(
+            total(call("*", _slope_name(Y.name, i), root[i, k]) for i in numbers if i >= k)
+            for k in numbers
+        )
 
     def _origin(self, expr: Expr) -> Expr:
         """What a variable is a mere copy of, as IPRED and W often are of F."""
@@ -138,6 +154,12 @@ def flag_values(statements: Iterable[Statement]) -> set[float]:
     if all(value in (ZERO, ONE, Number(2)) for value in values):
         return {value.value for value in values if isinstance(value, Number)} or {0}
     return {0, 1, 2}
+
+
+def _check_size(expr: Expr, at: Position) -> None:
+    if any(count > _LARGEST for count, _ in enumerate(nodes(expr))):
+        remedy = "Split the statement, or use smaller blocks in $SIGMA."
+        raise Refusal("the variance of Y is too long to write out", remedy, at)
 
 
 def _slope_name(name: str, i: int) -> Name:
