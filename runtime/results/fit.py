@@ -10,7 +10,7 @@ from covaria.registry.records import Covariance, Fit, Model, Parameter, Record, 
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs.facts import ESTIMATE_KEYS, READING_NOTES, ROWS_LEFT_OUT
+from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, READING_NOTES, ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File, output_of_run, writing
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
@@ -47,6 +47,12 @@ class FittedModel(Shown):
         rows, keys = {row.name: row for row in self._rows}, self.stored[ESTIMATE_KEYS]
         keyed = {key: rows[name] for key, name in keys.items() if name in rows}
         return keyed | {name: row for name, row in rows.items() if name not in keys.values()}
+
+    @property
+    def epsilon_shrinkage(self) -> dict[str, float]:
+        """100 (1 - SD of IWRES), by endpoint."""
+        found = (row for rows in self.stored.every(EPSILON) for row in rows)
+        return next((row.percent for row in found if row.role == self.role), {})
 
     @property
     def parameters(self) -> "DataFrame":
@@ -120,6 +126,7 @@ class FittedModel(Shown):
             "ofv_error": fit.ofv_error,
             "condition_number": self.condition_number,
             "shrinkage": {r.name: r.shrinkage for r in self._rows if r.kind == "variance"},
+            "epsilon_shrinkage": self.epsilon_shrinkage,
             "message": fit.message,
             "notes": self.stored[READING_NOTES],
             "undetermined": list(fit.undetermined or ()),
@@ -138,6 +145,9 @@ class FittedModel(Shown):
                 figures += [f"condition number {figure(self.condition_number, 3)}"]
             yield "   ".join(figures)
         yield from estimate_tables(self._rows)
+        if epsilon := self.epsilon_shrinkage:
+            each = (f"{x:z.1f}%" + f" ({name})" * (len(epsilon) > 1) for name, x in epsilon.items())
+            yield f"Epsilon shrinkage: {', '.join(each)}."
         if message := self._covariance.message:
             yield f"{'Standard' if self._covariance.se else 'No standard'} errors: {message}."
 

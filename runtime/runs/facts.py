@@ -51,9 +51,18 @@ ESTIMATE_KEYS = Topic("estimate_keys", dict[str, str])
 """Where `estimates` and `se` have other keys than the model's names: the name for each key."""
 READING_NOTES = Topic("reading_notes", list[str])
 """Where a run differs from what its control stream asks for."""
+
+
+class EpsilonShrinkage(NamedTuple):
+    role: str
+    percent: dict[str, float]
+    """By endpoint."""
+
+
 FILES = Topic("files", dict[str, StoredFile])
 ROWS_USED = Topic("rows_used", list[str])
 ROWS_LEFT_OUT = Topic("rows_left_out", list[RowsLeftOut])
+EPSILON = Topic("epsilon_shrinkage", list[EpsilonShrinkage])
 REUSED = Topic("reused_replicates", int)
 FOLDER = Topic("folder", str)
 CIRCUMSTANCES = (FILES, REUSED, FOLDER)

@@ -13,6 +13,7 @@ from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.runs.columns import Columns, data_columns
+from covaria.runtime.runs.facts import EPSILON, EpsilonShrinkage
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import read
 from covaria.runtime.runs.parameters import parameter_records
@@ -94,6 +95,7 @@ class Fitted:
         shrinkage = {}
         with suppress(PredictionError):  # The fit stands, and `individuals` says what is wrong.
             shrinkage = self.individuals.shrinkage
+            session.add(EPSILON.of([EpsilonShrinkage(role, self.individuals.epsilon_shrinkage)]))
         session.add(
             records.Model(role, attempt.id, spec_text(inputs.spec, self.model, file)),
             *parameter_records(role, self.model, attempt.result, plain, adjusted, shrinkage, names),

@@ -92,3 +92,12 @@ def test_tables_save_as_csv_word_and_latex():
     with pytest.raises(covaria.Refusal, match="overwrite an input"):
         report.save_tables(".")
     assert len(pd.read_csv("data.csv")) == 48
+
+
+def test_epsilon_shrinkage_is_that_of_the_residuals_and_is_recorded():
+    search = covaria.scm(search_text(scm="cl ~ power(WT); saveModels <- FALSE"), data=trial())
+    again = covaria.show(search)
+    for model in (again.base, again.final):
+        (found,) = model.to_dict()["epsilon_shrinkage"].values()
+        assert found == pytest.approx(100 * (1 - model.residuals["IWRES"].std()))
+    assert f"Epsilon shrinkage: {found:.1f}%." in repr(again.final)
