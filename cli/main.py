@@ -11,12 +11,13 @@ from typing import Annotated
 import typer
 
 from covaria import __version__
-from covaria.cli import doses, jobs, record, report, study
+from covaria.cli import doses, jobs, qualify, record, report, study
 
 COMMANDS: list[Callable[..., None]] = [
     *(jobs.run, jobs.fit, jobs.scm, jobs.init, jobs.check, jobs.compile, jobs.convert),
     *(study.study, study.calibrate, study.bootstrap, study.replicate),
     *(doses.exposure, doses.simulate),
+    *(qualify.sir, qualify.profile, qualify.influence, qualify.compare),
     *(record.runs, record.show, record.why, record.diff, record.sql),
     *(record.replay, record.verify, record.export, record.note, record.tag),
     *(report.report, report.explore, report.vpc),

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.bootstrap import bootstrap as bootstrap
     from covaria.runtime.workflows.calibrate import calibrate as calibrate
     from covaria.runtime.workflows.check import check as check
+    from covaria.runtime.workflows.compare import compare as compare
     from covaria.runtime.workflows.convert import convert as convert
     from covaria.runtime.workflows.diff import diff as diff
     from covaria.runtime.workflows.explore import explore as explore
     from covaria.runtime.workflows.exposure import exposure as exposure
     from covaria.runtime.workflows.fit import fit as fit
+    from covaria.runtime.workflows.influence import influence as influence
     from covaria.runtime.workflows.init import init as init
+    from covaria.runtime.workflows.intervals import profile as profile
+    from covaria.runtime.workflows.intervals import sir as sir
     from covaria.runtime.workflows.kinds import show as show
     from covaria.runtime.workflows.mathematics import compile as compile
     from covaria.runtime.workflows.mathematics import objective as objective
@@ -44,6 +48,7 @@ _MODULES = {
     "bootstrap": "runtime.workflows.bootstrap",
     "calibrate": "runtime.workflows.calibrate",
     "check": "runtime.workflows.check",
+    "compare": "runtime.workflows.compare",
     "compile": "runtime.workflows.mathematics",
     "diff": "runtime.workflows.diff",
     "explore": "runtime.workflows.explore",
@@ -51,9 +56,11 @@ _MODULES = {
     "exposure": "runtime.workflows.exposure",
     "fit": "runtime.workflows.fit",
     "convert": "runtime.workflows.convert",
+    "influence": "runtime.workflows.influence",
     "init": "runtime.workflows.init",
     "note": "runtime.workflows.audit",
     "objective": "runtime.workflows.mathematics",
+    "profile": "runtime.workflows.intervals",
     "relevance": "runtime.workflows.report",
     "replay": "runtime.workflows.replay",
     "replicate_data": "runtime.workflows.replicate_data",
@@ -63,6 +70,7 @@ _MODULES = {
     "scm": "runtime.workflows.search",
     "show": "runtime.workflows.kinds",
     "simulate": "runtime.workflows.simulate",
+    "sir": "runtime.workflows.intervals",
     "sql": "runtime.workflows.audit",
     "study": "runtime.workflows.study",
     "tag": "runtime.workflows.audit",
