@@ -27,8 +27,11 @@ def studies(bench: Bench) -> Rows:
     ours = job("bootstrap", search, "--replicates", replicates)
     work = f"{replicates:,} bootstrap searches of warfarin, against 5 fits"
     yield timed(work, ours, bench.warfarin_fit, 1, fits=5)
+    ours = job("bootstrap", job("fit", w.WARFARIN).json["run"], "--replicates", replicates)
+    work = f"{replicates:,} bootstrap fits of its base model, against one fit"
+    yield timed(work, ours, bench.warfarin_fit, 1)
     ours = best(partial(measure, [COVARIA, "report", search, "--out", "report.html"]))
-    yield timed("its report, against one fit", ours, bench.warfarin_fit, 1)
+    yield timed("the search's report, against one fit", ours, bench.warfarin_fit, 1)
     yield from _workers_and_recording(bench)
     if grid := bench.spec("study/full-grid"):
         yield from _full_grid(bench, grid)

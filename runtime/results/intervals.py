@@ -76,11 +76,10 @@ class IntervalsRun(RunResult):
 
     def findings(self) -> Iterator[Part]:
         yield f"{self.title}, for the final model of run {self.stored.run.parent_run_id}."
-        rows = [
-            (r.label, figure(r.back), figure(r.back_median), interval_text(*r[-2:]))
-            for r in self.stored[INTERVALS]
-        ]
-        yield Table("", ("parameter", "estimate", "median", "95% CI"), "<>>>", rows)
+        found = self.stored[INTERVALS]
+        header = "median (95% CI)" if any(row.median is not None for row in found) else "95% CI"
+        rows = [(row.label, figure(row.back), _cell(row)) for row in found]
+        yield Table("", ("parameter", "estimate", header), "<>>", rows)
         yield from self.notes
 
 
@@ -99,7 +98,7 @@ def side_by_side(stored: Stored) -> Table:
             rows.append((first.label, figure(first.back), _own(own, first), *map(_cell, found)))
     title = "95% intervals side by side, after the median where there is one"
     return Table(
-        title, ("parameter", "estimate", "the run's", *names), "<>>" + ">" * len(names), rows
+        title, ("parameter", "estimate", "the run's", *names), "<><" + "<" * len(names), rows
     )
 
 

@@ -79,6 +79,8 @@ def from_json(kind: type[T], text: str) -> T:
 
 def jsonable(value: Any) -> Any:
     """A named tuple becomes an object. JSON has no NaN or infinity: they become null."""
+    if isinstance(value, str):
+        return value
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Data: TypeAlias = "File | DataFrame"
 DATA = "data"
 """The name, among a run's files, of its event data."""
+_read_spec = lru_cache(maxsize=4)(read_spec)
+"""A loop of runs in Python mostly has one spec."""
 
 
 class Progress(Protocol):
@@ -125,7 +127,7 @@ class Request:
 
     @cached_property
     def spec(self) -> Spec:
-        return read_spec(self.spec_text, self.file, self.overrides)
+        return _read_spec(self.spec_text, self.file, self.overrides)
 
     def threaded(self, control: Control) -> Control:
         """A lone fit spreads its subjects over the workers. An examination shares out its own."""

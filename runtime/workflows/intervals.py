@@ -70,7 +70,7 @@ def by_bootstrap(request: Request) -> IntervalsRun:
         enough = {name: v for name, v in values.items() if len(v) >= LEAST_FOR_INTERVAL}
         remarks = [
             f"The model was fitted to {counted(count, 'sample')} of subjects, drawn with "
-            f"replacement. {count - len(fits) or 'None'} of these fits failed, and took no part.",
+            f"replacement. {len(fits):,} fits succeeded, and {count - len(fits):,} failed.",
             *(
                 f"{len(fits) - len(v):,} samples say nothing of {name}, and are left out of its "
                 "interval. Stratify by its covariate to keep every level."

@@ -53,7 +53,11 @@ KINDS = {
     OF_ONE_MODEL: Kind("workflows.intervals:by_bootstrap", "results.intervals:IntervalsRun"),
     "sir": Kind("workflows.intervals:by_sir", "results.intervals:IntervalsRun"),
     "profile": Kind("workflows.intervals:by_profile", "results.intervals:IntervalsRun"),
-    "influence": Kind("workflows.influence:perform", "results.influence:InfluenceRun"),
+    "influence": Kind(
+        "workflows.influence:perform",
+        "results.influence:InfluenceRun",
+        "report.influence_section:of_influence",
+    ),
     "exposure": Kind(
         "workflows.exposure:perform",
         "workflows.exposure:ExposureRun",

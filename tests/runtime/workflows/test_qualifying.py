@@ -91,6 +91,7 @@ def test_a_relation_that_rests_on_one_subject_is_named_but_not_exported():
     (support,) = found.to_dict()["relations"]
     assert support["rests_on"] == ["108"] and "without ID 108" in repr(found)
     assert support["delta_ofv"] == approx(search.base.ofv - search.final.ofv, abs=0.01)
+    assert "influence" in covaria.report(search).figures
     covaria.export("copy.duckdb", subject_data=False)
     assert covaria.show(found.run, registry="copy.duckdb").subjects.empty
 
@@ -119,6 +120,20 @@ def test_what_cannot_be_qualified_is_refused_before_any_fit(line):
         with pytest.raises(covaria.Refusal, match="estimated nothing"):
             method(evaluated)
     assert rows("SELECT count(*) FROM replicates") == [[0]]
+
+
+def test_the_lassos_shrunken_estimates_are_not_taken_for_an_optimum():
+    spec = "ini({ a <- 20; sd <- 1 })\nmodel({ y <- a; y ~ add(sd) })\nscm({ y ~ lin(x) })"
+    data, lasso = DATA.assign(DV=20 + DATA["DV"]), [NO_FILES, "scm.searchType=lasso"]
+    with pytest.raises(covaria.Refusal, match="shrunken"):
+        covaria.sir(covaria.scm(spec, data=data, set=lasso))
+
+
+def test_a_level_that_a_sample_lacks_has_no_say_in_its_interval():
+    spec = "ini({ a <- 20; b <- 1; sd <- 1 })\nmodel({ y <- a + b * rare; y ~ add(sd) })"
+    data = DATA.assign(rare=1.0 * (np.arange(N) == 3))
+    found = covaria.bootstrap(covaria.fit(spec, data=data), replicates=40, workers=1)
+    assert any("say nothing of b" in note for note in found.notes)
 
 
 def test_only_nested_models_of_the_same_data_and_method_get_a_p_value():
