@@ -57,7 +57,7 @@ def with_rows(
     old, starts = table.events, table.starts
     subject = np.concatenate([table.subject[like], table.subject])
     # Times may run back at a reset, and such rows keep their order.
-    clock = np.concatenate([np.maximum.accumulate(t) for t in np.split(old["time"], starts[1:-1])])
+    clock = np.maximum.accumulate(table.subject + 1j * old["time"]).imag  # by subject, then time
     order = np.lexsort((np.concatenate([times, clock]), subject))
     added, subject = order < len(like), subject[order]
     source = np.cumsum(~added) - 1 + (added & backward)
@@ -178,14 +178,27 @@ class _Clock:
         return Predictor(loaded, longer.effects(self.effects), self.values)
 
     def hazards(self, rows: Integers, times: Floats) -> Floats:
-        """[hazard or cumulative hazard, time]"""
+        """[hazard or cumulative hazard, time]. Nobody is solved beyond the last time asked for."""
         longer, places = self.table_with(rows, times)
-        return self.predictor(longer).details(self.modes).parameters[places, :2].T
+        table, last = longer.table, np.full(longer.table.n_subjects, -1)
+        np.maximum.at(last, table.subject[places], places)
+        kept = np.arange(len(table.events)) <= last[table.subject]
+        subjects = np.flatnonzero(last >= 0)
+        needed = EventTable(
+            table.events[kept],
+            np.append(0, np.cumsum(last[subjects] + 1 - table.starts[subjects])),
+            tuple(table.subjects[i] for i in subjects),
+            {key: column.take(np.flatnonzero(kept)) for key, column in table.covariates.items()},
+        )
+        predictor = self.predictor(Lengthened(needed, *(part[kept] for part in longer[1:])))
+        return predictor.details(self.modes[subjects]).parameters[np.cumsum(kept)[places] - 1, :2].T
 
     def targets(self, rows: Integers, rng: np.random.Generator) -> tuple[Integers, Floats, Floats]:
         """For each event of rows that have at least one: the row, and the cumulative hazards at
         the event and at the row."""
         events, model = self.table.events, self.problem.model
+        if not len(rows):
+            return rows, np.empty(0), np.empty(0)
         totals = self.hazards(rows, events["time"][rows])[1]
         first = -np.log1p((1 - rng.random(len(rows))) * np.expm1(-totals))
         repeated = np.array([e.repeated for e in model.endpoints])[events["endpoint"][rows]]
@@ -206,12 +219,13 @@ class _Clock:
         start[scored[1:]] = np.where(np.diff(key[scored]) == 0, events["time"][scored[:-1]], 0.0)
         low, high = start[rows], events["time"][rows]
         times: Floats = low + (high - low) * targets / totals
+        done, (hazard, reached) = np.zeros(len(rows), dtype=bool), np.zeros((2, len(rows)))
         for _ in range(100):
-            hazard, reached = self.hazards(rows, times)
-            miss = reached - targets
-            done = (np.abs(miss) <= TOLERANCE * targets + 1e-10) | (high - low < 1e-9 * high)
             if done.all():
                 break
+            hazard[~done], reached[~done] = self.hazards(rows[~done], times[~done])
+            miss = reached - targets
+            done |= (np.abs(miss) <= TOLERANCE * targets + 1e-10) | (high - low < 1e-9 * high)
             low, high = np.where(miss < 0, times, low), np.where(miss < 0, high, times)
             with np.errstate(all="ignore"):
                 step = times - miss / hazard
