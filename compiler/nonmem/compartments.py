@@ -135,8 +135,8 @@ def _subroutines(records: Sequence[Record], remarks: Remarks) -> dict[str, tuple
     for line in (line for record in records for line in record.lines):
         text = re.sub(r"\b(?:ADVAN|TRANS|SUB\w*)\s*=\s*(?=[AT])", "", line.text.upper())
         for name, value in re.findall(r"([^\s,=0-9]+)\s*=?\s*([0-9]+|(?<=[=])\S+)?", text):
-            if name in ("ADVAN", "TRANS") and value.isdigit():
-                chosen[name] = int(value[:9]), line.at
+            if (whole := full_name(name, ("ADVAN", "TRANS"))) and re.fullmatch("[0-9]+", value):
+                chosen[whole] = int(value[:9]), line.at
             elif name in ("TOL", "ATOL", "SSTOL", "SSATOL", "TOLC", "ATOLC", "SS", "DP", "DOUBLE"):
                 if not re.fullmatch("[0-9]*", value):
                     raise _own_subroutine(name, line.at)

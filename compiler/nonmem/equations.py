@@ -60,6 +60,7 @@ class Equations:
         self.interaction = False
         """Whether the variance depends on an eta."""
         self.has_likelihood = False
+        self.undrawn: Refusal | None = None
 
     def block(self, flag: int, wanted: Collection[str], constants: Mapping[str, float]) -> Block:
         """`flag` says what Y is throughout, if it is not 0."""
@@ -83,6 +84,7 @@ class Equations:
         self.used = set(filter(_PARAMETER.fullmatch, read))
         self.interaction = self._is_random([*terms, *[Y] * ("prop" in _functions(terms))])
         self.has_likelihood = flags != {0}
+        self.undrawn = self._undrawn(residual.curved)
         self._remark_on_unused()
         return Block("model", self.statements, at=self.at)
 
@@ -94,6 +96,20 @@ class Equations:
         random = {*self.etas, *self.states} if self.etas else set()
         random |= dependents(self.statements, random)
         return any(name in random for expr in read for name in names(expr))
+
+    def _undrawn(self, curved: Position | None) -> Refusal | None:
+        read = {*assigned(self.statements), *self.symbols.items}
+        for line in self.symbols.simulated:
+            draws = isinstance(line, Call) and line.function.startswith("CALL SIM")
+            if isinstance(line, Assign):
+                draws = bool(read.intersection(assigned([line]))) or "ETA" in _functions(
+                    [line.target]
+                )
+            if draws:
+                remedy = "Remove the block. For censoring, use --loq."
+                return Refusal("code that runs at ICALL 4 is not supported", remedy, line.at)
+        cause = "NONMEM would draw from a Y that is not linear in EPS, which is not supported"
+        return curved and Refusal(cause, "Simulate LOG(F) + EPS(1), or F*(1+EPS(1)).", curved)
 
     def _initialise(self, code: Sequence[Statement]) -> None:
         """$INFN runs before and after the estimation. Only what it leaves behind can matter."""

@@ -1,10 +1,13 @@
 """The initial estimates of $THETA, $OMEGA and $SIGMA, and of their priors."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite, sqrt
 from typing import Any
 
+import numpy as np
 from lark import Token
 
 from covaria.compiler import limits
@@ -14,6 +17,8 @@ from covaria.compiler.nonmem.records import Record, full_name
 
 UNBOUNDED = 1e6
 """NONMEM reads a bound of this size as none."""
+_NUMBERING = re.compile(r"^(?i:(?:TH(?:ETA)?|ETA|EPS)? ?\(?[0-9]+\)?(?:[-_:;) ]|\.(?![0-9]))+)")
+_SHIFTS = (0.0, 1e-6, 1e-5, 1e-4, 1e-3)
 _SCALES = ("VARIANCE", "STANDARD", "SD", "COVARIANCE", "CORRELATION", "CORRELATON", "CHOLESKY")
 _OF_A_VALUE = ("FIXED", "UNINT", *_SCALES)
 _WITH_A_LIST = ("BLOCK", "DIAGONAL", "SAME", "VALUES", "NAMES")
@@ -123,7 +128,7 @@ class _Contents:
         raise Refusal(f"{word} needs a size", f"Write {word}(2).", self.record.at)
 
     def comment(self, at: Position) -> str:
-        return self.record.lines[at.line - self.record.at.line].comment
+        return _NUMBERING.sub("", self.record.lines[at.line - self.record.at.line].comment)
 
 
 def too_many(at: Position) -> Refusal:
@@ -225,8 +230,19 @@ def _block(contents: _Contents) -> Iterator[Matrix]:
     words = contents.words.union(*(entry.words for entry in contents.entries))
     names = tuple(map(str, contents.lists.get("NAMES", []))) or tuple(r[0][1].name for r in rows)
     labels = tuple(_labels(contents, [row[-1][1] for row in rows]))
-    values = _variances([[value for value, _ in row] for row in rows], words)
+    values = definite(_variances([[value for value, _ in row] for row in rows], words))
     yield Matrix(0, values, "FIXED" in words, names, labels, at, 0)
+
+
+def definite(rows: Sequence[Sequence[float]]) -> tuple[tuple[float, ...], ...]:
+    """Like NONMEM, this widens a block that only rounding keeps from being positive definite."""
+    lower = np.array([[*row, *[0.0] * (len(rows) - len(row))] for row in rows])
+    for shift in _SHIFTS:
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            np.linalg.cholesky(widened := lower + shift * np.diag(lower.diagonal()))
+            lower = widened
+            break
+    return tuple(tuple(row[: i + 1]) for i, row in enumerate(lower.tolist()))
 
 
 def _check_count(given: int, needed: int, at: Position) -> None:

@@ -10,7 +10,7 @@ from covaria.compiler.nonmem.records import Record, Remarks, full_name, listed_n
 
 _METHODS = {"ZERO": "fo", "0": "fo", "CONDITIONAL": "foce", "1": "foce"}
 _METHODS |= dict.fromkeys(("SAEM", "IMP", "IMPMAP", "ITS", "DIRECT"), "saem")
-_SWITCHES: dict[str, dict[str, bool | int]] = {
+_SWITCHES: dict[str, dict[str, bool | int | str]] = {
     "INTERACTION": {"interaction": True},
     "NOINTERACTION": {"interaction": False},
     "LAPLACIAN": {"laplace": True},
@@ -21,6 +21,7 @@ _SWITCHES: dict[str, dict[str, bool | int]] = {
     "LIKELIHOOD": {"flag": 1},
     "-2LOGLIKELIHOOD": {"flag": 2},
     "-2LLIKELIHOOD": {"flag": 2},
+    "FO": {"method": "ZERO"},
     "OMITTED": {"omitted": True},
 }
 _CONSTANTS = ("LNTWOPI", "OLNTWOPI", "PRIORC")
@@ -52,7 +53,7 @@ class Step:
     """One $ESTIMATION record. Its options carry over to the next."""
 
     method: str = "ZERO"
-    interaction: bool = False
+    interaction: bool | None = None
     laplace: bool = False
     flag: int = 0
     """What Y is, as F_FLAG would say: a prediction, a likelihood, or -2 log of one."""

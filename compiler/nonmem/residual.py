@@ -42,6 +42,8 @@ class Residual:
             raise Refusal(f"{name} carries an EPS to the next record", remedy, at)
         self.at_zero = {name: ZERO for name in self.moved if re.fullmatch("EPS[0-9]+", name)}
         self.is_read = grouped or any(Y.name in own_reads(s) for s in flattened(statements))
+        self.curved: Position | None = None
+        """A line that is not linear in an EPS."""
         self.statements = tuple(folded(self._differentiated(statements), self.at_zero))
         if self.is_read and Y.name in self.moved:
             slopes = {i: _slope_name(Y.name, i) for i in self.moved[Y.name]}
@@ -53,6 +55,8 @@ class Residual:
             known = {n: _slope_name(n, i) for n in names(value) if i in self.moved.get(n, ())}
             found[i] = slope(value, known | {f"EPS{i}": ONE})
             _check_size(found[i], value.at)
+            if not self.moved.keys().isdisjoint(names(found[i])):
+                self.curved = value.at
         return {i: simplified(expr, self.at_zero) for i, expr in found.items()}
 
     def variance(self, slopes: Mapping[int, Expr]) -> Expr:

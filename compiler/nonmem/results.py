@@ -10,6 +10,7 @@ from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.edit import with_start
 from covaria.compiler.model.writing import model_blocks
+from covaria.compiler.nonmem.estimates import definite
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Assign, Tilde
 
@@ -70,8 +71,12 @@ def starting(model: Model, keys: Mapping[str, str], final: Final) -> Iterator[st
         inside = min(max(value, theta.lower), theta.upper)  # rounding may put it past a bound
         if not theta.fixed:
             values[theta.name] = inside if abs(value - inside) <= 1e-4 * abs(inside) else value
-    for name in (name for block in model.omegas if block.fixed for name in block.entries):
-        values.pop(name, None)
+    for block in model.omegas:
+        estimates = {place: values.pop(name) for name, place in block.entries.items()}
+        rows = definite([[estimates[i, j] for j in range(i + 1)] for i in range(len(block.etas))])
+        values |= (
+            {} if block.fixed else {name: rows[i][j] for name, (i, j) in block.entries.items()}
+        )
     before, after = (model_blocks(m)[0].statements for m in (model, with_start(model, values)))
     for line in after:
         match line:

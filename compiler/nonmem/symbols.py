@@ -18,7 +18,7 @@ from covaria.compiler.settings.data import ROW_TIME
 from covaria.compiler.text.constants import number
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
-from covaria.compiler.text.walk import assigned, assignments, expressions, names, nodes
+from covaria.compiler.text.walk import assigned, assignments, expressions, flattened, names, nodes
 
 EXITED = "exited"
 """1 after an EXIT statement."""
@@ -77,6 +77,8 @@ class Symbols:
         """The variables that start as the column of their name."""
         self.prepared: dict[str, Position] = {}
         """The variables that are set once, before NONMEM goes through the data."""
+        self.simulated: list[Statement] = []
+        """What NONMEM runs only while it simulates."""
         self._known: dict[str, Expr] = {}
         self._record, self._count = "", 0
 
@@ -137,6 +139,8 @@ class Symbols:
     def _set_aside(self, branch: If) -> None:
         """A block for a simulation, or for before or after the estimation."""
         self.remarks.no_effect("the block for another ICALL than 2", branch.at)
+        if simplified(branch.condition, {"ICALL": Number(4)}) != ZERO:
+            self.simulated += flattened(branch.then)
         if any(simplified(branch.condition, {"ICALL": Number(n)}) != ZERO for n in (0, 1)):
             self.prepare(branch.then)
 

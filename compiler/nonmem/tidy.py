@@ -37,7 +37,7 @@ from covaria.compiler.text.walk import (
 
 Statements = tuple[Statement, ...]
 
-_PLUMBING = re.compile(r"MU_[0-9]+|S[0-9C]+")
+_PLUMBING = re.compile(r"MU_[0-9]+|S[0-9C]+|Y")
 """Variables that only NONMEM needs."""
 _NUMBERED = re.compile(r"(THETA|ETA|SIGMA)[0-9.]+")
 
@@ -96,7 +96,7 @@ def _named_by_copies(
     new = {
         source: copy
         for _, copy, source in _copies(code, kept)
-        if _NUMBERED.fullmatch(source) and uses[source] == 1 and copy != "Y"
+        if _NUMBERED.fullmatch(source) and uses[source] == 1
         if not (copy in errors and source in signed)
     }
     lines = [Assign(Name(copy), Name(source)) for source, copy in new.items()]
@@ -115,7 +115,9 @@ def _suggestions(code: Statements, model: Model) -> Iterator[tuple[str, str]]:
         word = re.sub(r"^tv(?=[a-z])", "", target[0].lower())
         for name in filter(_NUMBERED.fullmatch, names(line.value)):
             column = _beside(line.value, name, model.covariates)
-            if name.startswith("THETA"):
+            if name.startswith("SIGMA"):
+                yield name, name.lower()
+            elif name.startswith("THETA"):
                 yield name, f"{word}.{column}" if word in seen and column else f"t{word}"
                 seen.add(word)
             elif name.startswith("ETA"):
@@ -155,7 +157,7 @@ def _with_deviations(ini: Statements, code: Statements) -> tuple[Statements, Sta
     def line(statement: Statement) -> Statement:
         match statement:
             case Assign(Name(name), Call(kind, (*_, Number(variance))), label) if name in new:
-                sd: Expr = Number(sqrt(variance))
+                sd: Expr = Number(float(f"{sqrt(variance):.9g}"))
                 label = ": ".join(filter(None, [f"the root of {name}", label]))
                 return Assign(new[name], Call(kind, (sd,)) if kind == "fix" else sd, label)
         return statement

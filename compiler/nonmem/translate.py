@@ -15,6 +15,13 @@ from covaria.compiler.text.constants import Value, literal
 from covaria.compiler.text.parser import too_long
 from covaria.compiler.text.syntax import Assign, Block, Expr, Name
 
+_LACKING: dict[tuple[str, bool | None], str] = {
+    ("laplace", None): "LAPLACE without",
+    ("laplace", False): "LAPLACE without",
+    ("saem", False): "an EM method without",
+    ("fo", True): "METHOD=0 with",
+}
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -32,6 +39,8 @@ class Stream:
     """What has no effect."""
     unfit: Refusal | None
     """Why it can only be simulated."""
+    undrawn: Refusal | None
+    """Why its $SIMULATION would give other data than ours."""
 
 
 def translate(
@@ -71,7 +80,16 @@ def translate(
     blocks = _block("data", data, at), ini, model, _block("control", control, step.at)
     idle = sorted(dict.fromkeys(remarks.idle), key=lambda text: int(text[5 : text.index(":")]))
     keys, notes = parameters.keys(used), tuple(remarks.notes)
-    return Stream(blocks, tuple(records), keys, parameters.initial, notes, tuple(idle), unfit)
+    return Stream(
+        blocks,
+        tuple(records),
+        keys,
+        parameters.initial,
+        notes,
+        tuple(idle),
+        unfit,
+        unfit and equations.undrawn,
+    )
 
 
 def _defaults(dosed: int, observed: int) -> dict[str, Expr]:
@@ -92,9 +110,7 @@ def _method(step: Step, equations: Equations, fitted: bool) -> str:
             cause = "a likelihood with etas needs LAPLACE, SAEM or IMP"
             raise Refusal(cause, "Add METHOD=1 LAPLACE.", step.at)
         return "laplace"
-    unknown = (step.est, step.interaction) in (("laplace", False), ("fo", True))
-    if unknown and equations.interaction and fitted:
-        method = "LAPLACE without" if step.laplace else "METHOD=0 with"
-        cause = f"{method} INTERACTION is not supported where the variance depends on etas"
-        raise Refusal(cause, f"{'Add' if step.laplace else 'Remove'} INTERACTION.", step.at)
+    if (way := _LACKING.get((step.est, step.interaction))) and equations.interaction and fitted:
+        cause = f"{way} INTERACTION is not supported where the variance depends on etas"
+        raise Refusal(cause, f"{'Remove' if step.interaction else 'Add'} INTERACTION.", step.at)
     return step.est

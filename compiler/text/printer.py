@@ -39,6 +39,9 @@ def _lines(statements: Iterable[Statement], indent: str) -> Iterator[str]:
     lines: list[str] = []
     for statement in statements:
         match statement:
+            case If(condition, (Assign() as only,), ()):
+                [line] = _lines([only], "")
+                lines.append(f"{indent}if ({expression_text(condition)}) {line}")
             case If():
                 lines += _branches(statement, indent)
             case Call("label") if lines and "#" not in lines[-1]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.nonmem.records import named
 from covaria.compiler.text.printer import expression_text
 from covaria.runtime.data.dosing_lines import idle_lines
 from covaria.runtime.data.sheet import listed
@@ -53,6 +54,8 @@ def results_beside(stream: str) -> Path | None:
 def compared(request: Request, ext: File) -> Comparison:
     from covaria.compiler.nonmem.results import read_final
 
+    stream = request.spec.stream
+    assert stream
     try:
         final, started = read_final(Path(ext)), request.started(ext)
         overrides = (*started.overrides, "control.maxOuterIterations=0")
@@ -63,7 +66,10 @@ def compared(request: Request, ext: File) -> Comparison:
     if result.status == "failed":
         return Comparison(str(ext), final.method, final.ofv, None, result.message)
     message = ""
-    if final.method.startswith(_OTHER_OBJECTIVES):
+    foreign = [key for key, value in final.estimates.items() if value and key not in stream.initial]
+    if foreign and not named(stream.records, "PRIOR"):
+        message = f"The stream has no {foreign[0]}, so these results are of another model."
+    elif final.method.startswith(_OTHER_OBJECTIVES):
         message = "This method prints another objective, so the two cannot be compared."
     elif result.ofv is not None and abs(result.ofv - final.ofv) > _AGREEMENT:
         message = _other_modes(problem)

@@ -140,6 +140,8 @@ def _simulated(request: Request) -> tuple[SimulatedRows, str | None]:
         logging.getLogger("covaria").info(message)
         return rows, result.run
     spec, source = request.spec, request.source()
+    if spec.stream and spec.stream.undrawn:
+        raise spec.stream.undrawn
     rows = _drawn(replace(spec, model=_base_model(request)), source, request)
     logging.getLogger("covaria").warning(
         "Simulated at the starting values in ini. For a fit's estimates, name its run."
