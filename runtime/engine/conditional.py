@@ -131,12 +131,12 @@ def joint(m: Marginal, subject: int, blocks: int, n_etas: int) -> float:
 @compiled
 def unpack(m: Marginal, blocks: int) -> None:
     """`total` as `slope` and `curvature`."""
-    q = len(m.u)
+    n_etas = m.walk.n_etas
     for block in range(blocks):
-        first = slab_of(block * LANES, q)
+        first = slab_of(block * LANES, n_etas)
         for lane in range(LANES):
             m.slope[block * LANES + lane] = m.total[first, 0][lane]
-        for i in range(q):
+        for i in range(n_etas):
             for lane in range(LANES):
                 m.curvature[i, block * LANES + lane] = m.total[first + 1 + i, 0][lane]
 

@@ -18,6 +18,7 @@ from covaria.runtime.engine.state import (
     FOCE,
     FOLLOW,
     GRADIENT,
+    MODE_TOLERANCE,
     NO_FAULT,
     NOT_FINITE,
     QUADRATURE,
@@ -30,6 +31,10 @@ FAR_START = 2.5
 """Fresh starts lie this many standard deviations out along each eta."""
 TIME_STARTS, TIME_SPACING = 12, 0.6
 NEAR_STARTS = (0.3, -0.3, 1.0, -1.0)
+CLOSE, FAR = 0.05, 4.0
+"""Squared distances from a mode: one step will do; or first derivatives should lead the way."""
+RTOL_SHARE = 1e-3
+"""Where modes need not be precise, nor need ODEs be."""
 LOWER_MODE = 1e-4
 SERIOUS_RIVAL = 20.0
 
@@ -45,6 +50,8 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
         found[i, WHITE], found[i, ETA], found[i, GRADIENT] = m.u[i], m.mode[i], m.slope[i]
         for k in range(len(m.slope)):
             found[i, CURVATURE + k] = m.curvature[i, k]
+    loose = m.walk.rtol > m.walk.code.rtol and not m.walk.code.decay
+    m.slack[subject] = m.tolerance if loose else m.decrement
     if m.informed and first:
         add_information(m, subject)
     ofv = integrate_etas(m, subject, g) if m.method == QUADRATURE else approximate(m, subject, g)
@@ -55,11 +62,15 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
 
 
 @compiled
-def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
-    """Descends from `u`, and returns the value of the lowest mode so far."""
-    if best < math.inf and not m.walk.code.linear and not scout(m, subject):
+def _challenge(m: Marginal, subject: int, best: float, distance: float) -> float:
+    """Descends from `u`, whose squared distance from a mode may be about that. Returns the value
+    of the lowest mode so far."""
+    rival = best < math.inf
+    worth_scouting = m.scouts or (rival and not m.walk.code.linear)
+    if distance > FAR and worth_scouting and not scout(m, subject, rival):
         return best
-    g = descend(m, subject, close, best < math.inf)
+    g = descend(m, subject, distance < CLOSE or m.tolerance > CLOSE**2, rival)
+    m.met_other |= g < math.inf and abs(g - best) > LOWER_MODE
     if g < best + SERIOUS_RIVAL < math.inf and abs(g - best) > LOWER_MODE:
         m.found[subject, 0, RIVALLED] = 1.0
     if not g < best - LOWER_MODE:
@@ -69,31 +80,45 @@ def _challenge(m: Marginal, subject: int, best: float, close: bool) -> float:
 
 
 @compiled
-def _start_at(m: Marginal, axis: int, distance: float) -> None:
-    for i in range(len(m.u)):
-        m.u[i] = distance if i == axis else 0.0
+def _from_afar(m: Marginal, subject: int, best: float, axis: int, all_occasions: bool) -> float:
+    model_eta = m.walk.wiring.model_eta
+    for distance in (FAR_START, -FAR_START):
+        for i in range(len(m.u)):
+            moved = model_eta[i] == model_eta[axis] if all_occasions else i == axis
+            m.u[i] = distance if moved else 0.0
+        best = _challenge(m, subject, best, math.inf)
+    return best
 
 
 @compiled
 def _explore(m: Marginal, subject: int, best: float) -> None:
-    for axis in range(len(m.u)):
-        for distance in (FAR_START, -FAR_START):
-            if m.root[axis, axis]:
-                _start_at(m, axis, distance)
-                best = _challenge(m, subject, best, False)
+    """The occasions of an eta start far out together, and one by one only if that finds a mode."""
+    model_eta, q = m.walk.wiring.model_eta, len(m.u)
+    for eta in range(m.walk.wiring.eta_of.shape[1]):
+        occasions, first, m.met_other = 0, 0, False
+        for axis in range(q - 1, -1, -1):
+            if model_eta[axis] == eta and m.root[axis, axis]:
+                occasions, first = occasions + 1, axis
+        if occasions:
+            best = _from_afar(m, subject, best, first, True)
+        if occasions > 1 and m.met_other:
+            for axis in range(q):
+                if model_eta[axis] == eta:
+                    best = _from_afar(m, subject, best, axis, False)
+    for axis in range(q):
         # An eta that moves events may have a mode between any two samples.
         if m.walk.wiring.timing[axis] and best < math.inf:
             for k in range(TIME_STARTS):
                 copy(m.u, m.best)
                 m.u[axis] = (k - (TIME_STARTS - 1) / 2) * TIME_SPACING
-                best = _challenge(m, subject, best, False)
+                best = _challenge(m, subject, best, math.inf)
     # Where there are two modes there may be more, close by.
     for axis in range(len(m.u)):
         for distance in NEAR_STARTS:
             if m.found[subject, 0, RIVALLED] and best < math.inf:
                 copy(m.u, m.best)
                 m.u[axis] += distance
-                best = _challenge(m, subject, best, False)
+                best = _challenge(m, subject, best, math.inf)
 
 
 @compiled
@@ -102,17 +127,18 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
     if q:
         m.found[subject, 0, RIVALLED] = m.known[subject, 0, RIVALLED] if m.warm else 0.0
     if m.warm:
-        best = _challenge(m, subject, best, predict_mode(m, subject) < 0.05)
+        best = _challenge(m, subject, best, predict_mode(m, subject))
     if m.warm and best == math.inf:
         for i in range(q):
             m.u[i] = m.known[subject, i, WHITE]
-        best = _challenge(m, subject, best, False)
+        best = _challenge(m, subject, best, math.inf)
     effort = FOLLOW if m.method == FO or q == 0 else m.effort
-    if effort != FOLLOW and m.found[subject, 0, RIVALLED]:
+    if effort != FOLLOW and (m.found[subject, 0, RIVALLED] or m.suspect[subject]):
         effort = EXPLORE
     if best == math.inf or effort >= CHECK:
-        _start_at(m, 0, 0.0)
-        best = _challenge(m, subject, best, q == 0)
+        for i in range(q):
+            m.u[i] = 0.0
+        best = _challenge(m, subject, best, math.inf if q else 0.0)
     if effort == CHECK and best < math.inf:
         unusual = dot(m.best, m.best) > q + 2 * math.sqrt(2 * q)
         effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
@@ -124,6 +150,7 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
 def evaluate(m: Marginal, first: int, last: int) -> None:
     """Stops at the first subject that fails: outside a mixture, one makes the OFV infinite."""
     set_root(m)
+    m.walk.rtol = max(m.walk.code.rtol, RTOL_SHARE * (m.tolerance - MODE_TOLERANCE))
     for subject in range(first, last):
         m.ofv[subject], m.improved[subject], m.fault[subject] = math.inf, 0, NO_FAULT
         if m.method not in (FO, FOCE) or walk_population(m, subject):

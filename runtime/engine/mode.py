@@ -24,9 +24,9 @@ from covaria.runtime.engine.state import (
     Marginal,
 )
 
-TOLERANCE = 1e-8
-"""On the gain that one more step would bring. That step is still applied, to first order."""
-NEARLY_THERE = 0.01
+NEARLY_THERE = 1e-4
+"""The square of a gain from which one more step is likely to be the last."""
+SCOUTED = 0.1
 LONGEST_STEP = 3.0
 BASIN = 4.0
 """A squared distance from a mode, in its standard deviations, that leaves no room for another."""
@@ -49,7 +49,7 @@ def _solve_step(m: Marginal) -> None:
 @compiled
 def _newton_step(m: Marginal) -> bool:
     """With the exact Hessian, or else the expected one."""
-    if not whitened_factor(m.factor, m.curvature, m.root, 0.5, m.step):
+    if not (m.n_etas and whitened_factor(m.factor, m.curvature, m.root, 0.5, m.step)):
         expected_information(m, m.information)
         if not whitened_factor(m.factor, m.information, m.root, 1.0, m.step):
             for i in range(len(m.u)):
@@ -101,7 +101,7 @@ def _bound_for_best(m: Marginal) -> bool:
 def _try(m: Marginal, subject: int, length: float, blocks: int) -> float:
     for i in range(len(m.u)):
         m.u[i] = m.origin[i] + length * m.step[i]
-    return joint(m, subject, blocks, len(m.u))
+    return joint(m, subject, blocks, m.n_etas)
 
 
 @compiled
@@ -121,7 +121,7 @@ def _line_search(m: Marginal, subject: int, g: float, blocks: int) -> float:
         return _try(m, subject, length, blocks)
     if trial <= g - 0.05 * length * m.decrement or max(m.decrement, trial - g) < 10 * NOISE:
         return trial
-    while length * m.decrement > TOLERANCE:
+    while length * m.decrement > m.tolerance:
         excess = trial - g + 2 * length * m.decrement
         m.reached = length = length * max(0.1, min(0.5, length * m.decrement / excess))
         trial = _try(m, subject, length, 0)
@@ -150,25 +150,27 @@ def _onto_kink(m: Marginal, subject: int, g: float) -> float:
 
 
 @compiled
-def scout(m: Marginal, subject: int) -> bool:
-    """Takes the long steps from a fresh start, for which ODEs need not be solved precisely.
+def scout(m: Marginal, subject: int, rival: bool) -> bool:
+    """Takes the long steps from a fresh start. They need neither second derivatives nor a precise
+    solution of ODEs.
 
-    Returns false if they lead to the best mode so far. Otherwise `descend` goes on from `u`.
+    Returns false if a `rival` start leads to the best mode so far. Otherwise `descend` goes on.
     """
     w, blocks, elsewhere = m.walk, (len(m.u) + LANES - 1) // LANES, True
-    w.rtol = max(w.code.rtol, ROUGH_RTOL)
-    g, m.reached = joint(m, subject, blocks, len(m.u)), 1.0
+    rtol = w.rtol
+    w.rtol, m.n_etas = max(rtol, ROUGH_RTOL), 0 if m.scouts else len(m.u)
+    g, m.reached = joint(m, subject, blocks, m.n_etas), 1.0
     for _ in range(m.max_iterations):
-        if g == math.inf or m.reached < 0.5:
+        if g == math.inf or m.reached < 0.05:
             break
         unpack(m, blocks)
         if not _newton_step(m):
             break
-        elsewhere = not _bound_for_best(m)
-        if not elsewhere or m.decrement < 1:
+        elsewhere = not (rival and _bound_for_best(m))
+        if not elsewhere or m.decrement < SCOUTED:
             break
         g = _line_search(m, subject, g, blocks)
-    w.rtol = w.code.rtol
+    w.rtol = rtol
     return elsewhere
 
 
@@ -180,7 +182,7 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
     soon as it heads for the best mode so far.
     """
     q, all_blocks, cut_short = len(m.u), m.walk.wiring.all_blocks, 0
-    blocks = all_blocks if close else (q + LANES - 1) // LANES
+    m.n_etas, blocks = q, all_blocks if close else (q + LANES - 1) // LANES
     g, m.reached, m.far_weight = joint(m, subject, blocks, q), 1.0, 0.0
     for _ in range(m.max_iterations + 1):
         if g == math.inf:
@@ -188,12 +190,14 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
         unpack(m, blocks)
         if not _newton_step(m) or (rival and _bound_for_best(m)):
             break
-        if blocks == all_blocks and (m.decrement < TOLERANCE or m.reached == 0):
+        if blocks == all_blocks and (m.decrement < m.tolerance or m.reached == 0):
             if m.reached == 0:  # no step helps: this is as low as it goes
                 for i in range(q):
                     m.step[i] = m.decrement = 0.0
             return g - m.decrement
-        blocks = all_blocks if m.decrement < NEARLY_THERE or cut_short else blocks
+        blocks = (
+            all_blocks if m.decrement**2 < max(NEARLY_THERE, m.tolerance) or cut_short else blocks
+        )
         g = _line_search(m, subject, g, blocks) if m.decrement else joint(m, subject, blocks, q)
         cut_short += m.reached < 0.5 and m.decrement < 30
         if m.reached < (0.5 if cut_short > 1 else 0.01 * cut_short) and g < math.inf:

@@ -55,12 +55,12 @@ def set_scales(w: Walk, a: Bank, b: Bank) -> None:
 
 
 @compiled
-def relative_size(w: Walk, error: Bank, x: Bank) -> float:
+def _size(w: Walk, error: Bank, x: Bank, stride: int) -> float:
     """The largest error as a share of its scale; infinite if any is undefined."""
     worst = 0.0
     for i in range(x.shape[1]):
         scale, total = w.solver.scale[i], everywhere(0.0)
-        for s in range(1, w.state_slabs):
+        for s in range(1, w.state_slabs, stride):
             total += magnitude(error[s, i]) / (magnitude(x[s, i]) + everywhere(scale))
         size = 0.0
         for lane in range(LANES):
@@ -69,6 +69,11 @@ def relative_size(w: Walk, error: Bank, x: Bank) -> float:
             return math.inf
         worst = max(worst, abs(value(error, i)) / scale, size / DERIVATIVE_SLACK)
     return worst
+
+
+@compiled
+def relative_size(w: Walk, error: Bank, x: Bank) -> float:
+    return _size(w, error, x, 1)
 
 
 @compiled
@@ -148,7 +153,8 @@ def _attempt(w: Walk, method: int, start: float, h: float) -> float:
     if method == IMPLICIT:  # stiff components would swamp the raw estimate
         lu_solve(solver.matrix, solver.pivots, solver.change, w.state_slabs)
     set_scales(w, w.x, w.y)
-    return relative_size(w, solver.change, w.y) / w.rtol
+    # A step that suits the first derivatives suits the second, which follow the same modes.
+    return _size(w, solver.change, w.y, 1 + w.n_etas) / w.rtol
 
 
 @compiled

@@ -37,9 +37,12 @@ FAULTS = {
 
 FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
 
-# How hard to look for a subject's mode: from the last one alone; also widely, if it is known to
-# have a rival; also from 0, and widely if its etas are unusual; or widely in any case.
+# How hard to look for a subject's mode: from the last one alone; also widely, if it has a rival
+# or is a suspect; also from 0, and widely if its etas are unusual; or widely in any case.
 FOLLOW, RIVALS, CHECK, EXPLORE = range(4)
+
+MODE_TOLERANCE = 1e-8
+"""On the gain that one more step to a mode would bring. That step is applied, to first order."""
 
 BATCH = 8
 """Sums over subjects are kept by batches of this many, so that threads cannot reorder them."""
@@ -104,6 +107,7 @@ class Wiring(Struct):
     subpopulation: Indices = shared("subject")  # from 1
     columns: Matrix = given("row", "column")
     eta_of: IndexMatrix = given("row", "eta of the model")  # which of the q
+    model_eta: Indices = given("q")  # which eta of the model
     timing: Indices = given("q")  # the eta moves events, and so puts kinks into the likelihood
     values: Vector = given("p")  # thetas, coefficients, omega entries
     n_thetas: int
@@ -146,7 +150,7 @@ class Walk(Struct):
     state_slabs: int
     time_slabs: int
     lag_scale: float
-    rtol: float  # that of `code`, except while a rival mode is sought from afar
+    rtol: float  # that of `code`, except far from a mode or an optimum
     loaded: int  # the segment whose parameters are in the registers
     registers: Bank = scratch("slab", "register")
     x: Bank = scratch("slab", "n")  # the states
@@ -235,6 +239,9 @@ class Marginal(Struct):
     warm: bool
     informed: bool  # whether to fill `informations`
     max_iterations: int
+    tolerance: float  # on the gain that one more step towards a mode would bring
+    scouts: bool  # whether the expected Hessian is a good guide far from a mode
+    suspect: Indices = shared("subject")
     known: Matrices = shared("subject", "q", "mode column")  # the modes at `known_values`
     known_values: Vector = shared("p")
     nodes: Matrix = optional("node", "q")  # for QUADRATURE
@@ -245,6 +252,7 @@ class Marginal(Struct):
     scores: Matrix = shared("subject", "p")  # d(ofv)/d(parameter)
     fault: Indices = shared("subject")
     fault_time: Vector = shared("subject")
+    slack: Vector = shared("subject")  # the gain that its mode, or a loose ODE, may have left
     improved: Indices = shared("subject")  # a fresh start found a lower mode
     informations: Matrices = shared("batch", "p", "p")  # expected second derivatives of the OFV
     # The likelihood given the etas
@@ -271,6 +279,8 @@ class Marginal(Struct):
     step: Vector = scratch("q")
     decrement: float  # the gain that the step predicts
     reached: float
+    n_etas: int  # along which its walks carry second derivatives
+    met_other: bool  # a fresh start has ended at another mode
     factor: Matrix = scratch("q", "q")  # Cholesky factor of the Hessian in u
     best: Vector = scratch("q")
     best_factor: Matrix = scratch("q", "q")

@@ -31,6 +31,8 @@ class TableArrays:
         self.eta_names: list[str] = []
         self.eta_of = np.empty((len(events), len(model.etas)), dtype=np.int64)
         self.omega_entry = self._lay_out_etas(model, table)
+        self.model_eta = np.zeros(len(self.eta_names), dtype=np.int64)
+        self.model_eta[self.eta_of] = np.arange(len(model.etas))
         self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
         timed = layout.timing[len(model.thetas) :][: len(model.etas)]
         self.timing[self.eta_of[:, np.flatnonzero(timed)]] = 1

@@ -85,7 +85,8 @@ def descend(objective: Objective, values: Floats, job: FitJob, approach: Approac
     explored, setbacks = objective.warm, 0
     for _ in range(MOST_ROUNDS):
         rough, objective.failure = setbacks >= SMOOTH_SETBACKS, ""
-        start = objective(values, effort := CHECK if rough else FOLLOW, informed=True)
+        effort = CHECK if rough else FOLLOW
+        start = objective(values, effort, True, 0.0 if objective.warm else math.inf)
         if start.ofv == math.inf:
             return Optimum(values, math.inf, "failed")
         objective.accept()
@@ -105,12 +106,15 @@ def descend(objective: Objective, values: Floats, job: FitJob, approach: Approac
         if ending is Ending.STALLED and timing and not objective.rivalled:
             point, ending = _along_kink(optimiser, timing[0], point, left)
         left, stalled = left - optimiser.iterations, ending is Ending.STALLED
-        lower = optimiser.poll(optimiser.evaluate(point.x, True)) if rough and stalled else None
+        lower = (
+            optimiser.poll(optimiser.evaluate(point.x, True, 0.0)) if rough and stalled else None
+        )
         values, drop = coordinates.decode((lower or point).x)[0], first.value - point.value
         # Modes were explored where another start ended, and cannot make up for a wide gap.
         settled = abs(point.value - lowest) < SAME_END or point.value > lowest + FAR_ABOVE
-        unexplored = drop if explored and not stalled else math.inf
-        ofv = point.value if settled else _checked(objective, values, point.value, unexplored)
+        unexplored = 0.0 if settled else drop if explored and not stalled else math.inf
+        stale = bool((np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any())
+        ofv = _checked(objective, values, point, unexplored, stale)
         setback = not settled and (objective.improved or (stalled and bool(lower or not rough)))
         # After a long way, the scales that the start suggested may hide what is left to gain.
         again = setback or drop > FAR * problem.table.n_subjects
@@ -120,7 +124,7 @@ def descend(objective: Objective, values: Floats, job: FitJob, approach: Approac
             status, message = _verdict(objective, ending, optimiser, point)
             kinked = KINKED if optimiser.kinked and timing else ""
             found = Optimum(values, ofv, status, message, rough=RIVALLED if setbacks else kinked)
-            return _examined(objective, found, optimiser, point, job)
+            return _examined(objective, found, job)
         objective.accept()
         explored, setbacks = True, setbacks + (SMOOTH_SETBACKS if stalled else setback)
         if setbacks >= SMOOTH_SETBACKS and ofv > lowest + HOPELESS:
@@ -156,13 +160,16 @@ def _along_kink(
     return point, ending
 
 
-def _checked(objective: Objective, values: Floats, ofv: float, drop: float) -> float:
+def _checked(
+    objective: Objective, values: Floats, point: Point, drop: float, informed: bool
+) -> float:
     """The OFV once fresh starts have had their chance. `drop` is how far it has fallen since all
     subjects' modes were explored: the less, the fewer of them can have gained a lower one."""
-    if drop < SMALL_DROP:
-        return objective(values, RIVALS).ofv if objective.rivalled else ofv
-    near = drop < FAR * objective.problem.table.n_subjects
-    return objective(values, CHECK if near else EXPLORE).ofv
+    if drop >= SMALL_DROP:
+        effort = CHECK if drop < FAR * objective.problem.table.n_subjects else EXPLORE
+    else:
+        effort = RIVALS if drop and objective.rivalled else FOLLOW
+    return objective(values, effort, informed).ofv if informed or effort != FOLLOW else point.value
 
 
 def _verdict(
@@ -173,19 +180,15 @@ def _verdict(
         cause = f"; a step failed for {objective.failure}" if objective.failure else ""
         return "not_converged", ending.value.format(gain=optimiser.gain) + cause
     if objective.problem.compiled.layout.thresholds and not at_a_jump:
-        gain, k = optimiser.probe(optimiser.evaluate(point.x, True))
+        gain, k = optimiser.probe(optimiser.evaluate(point.x, True, 0.0))
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
     return "converged", ROUGH.format(objective.rivalled) if at_a_jump else ""
 
 
-def _examined(
-    objective: Objective, found: Optimum, optimiser: Optimiser, point: Point, job: FitJob
-) -> Optimum:
+def _examined(objective: Objective, found: Optimum, job: FitJob) -> Optimum:
     """With what is on a limit or undetermined, and the status that follows."""
     parameters = objective.parameters
-    if (np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any():
-        objective(found.values, informed=True)
     weak = weakness(objective, found.values, objective.information)
     status, notes = found.status, [*weak.notes, found.message]
     structural = {
@@ -200,10 +203,10 @@ def _examined(
 
 
 def _point(x: Floats, evaluation: Evaluation, jacobian: Floats) -> Point:
-    ofv, scores, information = evaluation
+    ofv, scores, information, slack = evaluation
     if information is not None:
         information = jacobian.T @ information @ jacobian
-    return Point(x, ofv, scores.sum(axis=0) @ jacobian, information)
+    return Point(x, ofv, scores.sum(axis=0) @ jacobian, information, slack)
 
 
 def _optimiser(
@@ -211,9 +214,9 @@ def _optimiser(
 ) -> Optimiser:
     control = objective.problem.control
 
-    def evaluate(x: Floats, informed: bool) -> Point:
+    def evaluate(x: Floats, informed: bool, slack: float) -> Point:
         values, jacobian = coordinates.decode(x)
-        return _point(x, objective(values, effort, informed), jacobian)
+        return _point(x, objective(values, effort, informed, slack), jacobian)
 
     def accept(point: Point, step: int) -> None:
         objective.accept()

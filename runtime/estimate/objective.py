@@ -7,7 +7,16 @@ import numpy as np
 
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine import state
-from covaria.runtime.engine.state import CURVATURE, ETA, FOLLOW, RIVALLED
+from covaria.runtime.engine.state import (
+    CHECK,
+    CURVATURE,
+    ETA,
+    EXPLORE,
+    FOLLOW,
+    MODE_TOLERANCE,
+    RIVALLED,
+    RIVALS,
+)
 from covaria.runtime.estimate.mixture import mixed
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
@@ -25,7 +34,8 @@ METHODS = {
     "saem": state.QUADRATURE,
 }
 
-
+LOOSEST_MODE = 0.03
+FEWEST_SUSPECTS, SUBJECTS_PER_SUSPECT = 3, 12
 UNMIXED = 0.01
 """A mixture's information is that of its scores. This share of the information that known
 subpopulations would give keeps it positive when the subjects are few."""
@@ -38,6 +48,7 @@ class Evaluation(NamedTuple):
     """[subject, parameter] each subject's share of the gradient. The next evaluation reuses it."""
     information: Floats | None
     """[parameter, parameter] the expected second derivatives, if they were asked for."""
+    slack: float = 0.0
 
 
 class Objective:
@@ -64,18 +75,23 @@ class Objective:
         self._scores, self._informations, self._improved = m.scores, m.informations, m.improved
         self.subject_ofv, self.fault, self.fault_time = m.ofv, m.fault, m.fault_time
         self._threads = Threads("evaluate", m, problem.control.threads)
-        self.warm = False
+        self.warm, self._kinked = False, bool(self.wiring.timing.any())
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.failure = 0, ""
         self.information = self._informations.sum(axis=0)
         """The last that was asked for, where the OFV was finite."""
 
-    def __call__(self, values: Floats, effort: int = FOLLOW, informed: bool = False) -> Evaluation:
+    def __call__(
+        self, values: Floats, effort: int = FOLLOW, informed: bool = False, slack: float = 0.0
+    ) -> Evaluation:
+        """`slack` is the gain that all subjects' modes together may leave, far from an optimum."""
         self.wiring.values[:] = values
-        if informed:
-            self._informations[:] = 0
-        self._threads.run(effort=effort, warm=self.warm, informed=informed)
+        subjects, smooth = len(self.fault), effort == FOLLOW and not self._kinked
+        slack = min(slack, LOOSEST_MODE * subjects) if smooth else 0.0
+        tolerance = max(MODE_TOLERANCE, slack / subjects)
+        if effort != EXPLORE or not self._suspects_have_one_mode(informed):
+            self._run(effort, informed, tolerance)
         self.evaluations += 1
         scores, information = self._scores, self._informations.sum(axis=0) if informed else None
         if (subpopulations := self.problem.model.subpopulations) > 1:
@@ -87,12 +103,39 @@ class Objective:
             self.failure = failure(self._loaded, self.fault, self.fault_time)
             self.fault[:] = 0
         elif self.problem.model.priors:
-            ofv, scores, information = self._with_priors(
+            ofv, scores, information, _ = self._with_priors(
                 Evaluation(ofv, scores, information), values
             )
         if information is not None and ofv < math.inf:
             self.information = information
-        return Evaluation(ofv, scores, information)
+        return Evaluation(
+            ofv, scores, information, float(self.marginal.slack.sum()) if slack else 0.0
+        )
+
+    def _run(self, effort: int, informed: bool, tolerance: float = MODE_TOLERANCE) -> None:
+        if informed:
+            self._informations[:] = 0
+        self._threads.run(effort=effort, warm=self.warm, informed=informed, tolerance=tolerance)
+
+    def _suspects_have_one_mode(self, informed: bool) -> bool:
+        """Evaluates, with a wide search only for the subjects that fit worst. A subject in the
+        wrong mode fits badly, and a model that gives rival modes gives them to several subjects."""
+        suspect = self.marginal.suspect
+        count = FEWEST_SUSPECTS + len(suspect) // SUBJECTS_PER_SUSPECT
+        if self._kinked or self.rivalled or count >= len(suspect):
+            return False
+        effort = CHECK if self.warm else RIVALS
+        if not self.warm:
+            self._run(FOLLOW, False)
+            if self.fault.any():
+                return False
+            self.accept()
+        squares = self._scores**2
+        misfit = squares @ (1 / squares.sum(axis=0).clip(min=1e-300))
+        suspect[np.argsort(-misfit, kind="stable")[:count]] = 1
+        self._run(effort, informed)
+        suspect[:] = 0
+        return not (self.fault.any() or self.improved or self._found[:, :1, RIVALLED].any())
 
     def _with_priors(self, data: Evaluation, values: Floats) -> Evaluation:
         """The subjects share their gradient equally."""

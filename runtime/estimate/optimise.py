@@ -20,6 +20,8 @@ from covaria.runtime.estimate.workspace import quadratic_of
 
 FAR = 5.0
 """After a step that was to gain this much, the expected curvature is worked out afresh."""
+SLACK = 0.01
+"""A trial point is evaluated only to this share of the gain that is expected there."""
 
 
 class Point(NamedTuple):
@@ -27,6 +29,8 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
     information: Floats | None
+    slack: float = 0.0
+    """The gain that the subjects' modes may have left. Its value is off by a small part of that."""
 
 
 class Ending(Enum):
@@ -38,8 +42,8 @@ class Ending(Enum):
 
 @dataclass
 class Optimiser:
-    evaluate: Callable[[Floats, bool], Point]
-    """With the information, if that is asked for."""
+    evaluate: Callable[[Floats, bool, float], Point]
+    """With the information, if that is asked for, and with at most so much slack."""
     accept: Callable[[Point, int], None]
     """With the number of the step."""
     lower: Floats
@@ -81,7 +85,7 @@ class Optimiser:
         return self.with_information(point), ending
 
     def with_information(self, point: Point) -> Point:
-        return point if point.information is not None else self.evaluate(point.x, True)
+        return point if point.information is not None else self.evaluate(point.x, True, 0.0)
 
     def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Ending]:
         """The starting point comes with its information."""
@@ -90,6 +94,10 @@ class Optimiser:
         restarted_at = self._height(point)
         while True:
             step = self._step(point, self.trust, learn)
+            if point.slack > max(step.gain, 10 * self.tolerance):
+                point, learn = self.evaluate(point.x, False, 0.0), False
+                self.accept(point, self.iterations)
+                continue
             stuck = restarted_at - self._height(point) < 10 * self.tolerance
             if step.gain < self.tolerance:
                 # BFGS may never have explored a flat ridge; the expected curvature knows of it.
@@ -112,7 +120,7 @@ class Optimiser:
                     Ending.CONVERGED if step.gain < self.rough_tolerance else Ending.STALLED,
                 )
             if found is None:
-                found, restarted_at = self.evaluate(point.x, True), self._height(point)
+                found, restarted_at = self.evaluate(point.x, True, 0.0), self._height(point)
             if found.information is not None:
                 curvature[:] = expected = self._expected(found)
             learn = point.value - found.value < 4 * FAR or found.information is None
@@ -130,7 +138,7 @@ class Optimiser:
             for length in (1.0, 0.25):
                 if length * step.gain < self.rough_tolerance:
                     break
-                trial = self.evaluate(_moved(best.x, length * step.change, step), False)
+                trial = self.evaluate(_moved(best.x, length * step.change, step), False, 0.0)
                 if self._height(trial) < self._height(best):
                     self.accept(best := trial, self.iterations)
                     break
@@ -144,7 +152,7 @@ class Optimiser:
         moves = [(k, sign * change) for k, change in enumerate(np.diag(sizes)) for sign in (1, -1)]
         trials = ((k, (point.x + change).clip(self.lower, self.upper)) for k, change in moves)
         return max(
-            (self._height(point) - self._height(self.evaluate(x, False)), k) for k, x in trials
+            (self._height(point) - self._height(self.evaluate(x, False, 0.0)), k) for k, x in trials
         )
 
     def _height(self, point: Point) -> float:
@@ -187,7 +195,8 @@ class Optimiser:
     def _line_search(self, point: Point, step: Quadratic) -> Point | None:
         height, length, best = self._height(point), 1.0, None
         for _ in range(30):
-            trial = self.evaluate(_moved(point.x, length * step.change, step), step.gain > FAR)
+            x = _moved(point.x, length * step.change, step)
+            trial = self.evaluate(x, step.gain > FAR, SLACK * min(length, 1.0) * step.gain)
             rise = self._height(trial) - height
             if best is not None and not rise < self._height(best) - height:
                 break

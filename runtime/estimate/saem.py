@@ -7,6 +7,7 @@ theta with no eta or one that is not mu-referenced, where plain EM hardly moves.
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -26,6 +27,9 @@ SETTLING = 5
 """Iterations that only move the chains."""
 COOLING = 0.95
 """In the first half of the burn-in, a variance keeps at least this share per iteration."""
+WINDOW = 20
+BURNT_IN, AVERAGED = 0.7, 0.07
+"""Standard errors between the means of two windows of iterations, at which each phase ends."""
 REFRESH = 5
 """Iterations between updates of the information."""
 
@@ -54,14 +58,26 @@ def saem(objective: Objective) -> Floats:
 
 
 def _iterate(sampler: "_Sampler", control: Control) -> None:
-    for iteration in range(-SETTLING, control.n_burn + control.n_em):
-        burning, informed = iteration < control.n_burn, iteration % REFRESH == 0
-        sampler.simulate(adaptation=0.4 if burning else 0.0, informed=informed)
-        if informed:
-            sampler.refresh(weight=0.5 if burning else 0.1)
-        if iteration >= 0:
-            gain = 1.0 if burning else (iteration - control.n_burn + 2) ** -0.85
-            sampler.maximise(gain, COOLING if iteration < control.n_burn / 2 else 0.0)
+    for iteration in range(SETTLING):
+        sampler.simulate(adaptation=0.4, informed=iteration == 0)
+    sampler.refresh(weight=1.0)
+    for iteration in _until_still(sampler, control.n_burn, BURNT_IN):
+        cooling = COOLING if iteration < control.n_burn / 2 else 0.0
+        sampler.iterate(iteration, burning=True, gain=1.0, cooling=cooling)
+    for iteration in _until_still(sampler, control.n_em, AVERAGED):
+        sampler.iterate(iteration, burning=False, gain=(iteration + 2) ** -0.85, cooling=0.0)
+
+
+def _until_still(sampler: "_Sampler", most: int, limit: float) -> Iterator[int]:
+    """Iterations, until a window's means are within so many standard errors of the last one's."""
+    before, total = math.inf + sampler.values, 0 * sampler.values
+    for iteration in range(most):
+        yield iteration
+        total += sampler.values / WINDOW
+        if iteration % WINDOW == WINDOW - 1:
+            if (np.abs(total - before) <= limit * sampler.errors()).all():
+                return
+            before, total = total, 0 * total
 
 
 class _Sampler:
@@ -91,6 +107,22 @@ class _Sampler:
             self.chains.etas[:] = objective.etas[:, None]
         self.threads = Threads("sample", self.chains, problem.control.threads)
         self.information: Floats | None = None
+
+    def iterate(self, iteration: int, burning: bool, gain: float, cooling: float) -> None:
+        informed = iteration % REFRESH == 0
+        self.simulate(adaptation=0.4 if burning else 0.0, informed=informed)
+        if informed:
+            self.refresh(weight=0.5 if burning else 0.1)
+        self.maximise(gain, cooling)
+
+    def errors(self) -> Floats:
+        """Rough standard errors of all parameters. A variance near 0 is measured by its start."""
+        errors = np.full(len(self.values), math.inf)
+        errors[self.free] = np.sqrt(np.abs(self.covariance.diagonal()))
+        sd = np.sqrt(np.maximum(self.values, 0.1 * self.parameters.ini)[self.entry.diagonal()])
+        used = self.entry >= 0
+        errors[self.entry[used]] = np.outer(sd, sd)[used] * math.sqrt(4 / len(self.fault))
+        return errors
 
     def simulate(self, adaptation: float, informed: bool) -> None:
         self.rng.standard_normal(out=self.chains.normals)

@@ -18,6 +18,10 @@ from covaria.runtime.estimate.saem import ofv_error, saem
 from covaria.runtime.estimate.shared_modes import explored
 
 WIDENINGS = 2
+SAMPLED_LEAD = 0.5
+"""Per subject: FOCEi only has to notice that SAEM has gone astray."""
+OUT_OF_REACH = 20.0
+"""Per subject: more than other modes could make up."""
 LONGER_LAG = 1.05
 HIDDEN = "a sample lies within a lag, or at its end"
 NEARLY_SINGULAR = 3e-3
@@ -108,7 +112,9 @@ def _estimate(objective: Objective, job: FitJob, approach: Approach) -> Optimum:
     problem, values = objective.problem, objective.parameters.start
     if objective.method == QUADRATURE:
         sampled = saem(Objective(problem, objective.parameters, FOCEI))
-        values = min(sampled, values, key=lambda start: objective(start).ofv)
+        judge = Objective(problem, objective.parameters, FOCEI)
+        astray = judge(sampled).ofv > judge(values).ofv + SAMPLED_LEAD * problem.table.n_subjects
+        values = values if astray else sampled
     elif objective.method == LAPLACE and not objective.warm and not approach.near:
         # Far from the optimum, its Hessians are often not positive.
         first = Objective(problem, objective.parameters, FOCEI)
@@ -127,8 +133,11 @@ def _not_above_start(objective: Objective, job: FitJob, best: Optimum) -> Optimu
     rough = objective.rivalled or objective.problem.arrays.timing.any()
     if job.warm or not rough or objective.method == QUADRATURE:
         return best
-    again = explored(objective.problem, job)
-    start = again.parameters.start
+    problem, start = objective.problem, objective.parameters.start
+    followed = Objective(problem, objective.parameters)(start, slack=math.inf).ofv
+    if best.ofv + OUT_OF_REACH * problem.table.n_subjects < followed < math.inf:
+        return best
+    again = explored(problem, job)
     if not (again.warm and again(start).ofv < best.ofv):
         return best
     return min(best, descend(again, start, job, Approach()), key=lambda optimum: optimum.ofv)

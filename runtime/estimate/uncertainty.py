@@ -15,7 +15,7 @@ from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.shared_modes import explored
 from covaria.runtime.estimate.weakness import weakness
 
-PROBE = 0.01
+PROBE = 1e-3
 """The step for differences of the exact gradient, in rough standard errors."""
 LEAST_EIGENVALUE = 1e-7
 """Of a matrix scaled to a unit diagonal. Below it, the differences' own error would decide."""
@@ -100,15 +100,17 @@ def _covariance(objective: Objective, places: Integers, method: str) -> tuple[Fl
             f"score products need more subjects than the {len(places)} parameters; "
             'covMethod = "r" does not'
         )
+    _scores(objective, parameters.start, places)
+    objective.accept()  # its last step to each mode is then taken, which one-sided differences need
     scores = 0.5 * _scores(objective, parameters.start, places)
-    objective.accept()
     # A prior stands for earlier subjects, whose score products would sum to its information.
     earlier = 0.5 * penalty(parameters, parameters.start).information[np.ix_(places, places)]
     products: Floats = scores.T @ scores + earlier
     names = [parameters.names[k] for k in places]
     if method == "s":
         return _inverse(products, names, "the matrix of score products"), np.zeros(len(names))
-    inverse = _inverse(_hessian(objective, places, products.diagonal()), names, "the Hessian")
+    hessian = _hessian(objective, places, scores.sum(axis=0), products.diagonal())
+    inverse = _inverse(hessian, names, "the Hessian")
     return inverse if method == "r" else inverse @ products @ inverse, inverse.diagonal()
 
 
@@ -119,7 +121,7 @@ def _scores(objective: Objective, values: Floats, places: Integers) -> Floats:
     return evaluation.scores[:, places]
 
 
-def _hessian(objective: Objective, places: Integers, information: Floats) -> Floats:
+def _hessian(objective: Objective, places: Integers, here: Floats, information: Floats) -> Floats:
     parameters = objective.parameters
     values, hessian = parameters.start, np.empty((len(places),) * 2)
     room = np.minimum(values - parameters.lower, parameters.upper - values)
@@ -131,10 +133,9 @@ def _hessian(objective: Objective, places: Integers, information: Floats) -> Flo
     for i, k in enumerate(places):
         size = PROBE / math.sqrt(information[i]) if information[i] else math.inf
         step = np.zeros(len(values))
-        step[k] = min(size, 0.1 * room[k], 0.01 * max(abs(values[k]), 0.1))
-        above = _scores(objective, values + step, places).sum(axis=0)
-        below = _scores(objective, values - step, places).sum(axis=0)
-        hessian[i] = (above - below) / (4 * step[k])
+        step[k] = min(size, PROBE * room[k], PROBE * max(abs(values[k]), 0.1))
+        there = 0.5 * _scores(objective, values + step, places).sum(axis=0)
+        hessian[i] = (there - here) / step[k]
     return (hessian + hessian.T) / 2
 
 

@@ -82,6 +82,7 @@ def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
         sample=arrays.sample,
         columns=arrays.columns,
         eta_of=arrays.eta_of,
+        model_eta=arrays.model_eta,
         timing=arrays.timing,
         values=parameters.start.copy(),
         n_thetas=len(model.thetas),
@@ -153,6 +154,7 @@ def marginal_of(problem: LoadedModel, wiring: Wiring, method: int, rule: Rule | 
         walk=walk_of(problem, wiring),
         method=method,
         max_iterations=problem.control.max_inner_iterations,
+        scouts=problem.model.normal and method not in (FO, FOCE),
         known_values=wiring.values.copy(),
         **({"nodes": rule.nodes, "node_weights": rule.log_weights} if rule else {}),
     )
