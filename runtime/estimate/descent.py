@@ -93,7 +93,8 @@ def descend(objective: Objective, values: Floats, job: FitJob, approach: Approac
         coordinates = Coordinates(objective.parameters, values, start.information)
         optimiser = _optimiser(objective, coordinates, job, effort)
         optimiser.ceiling = lowest + HOPELESS if near else math.inf
-        point = first = _point(coordinates.start, start, coordinates.decode(coordinates.start)[1])
+        jacobian = coordinates.decode(coordinates.start)[1]
+        point = first = _point(coordinates.start, start, jacobian, objective.slack)
         timing = [held[coordinates.places] for held in timing_stages(problem, objective.parameters)]
         for held in timing if staged else ():
             point, _ = optimiser.minimise_holding(held, point, left, STAGE_TOLERANCE)
@@ -202,8 +203,8 @@ def _examined(objective: Objective, found: Optimum, job: FitJob) -> Optimum:
     return found._replace(status=status, message="; ".join(filter(None, notes)), weakness=weak)
 
 
-def _point(x: Floats, evaluation: Evaluation, jacobian: Floats) -> Point:
-    ofv, scores, information, slack = evaluation
+def _point(x: Floats, evaluation: Evaluation, jacobian: Floats, slack: float) -> Point:
+    ofv, scores, information = evaluation
     if information is not None:
         information = jacobian.T @ information @ jacobian
     return Point(x, ofv, scores.sum(axis=0) @ jacobian, information, slack)
@@ -216,7 +217,7 @@ def _optimiser(
 
     def evaluate(x: Floats, informed: bool, slack: float) -> Point:
         values, jacobian = coordinates.decode(x)
-        return _point(x, objective(values, effort, informed, slack), jacobian)
+        return _point(x, objective(values, effort, informed, slack), jacobian, objective.slack)
 
     def accept(point: Point, step: int) -> None:
         objective.accept()

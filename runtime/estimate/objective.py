@@ -48,7 +48,6 @@ class Evaluation(NamedTuple):
     """[subject, parameter] each subject's share of the gradient. The next evaluation reuses it."""
     information: Floats | None
     """[parameter, parameter] the expected second derivatives, if they were asked for."""
-    slack: float = 0.0
 
 
 class Objective:
@@ -79,6 +78,8 @@ class Objective:
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.failure = 0, ""
+        self.slack = 0.0
+        """What the last evaluation used of the slack that it was allowed."""
         self.information = self._informations.sum(axis=0)
         """The last that was asked for, where the OFV was finite."""
 
@@ -103,14 +104,13 @@ class Objective:
             self.failure = failure(self._loaded, self.fault, self.fault_time)
             self.fault[:] = 0
         elif self.problem.model.priors:
-            ofv, scores, information, _ = self._with_priors(
+            ofv, scores, information = self._with_priors(
                 Evaluation(ofv, scores, information), values
             )
         if information is not None and ofv < math.inf:
             self.information = information
-        return Evaluation(
-            ofv, scores, information, float(self.marginal.slack.sum()) if slack else 0.0
-        )
+        self.slack = float(self.marginal.slack.sum()) if slack else 0.0
+        return Evaluation(ofv, scores, information)
 
     def _run(self, effort: int, informed: bool, tolerance: float = MODE_TOLERANCE) -> None:
         if informed:

@@ -101,7 +101,7 @@ class Profile:
 
     def _evaluated(self, values: Floats, held: int) -> tuple[float, float]:
         """The OFV, and what a Newton step of the other parameters is predicted to gain."""
-        ofv, scores, *_ = self._objective(values)
+        ofv, scores, _ = self._objective(values)
         if ofv == math.inf:
             return ofv, math.inf
         others = self._moving & (np.arange(len(values)) != held)

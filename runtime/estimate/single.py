@@ -70,7 +70,8 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
         ofv_error(objective, best.values, best.ofv) if sampled else 0.0,
         objective.evaluations,
         time.perf_counter() - started,
-        best.weakness.undetermined,
+        undetermined=best.weakness.undetermined,
+        n_other=problem.n_other,
     )
     weak = best.weakness
     return Single(
@@ -115,7 +116,9 @@ def _estimate(objective: Objective, job: FitJob, approach: Approach) -> Optimum:
         judge = Objective(problem, objective.parameters, FOCEI)
         astray = judge(sampled).ofv > judge(values).ofv + SAMPLED_LEAD * problem.table.n_subjects
         values = values if astray else sampled
-    elif objective.method == LAPLACE and not objective.warm and not approach.near:
+    elif (
+        objective.method == LAPLACE and problem.model.etas and not (objective.warm or approach.near)
+    ):
         # Far from the optimum, its Hessians are often not positive.
         first = Objective(problem, objective.parameters, FOCEI)
         values = descend(first, values, job, Approach(approach.staged)).values

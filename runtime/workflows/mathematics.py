@@ -86,7 +86,7 @@ class ObjectiveFunction:
         everything = parameters.start.copy()
         everything[parameters.free] = given
         if self._allows(given, everything):
-            ofv, scores, *_ = self._objective(everything, EXPLORE)
+            ofv, scores, _ = self._objective(everything, EXPLORE)
             if ofv < inf:
                 return ofv, scores.sum(axis=0)[parameters.free]
         return inf, np.zeros(len(self.names))
