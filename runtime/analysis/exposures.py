@@ -56,7 +56,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NewSubjects:
-    """The same seed gives every regimen, and every draw of the parameters, the same subjects."""
+    """The same seed gives every regimen the same subjects."""
 
     model: Model
     curve: Expr
@@ -65,15 +65,17 @@ class NewSubjects:
     """Each with its number of subjects."""
     seed: int
 
-    def exposed(self, values: Mapping[str, float]) -> Iterator[Exposed]:
+    def exposed(self, values: Mapping[str, float], draw: int = 0) -> Iterator[Exposed]:
+        """Each `draw` has etas of its own, so that an interval holds the simulation's error too."""
         for cohort, count in self.cohorts:
-            firsts = range(0, count, AT_ONCE)
-            yield _joined([self._part(cohort, n, min(AT_ONCE, count - n), values) for n in firsts])
+            parts = (range(n, min(n + AT_ONCE, count)) for n in range(0, count, AT_ONCE))
+            yield _joined([self._part(cohort, part, values, draw) for part in parts])
 
-    def _part(self, cohort: Cohort, first: int, count: int, values: Mapping[str, float]) -> Exposed:
-        covariates, etas = np.random.default_rng([self.seed, first]).spawn(2)
+    def _part(self, cohort: Cohort, part: range, values: Mapping[str, float], draw: int) -> Exposed:
+        first, count = part.start, len(part)
+        covariates, etas = (np.random.default_rng([self.seed, first, k]) for k in (0, 1 + draw))
         table, windows = cohort.enrolled(count, covariates)
-        names = tuple(map(str, range(first + 1, first + count + 1)))
+        names = tuple(map(str, range(first + 1, part.stop + 1)))
         table = EventTable(table.events, table.starts, names, table.covariates, table.file)
         exposer = Exposer(self.model, self.curve, table, self.control, windows)
         found = exposed(exposer, values, exposer.drawn_etas(values, etas))
@@ -154,10 +156,10 @@ def _joined(parts: Sequence[Exposed]) -> Exposed:
 
 
 def _by_dosing(found: Exposed, dosed: Integers) -> dict[str, Integers]:
-    """By the last dose and the window's length; by less, where that would give too many."""
+    """By the last dose and the window's rough length; by less, where that gives too many."""
     if found.last_dose is None:
         return {"": dosed}
-    amount, length = found.last_dose[dosed], np.diff(found.windows[dosed])[:, 0].round(6)
+    amount, length = found.last_dose[dosed], _rounded(np.diff(found.windows[dosed])[:, 0], 2)
     unknown = np.full(dosed.size, -1.0)
     for keys in (
         (amount, length),
@@ -169,20 +171,23 @@ def _by_dosing(found: Exposed, dosed: Integers) -> dict[str, Integers]:
             break
     varied = np.unique(kinds[1]).size > 1
     return {
-        ", ".join(
-            [f"dose {dose:g}" if dose >= 0 else "all doses"]
-            + [f"window {span:g}" if 0 < span < np.inf else "single" if span > 0 else "repeated"]
-            * varied
-        ): dosed[kind.ravel() == k]
+        _dosing(dose, span, varied): dosed[kind.ravel() == k]
         for k, (dose, span) in enumerate(kinds.T)
     }
+
+
+def _dosing(dose: float, span: float, varied: bool) -> str:
+    """A negative number stands for any."""
+    amount = f"dose {dose:g}" if dose >= 0 else "all doses"
+    rhythm = "single" if span == np.inf else f"every {span:g}" if span > 0 else "repeated"
+    return f"{amount}, {rhythm}" if varied else amount
 
 
 def _window(windows: Floats) -> str:
     starts, lengths = windows[:, 0], np.diff(windows)[:, 0].round(6)
     if (starts == starts[0]).all() and (lengths == lengths[0]).all():
         return "{:g} to {:g}".format(*windows[0])
-    span = " to ".join(dict.fromkeys(f"{x:g}" for x in (lengths.min(), lengths.max())))
+    span = " to ".join(dict.fromkeys(f"{x:.4g}" for x in (lengths.min(), lengths.max())))
     return f"last {span}" if isfinite(lengths.min()) else "dose to inf"
 
 
@@ -200,7 +205,7 @@ def _mean(values: Floats) -> float | None:
 def _cut(column: Covariate, cuts: Sequence[float]) -> Covariate:
     if not cuts:  # Ranges are named by their ends, which drawn values would make long.
         many = not column.levels and np.unique(column.values).size > 100
-        short = np.char.mod("%.4g", column.values).astype(float) if many else column.values
+        short = _rounded(column.values, 4) if many else column.values
         return Covariate(column.name, short, column.levels)
     if column.levels:
         raise Refusal(f"{column.name} holds text, not numbers", "Name it without values to cut at.")
@@ -208,6 +213,11 @@ def _cut(column: Covariate, cuts: Sequence[float]) -> Covariate:
     levels = (f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more")
     index = np.searchsorted(cuts, column.values, "right")
     return Covariate(column.name, np.where(np.isnan(column.values), nan, index), levels)
+
+
+def _rounded(values: Floats, digits: int) -> Floats:
+    distinct, index = np.unique(values, return_inverse=True)
+    return np.array([float(f"{x:.{digits}g}") for x in distinct.tolist()])[index]
 
 
 def _cuts(text: str) -> tuple[str, list[float]]:

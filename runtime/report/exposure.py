@@ -7,15 +7,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covaria.runtime.display import Verbatim
-from covaria.runtime.report.canvas import BLUE, ORANGE, Canvas, batches, few_ticks, grid, label
+from covaria.runtime.report.canvas import (
+    BLUE,
+    ORANGE,
+    Canvas,
+    batches,
+    few_ticks,
+    grid,
+    label,
+    plain_ticks,
+)
 from covaria.runtime.report.page import Chart, Heading, Item, Section, numbered, section
-from covaria.runtime.results.exposure import ExposureTables
+from covaria.runtime.results.exposure import ExposureTables, spread
 from covaria.runtime.runs.exposure_facts import Group
 
 if TYPE_CHECKING:
     from covaria.runtime.report.contents import Contents
 
 ROWS_IN_FIGURE = 30
+_ROOM = "\xa0" * 8
+"""A viewer's font may be wider than the one that the figure was laid out with."""
 
 
 def of_exposure(run: ExposureTables, _: "Contents") -> Iterator[Section]:
@@ -39,16 +50,22 @@ def _spreads(rows: Sequence[Group], metrics: Mapping[str, str]) -> Canvas:
     canvas, panels = grid(1, len(metrics), 0.7 + 0.24 * len(rows), sharey=True)
     places = np.arange(len(rows))
     for axes, (key, name) in zip(panels, metrics.items(), strict=True):
-        spreads = np.array([getattr(row, key) for row in rows], dtype=float)
+        spreads = np.array([spread(row, key) for row in rows], dtype=float)
         p5, p25, median, p75, p95, lower, upper = spreads.T
         axes.hlines(places, p5, p95, color=BLUE, linewidth=0.9)
         axes.hlines(places, p25, p75, color=BLUE, linewidth=4, alpha=0.45)
         axes.hlines(places + 0.25, lower, upper, color=ORANGE)
         axes.plot(median, places, "o", color=BLUE)
-        axes.set(title=name, xlim=(min(0.0, np.nanmin(p5, initial=0.0)), None))
+        axes.set_title(name)
         axes.grid(axis="x")
-        few_ticks(axes, 4)
+        low, high = np.nanmin(p5, initial=np.inf), np.nanmax(p95, initial=0.0)
+        if high > 30 * low > 0:  # from a whole decade, so that there are two ticks
+            axes.set(xscale="log", xlim=(10 ** np.floor(np.log10(low)), 1.3 * high))
+            plain_ticks(axes.xaxis)
+        else:
+            axes.set_xlim(left=min(low, 0.0))
+            few_ticks(axes, 3)
     names = ["; ".join(filter(None, row[:2])) or "All subjects" for row in rows]
-    panels[0].set_yticks(places, [*map(label, names)])
+    panels[0].set_yticks(places, [_ROOM + label(name) for name in names])
     panels[0].set_ylim(len(rows) - 0.4, -0.6)
     return canvas

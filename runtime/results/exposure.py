@@ -37,8 +37,7 @@ class ExposureTables(RunResult):
 
     @property
     def metrics(self) -> dict[str, str]:
-        """A window without an end has no trough."""
-        ended = any(not row.window.endswith("inf") for row in self.rows)
+        ended = any(spread(row, "ctrough").median is not None for row in self.rows)
         return {key: name for key, name in HEADINGS.items() if ended or key != "ctrough"}
 
     @property
@@ -94,7 +93,7 @@ class ExposureTables(RunResult):
         yield from self.notes
 
     def _of(self, group: Group) -> list[Spread]:
-        return [getattr(group, name) for name in self.metrics]
+        return [spread(group, name) for name in self.metrics]
 
     def _table(
         self, title: str, header: Sequence[str], cells: Callable[[Group], Sequence[str]]
@@ -102,6 +101,12 @@ class ExposureTables(RunResult):
         keys = [key for key in _KEYS[:2] if any(getattr(row, key) for row in self.rows)]
         rows = [(*(getattr(row, key) for key in keys), *cells(row)) for row in self.rows]
         return Table(title, (*keys, *header), "<" * len(keys) + ">" * len(header), rows)
+
+
+def spread(group: Group, metric: str) -> Spread:
+    """A window without an end has no trough to show."""
+    shown = metric != "ctrough" or not group.window.endswith("inf")
+    return getattr(group, metric) if shown else Spread(None, None, None, None, None)
 
 
 def _ends(window: Sequence[float | None]) -> tuple[float | None, str]:

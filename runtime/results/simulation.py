@@ -43,7 +43,7 @@ class SimulationTable(RunResult):
         yield (
             f"{counted(options['replicates'], 'replicate')} at the final estimates{changes}: "
             f"{counted(self.stored[ROWS], 'row')}, from the seed {options['seed']}. "
-            f"`covaria show {self.run} --out FILE` writes them again."
+            "They are not stored, but covaria show writes them again with --out."
         )
         rows = [
             (shown_name(row.endpoint), *(f"{n:,}" for n in row[1:3]), *map(figure, row[3:]))

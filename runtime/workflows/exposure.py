@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.settings.data import ROW_CMT
 from covaria.compiler.spec import spec_source
 from covaria.compiler.study.population import Resampled
 from covaria.compiler.study.regimens import read_regimens
 from covaria.compiler.text.printer import expression_text
+from covaria.compiler.text.syntax import Expr
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.analysis import exposures
 from covaria.runtime.analysis.cohorts import cohort, curve_of, windows, with_columns
@@ -120,8 +122,7 @@ def perform(request: Request) -> ExposureRun:
         question = Question.of(options["by"], options["targets"])
         curve = curve_of(fitted, options["of"])
         (_of_own_subjects if options["own"] else _of_new_subjects)(run, question)
-        name = expression_text(curve).replace("linCmt()", "the central concentration")
-        run.session.add(facts.QUANTITY.of(name))
+        run.session.add(facts.QUANTITY.of(_with_units(curve, fitted)))
     return ExposureRun(run.session.stored)
 
 
@@ -204,12 +205,22 @@ def _at_drawn_values(
     question: Question,
     estimates: Mapping[str, float],
     covariance: Uncertainty,
-    _: int,
+    draw: int,
     rng: np.random.Generator,
-    __: object,
+    _: object,
 ) -> list[Group]:
     values = drawn_values(new.model, estimates, covariance, rng)
-    return [group for found in new.exposed(values) for group in groups(found, question)]
+    return [group for found in new.exposed(values, draw) for group in groups(found, question)]
+
+
+def _with_units(curve: Expr, fitted: Fitted) -> str:
+    units = {name.lower(): unit for name, unit in fitted.inputs.spec.data.units.items()}
+    time = "h" if fitted.inputs.dataset.clock else units.get("time")
+    named = [e.name.lower() for e in fitted.model.endpoints if e.prediction == curve]
+    unit = units.get(named[0], units.get("dv")) if named else None
+    known = ", ".join(filter(None, [unit, time and f"time in {time}"]))
+    name = expression_text(curve).replace("linCmt()", "the central concentration")
+    return f"{name} ({known})" if known else name
 
 
 def _window(options: Mapping[str, Any]) -> tuple[float, float] | None:
@@ -221,8 +232,7 @@ def _origins(new: NewSubjects) -> Iterator[str]:
     for made, _ in new.cohorts:
         if not made.stated:
             yield "Each subject has the doses and covariates of one in the data, and new etas."
-        if made.baseline:
-            names = ", ".join(column.name for column in made.baseline)
+        if names := ", ".join(c.name for c in made.baseline if c.name.lower() != ROW_CMT):
             yield f"Drawn together from the first rows of the data's subjects: {names}."
         if made.of_doses:
             yield f"Set from each regimen's doses: {', '.join(made.of_doses).upper()}."

@@ -98,7 +98,8 @@ def test_the_interval_of_a_median_is_that_of_its_theta_and_resumes():
     covaria.exposure(fit, subjects=300, uncertainty=20, **options)
     found = covaria.exposure(fit, subjects=300, uncertainty=150, **options)
     auc = found.summary.query("metric == 'auc'").iloc[-1]
-    assert np.log(auc.upper / auc.lower) == pytest.approx(2 * 1.96 * fit.se["tcl"], rel=0.2)
+    error = np.hypot(fit.se["tcl"], np.sqrt(np.pi / 2 * fit.estimates["eta.cl"] / auc.subjects))
+    assert np.log(auc.upper / auc.lower) == pytest.approx(2 * 1.96 * error, rel=0.2)
     assert rows(
         f"SELECT value FROM facts WHERE run_id = '{found.run}' AND name LIKE 'reused%'"
     ) == [["20"]]
