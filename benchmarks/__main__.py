@@ -9,7 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks import accuracy, commands, fits, outcomes, references, searches, studies
+from benchmarks import accuracy, commands, coverage, fits, outcomes, references, searches, studies
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.tables import markdown, stamp, write
@@ -28,6 +28,7 @@ GROUPS = {
     "starts": accuracy.starts,
     "scaling": accuracy.scaling,
     "recovery": accuracy.recovery,
+    "coverage": coverage.coverage,
     "outcomes": outcomes.operating,
 }
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from covaria import __version__
-from covaria.cli import doses, jobs, qualify, record, report, study
+from covaria.cli import doses, jobs, qualify, record, relevance, report, study
 
 COMMANDS: list[Callable[..., None]] = [
     *(jobs.run, jobs.fit, jobs.scm, jobs.init, jobs.check, jobs.compile, jobs.convert),
@@ -20,7 +20,7 @@ COMMANDS: list[Callable[..., None]] = [
     *(qualify.sir, qualify.profile, qualify.influence, qualify.compare),
     *(record.runs, record.show, record.why, record.diff, record.sql),
     *(record.replay, record.verify, record.export, record.note, record.tag),
-    *(report.report, report.explore, report.vpc),
+    *(report.report, relevance.relevance, report.explore, report.vpc),
 ]
 
 app = typer.Typer(

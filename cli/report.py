@@ -8,6 +8,7 @@ from typer import BadParameter, Option
 
 import covaria
 from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+from covaria.cli.relevance import At, Band, Curve, Quantity, Reference, Regimen, comparisons
 
 if TYPE_CHECKING:
     from covaria.runtime.report.document import Report
@@ -46,10 +47,12 @@ Corrected = Annotated[
 def report(
     run: Run,
     out: Page,
-    band: Annotated[
-        tuple[float, float],
-        Option(metavar="LOW HIGH", help="Ratios between these are not clinically relevant."),
-    ] = (0.8, 1.25),
+    band: Band = (0.8, 1.25),
+    at: At = None,
+    reference: Reference = None,
+    quantity: Quantity = None,
+    regimen: Regimen = None,
+    of: Curve = None,
     prediction_corrected: Corrected = None,
     time_after_dose: Annotated[
         bool | None,
@@ -80,11 +83,11 @@ def report(
         made = covaria.report(
             run,
             out,
-            band=band,
             prediction_corrected=prediction_corrected,
             time_after_dose=time_after_dose,
             all_subjects=all_subjects,
             registry=registry,
+            **comparisons(band, at, reference, quantity, regimen, of),
         )
         _save_parts(made, out, (figures, format), (tables, table_format), json)
 

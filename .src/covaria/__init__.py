@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.kinds import show as show
     from covaria.runtime.workflows.mathematics import compile as compile
     from covaria.runtime.workflows.mathematics import objective as objective
+    from covaria.runtime.workflows.relevance import relevance as relevance
     from covaria.runtime.workflows.replay import replay as replay
     from covaria.runtime.workflows.replicate_data import replicate_data as replicate_data
-    from covaria.runtime.workflows.report import relevance as relevance
     from covaria.runtime.workflows.report import report as report
     from covaria.runtime.workflows.run import run as run
     from covaria.runtime.workflows.search import scm as scm
@@ -61,7 +61,7 @@ _MODULES = {
     "note": "runtime.workflows.audit",
     "objective": "runtime.workflows.mathematics",
     "profile": "runtime.workflows.intervals",
-    "relevance": "runtime.workflows.report",
+    "relevance": "runtime.workflows.relevance",
     "replay": "runtime.workflows.replay",
     "replicate_data": "runtime.workflows.replicate_data",
     "report": "runtime.workflows.report",

@@ -59,7 +59,8 @@ def with_joined(model: Model, etas: Iterable[str]) -> Model:
     if len(joining) < 2:
         return model
     names = tuple(eta for block in joining for eta in block.etas)
-    start = np.zeros((len(names), len(names)))
+    least = min(np.linalg.eigvalsh(block.start)[0] for block in joining)
+    start = np.full((len(names),) * 2, 0.01 * least / len(names))  # `ini` reads a 0 as no entry
     for block in joining:
         at = [names.index(eta) for eta in block.etas]
         start[np.ix_(at, at)] = block.start

@@ -1,44 +1,45 @@
-"""Clinical relevance: by what factor each relation changes its parameter, and how surely."""
+"""Clinical relevance: by what factor each covariate changes a quantity, and how surely."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, isfinite
+from math import inf, isclose
 from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.errors import Refusal
+from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.model.coefficients import parameters_reading
+from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents
 from covaria.compiler.model.outcomes import ratio_scale
-from covaria.compiler.search.relation import Relation, relation_named
-from covaria.registry.records import Candidate, Covariance, Fit
-from covaria.runtime.analysis.typical import Values, typical
-from covaria.runtime.data.table import Floats
-from covaria.runtime.estimate.job import Z_95, Uncertainty
+from covaria.compiler.search.relation import Relation, read_relation, relation_named
+from covaria.compiler.settings.data import EVENT_COLUMNS
+from covaria.compiler.text.parser import parse_expression
+from covaria.compiler.text.walk import assigned
+from covaria.registry.records import Candidate, Covariance, Fit, Parameter
+from covaria.runtime.analysis.comparisons import EXPOSURES, Comparisons, Value, coded
+from covaria.runtime.analysis.ratios import Factor, Quantity, exposure, factors, parameter
+from covaria.runtime.data.items import ADDED_ITEMS
+from covaria.runtime.estimate.intervals import Ends, Intervals
+from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.covariates import Summary, continuous, factor
+from covaria.runtime.search.run import run_search
 from covaria.runtime.search.terms import Terms
 
-BAND = (0.8, 1.25)
-PERCENTILES = {"5th percentile": 5, "95th percentile": 95}
-_RATIOS: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "value": lambda a, b: a / b,
-    "exp": lambda a, b: np.exp(a - b),
-    "odds": lambda a, b: a * (1 - b) / (b * (1 - a)),
-}
-_STEP = 1e-4
-_ROUNDING = 1e-12
+FEWEST_NUMBERS = 5
+"""A column with fewer values, all of them whole, is compared level by level."""
 
 
 class Ratio(NamedTuple):
-    """A typical subject's parameter at one value of a covariate, over that at its reference."""
+    """A typical subject's quantity at one value of a covariate, over that at its reference."""
 
     relation: str
     selected: bool
     point: str
-    value: float | str
-    reference: float | str
+    value: Value
+    reference: Value
     ratio: float | None
     lower: float | None
     upper: float | None
@@ -47,13 +48,10 @@ class Ratio(NamedTuple):
     """The recorded fit whose estimates give it."""
     kind: str = "ratio"
     """Or, for an outcome's parameter, a hazard ratio, an odds ratio or a rate ratio."""
-
-
-def checked_band(band: Sequence[float]) -> tuple[float, float]:
-    if len(band) != 2 or not 0 < band[0] < 1 < band[1] < inf:
-        cause = f"the band is {' to '.join(f'{end:g}' for end in band)}"
-        raise Refusal(cause, "Give a ratio between 0 and 1 and one over 1, such as 0.8 and 1.25.")
-    return band[0], band[1]
+    adjusted: float | None = None
+    adjusted_lower: float | None = None
+    adjusted_upper: float | None = None
+    """Allowing for selection, where the search selected what it rests on."""
 
 
 def verdict(lower: float | None, upper: float | None, band: tuple[float, float]) -> str:
@@ -66,53 +64,148 @@ def verdict(lower: float | None, upper: float | None, band: tuple[float, float])
 
 @dataclass(frozen=True, eq=False)
 class Relevance:
+    """A relation without a shape stands for all that a covariate does to a quantity."""
+
     stored: Stored
     final: Fitted
-    band: tuple[float, float]
+    asked: Comparisons
+    recorded: bool = True
+    """`final` is the run's own."""
+
+    def __post_init__(self) -> None:
+        self.asked.check(self._summaries)
+        model = self.final.model
+        moving = dependents(model.statements, {*model.states, LINCMT_AMOUNTS})
+        known = [
+            *EXPOSURES,
+            *dict.fromkeys(v for v in assigned(model.statements) if v not in moving),
+        ]
+        for name in self.asked.quantities:
+            if name not in known:
+                remedy = f"{nearest(name, known)}It has {', '.join(known)}."
+                raise Refusal(f"the model has no parameter {name}", remedy)
 
     @cached_property
     def selected(self) -> list[Relation]:
-        """With those that the model's text holds under the names of their coefficients."""
-        model, terms = self.final.inputs.spec.model, self._terms
-        written = {
-            relation_named(theta.name, model, terms.shapes)
-            for theta in model.thetas
-            if theta.name in self.final.model.start
-        }
-        known = (r for r in written if r and r.covariate.lower() in terms.table.covariates)
+        """The final model's relations, and then what else its text makes of a covariate."""
+        model, written = self.final.model, self.final.inputs.spec.model
+        described = self._summaries.keys() - {*EVENT_COLUMNS, *ADDED_ITEMS}
+        columns = [name for name in model.covariates if name.lower() in described]
+        if quantities := self.asked.quantities:
+            return [Relation(quantity, "", name) for quantity in quantities for name in columns]
+        thetas = (theta.name for theta in written.thetas if theta.name in model.start)
+        named = {relation_named(name, written, self._terms.shapes) for name in thetas}
+        known = (r for r in named if r and r.covariate.lower() in self._summaries)
         added = self.final.attempt.relations
-        return sorted({*added, *(r for r in known if not any(a.covers(r) for a in added))})
+        found = sorted({*added, *(r for r in known if not any(a.covers(r) for a in added))})
+        others = (
+            Relation(p, "", name) for name in columns for p in parameters_reading(written, name)
+        )
+        kept = {relation.pair for relation in found} | {r.pair for r in named if r}
+        return found + sorted(relation for relation in others if relation.pair not in kept)
 
     @cached_property
     def rejected(self) -> list[Relation]:
         """The strongest first, by the last test of each."""
-        tests = {test.relation: test.log_p or 0.0 for test in self.stored.rows(Candidate)}
-        terms = self.final.inputs.scope.terms if tests else {}
-        others = [r for r in terms if str(r) in tests and r not in self.selected]
+        if self.asked.quantities or not self.recorded:
+            return []
+        tests = {t.relation: t.log_p or 0.0 for t in self.stored.rows(Candidate) if not t.edits}
+        others = {read_relation(parse_expression(text)) for text in tests} - {*self.selected}
         return sorted(others, key=lambda relation: (tests[str(relation)], relation))
+
+    def of_full_model(self) -> "Relevance":
+        """With all of the search's candidates at once. It is fitted now, and not recorded."""
+        inputs = self.final.inputs
+        if self.stored.run.kind != "scm" or not inputs.plan:
+            raise Refusal(f"run {self.stored.run_id} has no candidates", "Name a search.")
+        if not inputs.plan.settings.selects:
+            return self
+        settings = replace(inputs.plan.settings, search_type="full", verbose=False)
+        scope = replace(inputs.scope, plan=replace(inputs.plan, settings=settings))
+        result = run_search(inputs.problem, scope.plan, scope=scope)
+        if result.failure:
+            raise Refusal(result.failure.removesuffix("."), "Search fewer candidates.")
+        return replace(self, final=Fitted(inputs, result.final), recorded=False)
 
     def ratios(self, relations: Sequence[Relation]) -> Iterator[Ratio]:
         for relation in relations:
             chosen = relation in self.selected
             fitted = self.final if chosen else self._nearest(relation)
+            summary, centre, points = self._compared(relation, fitted)
+            label = str(relation) if relation.shape else f"{relation.parameter} ~ {summary.name}"
+            kind = ratio_scale(self.final.model, relation.parameter).title
+            rows = [
+                Ratio(label, chosen, *p, centre, *Factor(), "no valid fit", None, kind)
+                for p in points
+            ]
+            if fitted and rows:
+                values = [coded(summary, x) for x in (centre, *(row.value for row in rows))]
+                rows = self._estimated(rows, fitted, self._quantity(fitted, relation, values))
+            if (
+                relation.shape
+                or self.asked.quantities
+                or not all(row.ratio and isclose(row.ratio, 1, rel_tol=1e-6) for row in rows)
+            ):
+                yield from rows
+
+    def _compared(
+        self, relation: Relation, fitted: Fitted | None
+    ) -> tuple[Summary, Value, list[tuple[str, Value]]]:
+        summary = self._summaries[relation.covariate.lower()]
+        levels = list(summary.counts)
+        if relation.shape:
             summary = self._terms.summary(relation)
-            others = fitted.attempt.relations if fitted else ()
-            reference, points = _points(relation, summary, [*others, *self.selected])
-            for point, value in points:
-                where = str(relation), chosen, point, value, reference
-                if not fitted:
-                    yield Ratio(*where, None, None, None, "no valid fit", None)
-                    continue
-                ends = [
-                    summary.value_of(x) if isinstance(x, str) else x for x in (value, reference)
-                ]
-                ratio, lower, upper = self._estimate(fitted, relation, np.array(ends)[:, None])
-                source = f"{self.stored.run_id}-{fitted.attempt.id}"
-                judged, kind = (
-                    verdict(lower, upper, self.band),
-                    ratio_scale(fitted.model, relation.parameter),
-                )
-                yield Ratio(*where, ratio, lower, upper, judged, source, kind.title)
+            levels = [relation.level] if relation.level else summary.tested
+        model = (relation, *(fitted.attempt.relations if fitted else ()), *self.selected)
+        centre = self.asked.centre(summary, {r.level for r in model if r.pair == relation.pair})
+        points = self.asked.points(summary, centre, levels)
+        if relation.level and centre != relation.level:
+            points = [point for point in points if point[1] == relation.level]
+        return summary, centre, points
+
+    def _quantity(self, fitted: Fitted, relation: Relation, values: list[float]) -> Quantity:
+        """The other covariates are held at their references."""
+        asked, inputs = self.asked, fitted.inputs
+        columns = {
+            key: np.full(
+                len(values), coded(s, asked.centre(s)) if s.counts or not s.factor else np.nan
+            )
+            for key, s in self._summaries.items()
+        }
+        columns[relation.covariate.lower()] = np.array(values)
+        if asked.regimen and relation.parameter in EXPOSURES:
+            return exposure(fitted, relation.parameter, columns, asked)
+        return parameter(fitted.model, inputs.problem.table, relation.parameter, columns)
+
+    def _estimated(self, rows: list[Ratio], fitted: Fitted, quantity: Quantity) -> list[Ratio]:
+        plain, adjusted = self._intervals if fitted is self.final else (fitted.intervals, None)
+        found = factors(quantity, len(rows), fitted.model, plain)
+        others = factors(quantity, len(rows), fitted.model, adjusted) if adjusted else found
+        source = f"{self.stored.run_id}-{fitted.attempt.id}" if self.recorded else None
+        made = []
+        for row, own, other in zip(rows, found, others, strict=True):
+            moved = own.lower is not None and other != own
+            judged = verdict(*other[1:], self.asked.band) if own.ratio else "no ratio"
+            made.append(
+                Ratio(*row[:5], *own, judged, source, row.kind, *(other if moved else Factor()))
+            )
+        return made
+
+    @cached_property
+    def _intervals(self) -> tuple[Intervals, Intervals | None]:
+        """The final model's, plain and allowing for selection. Format 1 stored only Wald's."""
+        rows = [row for row in self.stored.rows(Parameter) if row.role == "final" and row.method]
+        if not (rows and self.recorded):
+            return self.final.intervals, None
+        (found,) = (row for row in self.stored.rows(Covariance) if row.fit == self.final.attempt.id)
+        matrix = np.array(found.matrix, dtype=float).reshape(len(found.se), len(found.se))
+        estimates = self.final.attempt.result.estimates
+        ends = {row.name: _ends(row.lower, row.upper) for row in rows}
+        plain = Intervals(estimates, ends, Uncertainty(tuple(found.se), matrix))
+        moved = {row.name: row.adjusted for row in rows if row.adjusted is not None}
+        wider = {r.name: _ends(r.adjusted_lower, r.adjusted_upper) for r in rows if r.name in moved}
+        adjusted = replace(plain, estimates={**estimates, **moved}, ends=ends | wider)
+        return plain, adjusted if moved else None
 
     @cached_property
     def _terms(self) -> Terms:
@@ -120,104 +213,34 @@ class Relevance:
         return Terms(table, plan.settings, plan.shapes) if plan else Terms(table)
 
     @cached_property
-    def _references(self) -> dict[str, float]:
-        """Where the other covariates are held."""
-        table, inputs = self._terms.table, self.final.inputs
-        summaries = [
-            factor(key, column, table.starts, 0)
-            if column.levels or np.unique(column.values).size <= 2
-            else continuous(key, column, table.starts, None)
-            for key, column in table.covariates.items()
-        ]
-        summaries += inputs.scope.summaries.values() if inputs.plan else ()
-        return {summary.name.lower(): summary.center for summary in summaries}
+    def _summaries(self) -> dict[str, Summary]:
+        """By lower-case name, each covariate as the search reads it, or else as its values look."""
+        table, inputs, found = self._terms.table, self.final.inputs, {}
+        for key, column in table.covariates.items():
+            values = np.unique(column.values[~np.isnan(column.values)])
+            coding = values.size <= 2 or (values.size < FEWEST_NUMBERS and not (values % 1).any())
+            if column.levels or coding:
+                found[key] = factor(column.name, column, table.starts, 0)
+            else:
+                found[key] = continuous(column.name, column, table.starts, None)
+        searched = inputs.scope.summaries.values() if inputs.plan else ()
+        return found | {summary.name.lower(): summary for summary in searched}
 
     def _nearest(self, relation: Relation) -> Fitted | None:
         """The valid fit with this relation that differs least from the final model."""
         final = set(map(str, self.final.attempt.relations))
+        edits = {edit.name: edit.value for edit in self.final.attempt.variant.edits}
         used = {test.fit for test in self.stored.rows(Candidate) if test.decision != "failed"}
         fits = [
             fit
             for fit in self.stored.rows(Fit)
             if str(relation) in fit.relations
-            and fit.purpose == "model"
+            and (fit.purpose, fit.edits or {}) == ("model", edits)
             and (not fit.cause or fit.fit in used)  # One that passed maxDeltaOFV may have served.
         ]
         best = min(fits, key=lambda f: (len(final ^ set(f.relations)), f.ofv), default=None)
         return best and Fitted.of(self.final.inputs, best, self.stored)
 
-    def _covariance(self, fitted: Fitted) -> Uncertainty:
-        for row in self.stored.rows(Covariance):
-            if row.fit == fitted.attempt.id:
-                matrix = np.array(row.matrix, dtype=float).reshape(len(row.se), len(row.se))
-                return Uncertainty(tuple(row.se), matrix)
-        return fitted.uncertainty
 
-    def _estimate(
-        self, fitted: Fitted, relation: Relation, ends: Floats
-    ) -> tuple[float | None, float | None, float | None]:
-        """The ratio at the estimates, and at the ends of Wald's interval for it.
-
-        With g the ratio's gradient and S the covariance, those are at the estimates plus or minus
-        z S g / sqrt(g' S g). For one coefficient, they are the ends of its own interval.
-        """
-        model, result = fitted.model, fitted.attempt.result
-        names = [theta.name for theta in model.thetas]
-        start = np.array([theta.start for theta in model.thetas])[:, None]
-        covariates: Values = {**self._references, relation.covariate.lower(): ends}
-
-        scale = ratio_scale(model, relation.parameter).of
-
-        def ratio(shifts: Floats) -> Floats:
-            thetas = dict(zip(names, start + shifts, strict=True))
-            values = typical(model, self._terms.table, thetas, covariates)[relation.parameter]
-            at, reference = np.broadcast_to(values, (2, shifts.shape[1]))
-            with np.errstate(all="ignore"):
-                return np.asarray(_RATIOS[scale](at, reference))
-
-        estimate = float(ratio(0 * start)[0])
-        if not (isfinite(estimate) and estimate > 0):
-            return None, None, None
-        steps = np.diag(_STEP * np.abs(start[:, 0]).clip(min=0.01))
-        change = (ratio(steps) - ratio(-steps)) / estimate
-        gradient = {
-            name: change[i] / (2 * steps[i, i])
-            for i, name in enumerate(names)
-            if name in result.estimated and not abs(change[i]) < _ROUNDING
-        }
-        shift = _wald_shift(gradient, self._covariance(fitted), names)
-        if shift is None:
-            return estimate, None, None
-        # A proportional factor's interval can reach past 0, where the model has no value.
-        lower, upper = ratio(np.outer(shift, [-1, 1])).tolist()
-        return estimate, lower if lower > 0 else 0.0, upper if upper > 0 else inf
-
-
-def _wald_shift(
-    gradient: Mapping[str, float], found: Uncertainty, names: Sequence[str]
-) -> Floats | None:
-    if found.covariance is None or not gradient or not gradient.keys() <= set(found.names):
-        return None
-    g = np.array([gradient.get(name, 0.0) for name in found.names])
-    variance = g @ found.covariance @ g
-    if not variance > 0:
-        return None
-    shift = dict(zip(found.names, Z_95 * found.covariance @ g / variance**0.5, strict=True))
-    return np.array([shift.get(name, 0.0) for name in names])
-
-
-def _points(
-    relation: Relation, summary: Summary, model: Sequence[Relation]
-) -> tuple[float | str, list[tuple[str, float | str]]]:
-    """The reference, and the values that are compared with it."""
-    if summary.factor:
-        named = {r.level for r in (relation, *model) if r.pair == relation.pair}
-        reference = max(summary.counts, key=lambda k: (k not in named, summary.counts[k]))
-        levels = [relation.level] if relation.level else summary.tested
-        return reference, [("level", level) for level in levels]
-    values = summary.by_subject[~np.isnan(summary.by_subject)]
-    points = {name: float(np.percentile(values, q)) for name, q in PERCENTILES.items()}
-    if set(points.values()) == {summary.center}:
-        every = summary.column.values
-        points = {"lowest": float(np.nanmin(every)), "highest": float(np.nanmax(every))}
-    return summary.center, [(name, x) for name, x in points.items() if x != summary.center]
+def _ends(lower: float | None, upper: float | None) -> Ends:
+    return -inf if lower is None else lower, inf if upper is None else upper

@@ -25,7 +25,7 @@ def noise_of(
     predictor: Predictor, etas: Floats, normals: Floats, rng: np.random.Generator
 ) -> Floats:
     """From a standard normal draw for each row. NaN where no value can be drawn."""
-    problem = predictor.problem
+    problem, normals = predictor.problem, _truncated(predictor, etas, normals)
     if problem.model.normal and not problem.model.correlated:
         return normals
     details, endpoints = predictor.details(etas), problem.table.events["endpoint"]
@@ -40,6 +40,21 @@ def noise_of(
             valid = evaluate_arrays(formula(family.valid.formula), values) == 1
             noise[rows[valid]] = family.draw(rng, *(value[valid] for value in values.values()))
     return noise
+
+
+def _truncated(predictor: Predictor, etas: Floats, normals: Floats) -> Floats:
+    """A row with LIMIT is drawn on the side of it where its DV lies, as the likelihood assumes."""
+    events = predictor.problem.table.events
+    rows = np.flatnonzero(np.isfinite(events["limit"]) & ~np.isnan(events["dv"]))
+    if not rows.size:
+        return normals
+    from scipy.special import log_ndtr, ndtri_exp
+
+    side = np.where(events["limit"][rows] > events["dv"][rows], 1, -1)
+    ends, drawn = side * predictor.standardised_limits(etas)[rows], normals.copy()
+    shares = log_ndtr(side * normals[rows]) + log_ndtr(np.where(np.isfinite(ends), ends, np.inf))
+    drawn[rows] = side * ndtri_exp(shares)
+    return drawn
 
 
 def correlation_roots(predictor: Predictor, details: Details, rows: Integers) -> Floats:

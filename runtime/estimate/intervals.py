@@ -44,7 +44,7 @@ class Intervals:
             at = [found.names.index(names[i]) for i in known]
             sd = np.sqrt(found.covariance.diagonal()[at])
             correlation[np.ix_(known, known)] = found.covariance[np.ix_(at, at)] / np.outer(sd, sd)
-        ends = (self.ends[name][side * slope > 0] for name, slope in gradient.items())
+        ends = (self.ends[name][int(side * slope > 0)] for name, slope in gradient.items())
         reach = np.abs(np.subtract([*ends], [self.estimates[name] for name in names]))
         reach = reach.clip(max=ENDLESS)
         moves = reach * [*gradient.values()]

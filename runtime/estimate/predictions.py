@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from covaria.compiler.native.layout import STANDARDISED
 from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.engine.state import FAULTS, Predictions
 from covaria.runtime.estimate.job import Effect, FitJob
@@ -54,7 +56,7 @@ class Predictor:
         values: Mapping[str, float],
         lag_scale: float = 1.0,
     ) -> None:
-        self.problem = problem
+        self.problem, self._effects = problem, effects
         wiring = wiring_of(problem, Parameters(problem.model, FitJob(tuple(effects), values)))
         self.omega, self.values = omega_of(wiring), wiring.values
         """Thetas and coefficients may be changed in place, between predictions."""
@@ -90,6 +92,18 @@ class Predictor:
         table = np.full((self._rows, self._width), np.nan)
         self._run(etas, noise, strict, table=table)
         return table[:, : self._first_detail]
+
+    def standardised_limits(self, etas: Floats) -> Floats:
+        """The IWRES that each row's LIMIT would have."""
+        self._at_limits.values[:] = self.values
+        return self._at_limits.rows(etas, strict=False)[:, STANDARDISED]
+
+    @cached_property
+    def _at_limits(self) -> "Predictor":
+        own, events = self.problem, self.problem.table.events.copy()
+        events["dv"] = np.where(np.isfinite(events["limit"]), events["limit"], events["dv"])
+        loaded = LoadedModel(own.model, replace(own.table, events=events), own.control, own.targets)
+        return Predictor(loaded, self._effects, {})
 
     def details(self, etas: Floats) -> Details:
         table = np.full((self._rows, self._width), np.nan)

@@ -8,6 +8,7 @@ from functools import cached_property
 from covaria import __version__
 from covaria.compiler.errors import unquoted
 from covaria.registry.records import Failure
+from covaria.runtime.analysis.comparisons import Comparisons
 from covaria.runtime.display import Table, Verbatim, figure
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.report.diagnostics import Wanted
@@ -27,7 +28,7 @@ class Contents:
     inputs: Inputs | None
     fitted: Fitted | None
     """The model that the run ended on, unless it has none or its data were withheld."""
-    band: tuple[float, float]
+    comparisons: Comparisons
     wanted: Wanted
 
     @property

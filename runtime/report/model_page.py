@@ -9,12 +9,13 @@ from covaria.runtime.report import fit_sections, search_sections
 from covaria.runtime.report.contents import Contents, cautions
 from covaria.runtime.report.data_sections import data_items
 from covaria.runtime.report.diagnostics import diagnostics
-from covaria.runtime.report.forest import relevance_items
+from covaria.runtime.report.forest import full_model_items, relevance_items
 from covaria.runtime.report.methods import fit_methods, search_methods
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
+from covaria.runtime.results.estimate_tables import frem_tables
 from covaria.runtime.results.fit import FitRun, FittedModel, ModelRun
 from covaria.runtime.results.intervals import side_by_side
-from covaria.runtime.results.search import SearchRun
+from covaria.runtime.results.search import EXPLAINED, SearchRun
 from covaria.runtime.runs.fitted import Fitted
 
 
@@ -41,6 +42,7 @@ def of_search(search: SearchRun, contents: Contents) -> Iterator[Section]:
     yield from section("Retries and failures", search_sections.trouble(search))
     if final.estimates:
         estimates = [*fit_sections.estimate_items(final), side_by_side(stored)]
+        estimates += frem_tables(stored[EXPLAINED])
         text = [Heading("The model's text"), *_model(final, fitted)]
         yield from section("Final model", [*estimates, *text])
         yield from _qualification(search, search.base, contents)
@@ -75,8 +77,14 @@ def _model(final: FittedModel, fitted: Fitted | None) -> Iterator[Item]:
 def _qualification(result: ModelRun, base: FittedModel, contents: Contents) -> Iterator[Section]:
     stored, inputs, fitted = result.stored, contents.inputs, contents.fitted
     if inputs and fitted:
-        relevance = Relevance(stored, fitted, contents.band)
+        relevance = Relevance(stored, fitted, contents.comparisons)
         yield from section("Clinical relevance", relevance_items(relevance))
+        if (
+            isinstance(result, SearchRun)
+            and inputs.scope.plan.settings.selects
+            and inputs.scope.pool
+        ):
+            yield from section("Full model", full_model_items(relevance))
         before = None if base.fit is result.final.fit else Fitted.of(inputs, base.fit, stored)
         yield from section("Diagnostics", diagnostics(fitted, before, contents.wanted))
     yield from contents.examinations()

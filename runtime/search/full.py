@@ -7,6 +7,7 @@ import numpy as np
 
 from covaria.compiler.search.relation import Relation, relations_text
 from covaria.runtime.search.listing import STRONG, term_correlation
+from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.state import Search
 from covaria.runtime.search.variant import Variant
 
@@ -46,10 +47,9 @@ def join(search: Search, reasons: dict[Relation, str], variant: Variant, role: s
         search.decide(relation, "included", reasons[relation])
 
 
-def inseparable(search: Search) -> Iterator[str]:
+def inseparable(scope: Scope, model: Iterable[Relation]) -> Iterator[str]:
     """A sentence for each parameter, on terms that its other terms largely predict."""
-    scope = search.scope
-    for _, relations in groupby(sorted(search.relations), lambda relation: relation.parameter):
+    for _, relations in groupby(sorted(model), lambda relation: relation.parameter):
         terms = [scope.terms[relation] for relation in relations]
         owned = [(term.relation, e) for term in terms if not term.held for e in term.effects]
         if not owned:

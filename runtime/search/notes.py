@@ -29,7 +29,8 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
                 "covariate's. So its interval that allows for selection reaches 0."
             )
     scope = search.scope
-    yield from _without_etas(search) if scope.plan.settings.selects else inseparable(search)
+    selects = scope.plan.settings.selects
+    yield from _without_etas(search) if selects else inseparable(scope, search.relations)
     frem = scope.plan.settings.search_type == "frem"
     modelled = {r.covariate for r in scope.pool if frem} - {r.covariate for r in scope.start}
     yield from imputations(scope.summaries.values(), scope.table, modelled)
@@ -53,7 +54,7 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     table, etas = search.scope.table, len(search.scope.plan.model.etas)
     few = f"under {FEW_SUBJECTS} subjects" if table.n_observed < FEW_SUBJECTS else ""
     sparse = table.n_observations < etas * table.n_observed
-    if (few or sparse) and scope.plan.settings.selects:
+    if (few or sparse) and selects:
         yield (
             f"With {few or 'fewer observations per subject than etas'}, the chi-square test may be "
             "inexact. `covaria calibrate` measures its real error rate."

@@ -4,8 +4,8 @@ Each check is the mean of independent values whose expectation is known, so that
 adds only a few sums, and the distance from the target has a standard error.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
@@ -18,6 +18,7 @@ from covaria.compiler.model.definition import Endpoint
 from covaria.compiler.model.families import has_error_model
 from covaria.compiler.search.relation import level_text
 from covaria.compiler.study.distributions import Categorical, moments
+from covaria.compiler.study.formulas import covariates_read
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.population import Population
 from covaria.compiler.study.truth import Truth
@@ -41,6 +42,11 @@ MOST_CORRELATED = 12  # covariates, above which only the stated correlations are
 Values = tuple[str, str, Floats, Floats | float | None]
 """A quantity, its subject, values whose mean estimates it, and their expectation if known."""
 _moments = cache(moments)
+_ERRORS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "add": lambda true, recorded: recorded - true,
+    "prop": lambda true, recorded: recorded / true - 1,
+    "lnorm": lambda true, recorded: np.log(recorded / true),
+}
 
 
 class Check(NamedTuple):
@@ -63,6 +69,7 @@ def checks(scenario: Scenario, files: Sequence[Columns], trial: Trial) -> list[C
         _etas(scenario.truth, trial.simulation.etas),
         _concentrations(scenario.truth, trial),
         _losses(scenario, trial),
+        _errors(scenario, trial),
     )
     return [_summed(*values) for group in groups for values in group if values[2].size]
 
@@ -125,9 +132,7 @@ def _drawn(population: Population, first: Mapping[str, Covariate]) -> Iterator[V
     stated = {frozenset((c.first, c.second)): c.pearson for c in population.correlations}
     for a, b in combinations(standard, 2):
         if len(standard) <= MOST_CORRELATED or frozenset((a, b)) in stated:
-            # The mean of these values is Pearson's r to first order, and has no bias.
-            r, x, y = stated.get(frozenset((a, b)), 0.0), standard[a], standard[b]
-            yield "correlation", f"{a}, {b}", r + x * y - r * (x * x + y * y) / 2, r
+            yield _correlation(a, b, standard[a], standard[b], stated.get(frozenset((a, b)), 0.0))
 
 
 def _others(
@@ -141,8 +146,35 @@ def _others(
         if source.size and not column.levels:
             yield "mean", column.name, values, float(source.mean())
             yield "variance", column.name, (values - source.mean()) ** 2, float(source.var())
+    for columns in files:
+        for one, other in combinations(_numbers(columns), 2):
+            source = np.array([one.values, other.values])
+            drawn = np.array([first[column.name.lower()].values for column in (one, other)])
+            source, drawn = (both[:, ~np.isnan(both).any(axis=0)] for both in (source, drawn))
+            if source.size and source.std(axis=1).all():
+                x, y = ((drawn.T - source.mean(axis=1)) / source.std(axis=1)).T
+                yield _correlation(one.name, other.name, x, y, float(np.corrcoef(source)[0, 1]))
     for name in population.derived:
-        yield "mean", name, _known(first[name.lower()].values), None
+        own = first[name.lower()]
+        yield "mean", name, _known(own.values), None
+        for other in _numbers(
+            [first[x.name.lower()] for x in covariates_read(population.derived[name])]
+        ):
+            both = np.array([own.values, other.values])
+            both = both[:, ~np.isnan(both).any(axis=0)]
+            if both.size and np.ptp(both, axis=1).all():  # one value for each replicate
+                yield "correlation", f"{name}, {other.name}", np.corrcoef(both)[0, 1:], None
+
+
+def _numbers(columns: Iterable[Covariate]) -> list[Covariate]:
+    """Those that have a correlation: numbers, and factors of two levels."""
+    distinct = {column.name: column for column in columns if len(column.levels) <= 2}
+    return [*distinct.values()][:MOST_CORRELATED]
+
+
+def _correlation(first: str, second: str, x: Floats, y: Floats, r: float) -> Values:
+    """Of standardised values. The mean of these is Pearson's r to first order, and has no bias."""
+    return "correlation", f"{first}, {second}", r + x * y - r * (x * x + y * y) / 2, r
 
 
 def _known(values: Floats) -> Floats:
@@ -222,3 +254,20 @@ def _losses(scenario: Scenario, trial: Trial) -> Iterator[Values]:
         due = due & ~event_rows(scenario.truth.model, schedule.table)
         missed = ~recorded.events["scored"][due & ~below]
         yield "share", "samples missed", missed * 1.0, design.settings.missed
+
+
+def _errors(scenario: Scenario, trial: Trial) -> Iterator[Values]:
+    """Recorded covariates beside the true ones, for those with one kind of error."""
+    first, errors = trial.table.starts[:-1], scenario.design.errors
+    kinds = Counter(error.covariate.name.lower() for error in errors)
+    for error in (error for error in errors if kinds[error.covariate.name.lower()] == 1):
+        name = error.covariate.name
+        true, recorded = (t.covariate(name).values[first] for t in (trial.sampled, trial.table))
+        known = ~np.isnan(true + recorded)
+        if error.kind not in _ERRORS:
+            yield "share", f"{name} misclassified", (true != recorded)[known] * 1.0, error.size
+            continue
+        known &= (true != 0) | (error.kind == "add")
+        made = _ERRORS[error.kind](true[known], recorded[known])
+        yield "mean", f"error of {name}", made, 0.0
+        yield "variance", f"error of {name}", made**2, error.size**2

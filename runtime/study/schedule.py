@@ -129,7 +129,8 @@ def copied_schedule(design: Design, model: Model, table: EventTable) -> Schedule
     planned["low"], planned["high"] = (quantification_limits(table, side) for side in (1, -1))
     stated = np.array(design.loq)[events["endpoint"]]
     planned["low"] = np.where(np.isfinite(stated), stated, planned["low"])
-    events["dv"], events["censored"] = np.nan, 0
+    events["dv"][~np.isfinite(events["limit"])] = np.nan  # The rest tell which side LIMIT is on.
+    events["censored"] = 0
     return Schedule(design, replace(table, events=events), planned)
 
 

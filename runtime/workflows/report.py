@@ -1,17 +1,15 @@
-"""A recorded run's report, and its table of clinical relevance. Both need only the registry."""
+"""A recorded run's report, which needs only the registry."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Unpack
 
-from covaria.compiler.errors import Refusal
 from covaria.registry.errors import Rejected
 from covaria.registry.reader import Reader
 from covaria.registry.records import Run
+from covaria.runtime.analysis.comparisons import ComparisonOptions, Comparisons
 from covaria.runtime.analysis.panels import AFTER_DOSE, TIME, Settings
-from covaria.runtime.analysis.relevance import BAND, Ratio, Relevance, checked_band
-from covaria.runtime.display import frame
 from covaria.runtime.report.contents import Contents, unfinished
 from covaria.runtime.report.diagnostics import Wanted
 from covaria.runtime.report.document import Report
@@ -23,31 +21,27 @@ from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import OF_EVERY_RUN
-from covaria.runtime.workflows.kinds import KINDS, function, kind_of, recall, show
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from covaria.runtime.workflows.kinds import KINDS, function, kind_of, recall
 
 
 def report(
     run: AnyRun = "last",
     out: File | None = None,
     *,
-    band: Sequence[float] = BAND,
     prediction_corrected: bool | None = None,
     time_after_dose: bool | None = None,
     all_subjects: bool = False,
     registry: File | None = None,
+    **comparisons: Unpack[ComparisonOptions],
 ) -> Report:
     """The report of a fit, a search or a study, written to `out` if that is given.
 
-    A run that examines another stands for it. `band` holds the ratios that are not
-    clinically relevant; the next two keywords are options of the visual predictive check, which
-    None leaves to the data.
+    A run that examines another stands for it. The first two keywords are options of the visual
+    predictive check, which None leaves to the data. `comparisons` are those of `relevance`.
     """
     axis = None if time_after_dose is None else AFTER_DOSE if time_after_dose else TIME
     wanted = Wanted(Settings(x=axis, corrected=prediction_corrected), all_subjects)
-    limits = checked_band(band)
+    asked = Comparisons.of(comparisons)
     with read_run(run, registry) as (reader, named):
         result = recall(reader, reader.rows(Run, named)[0].parent_run_id or named)
         latest = [recall(reader, child) for child in reader.children(result.run)]
@@ -60,26 +54,12 @@ def report(
     if request and isinstance(result, ModelRun):
         inputs = Inputs.of(request, search=result.stored.run.kind == "scm")
         fitted = Fitted.of(inputs, result.final.fit, result.stored)
-    contents = Contents(result, children, _sections, digest, inputs, fitted, limits, wanted)
+    contents = Contents(result, children, _sections, digest, inputs, fitted, asked, wanted)
     output = partial(output_of_run, stored=result.stored)
     made = Report(contents.title, result.run, contents.sections, output)
     if out is not None:
         made.save(out)
     return made
-
-
-def relevance(
-    run: AnyRun = "last", *, band: Sequence[float] = BAND, registry: File | None = None
-) -> "DataFrame":
-    """Each relation's ratio at its covariate's 5th and 95th percentiles, or at each level.
-
-    Selected relations come first, then the rejected ones, the strongest first.
-    """
-    limits, result = checked_band(band), show(run, registry=registry)
-    if not isinstance(result, ModelRun):
-        raise Refusal(f"run {result.run} has no fitted model", "Name a fit or a search.")
-    found = Relevance(result.stored, result.final.fitted, limits)
-    return frame(found.ratios([*found.selected, *found.rejected]), Ratio._fields)
 
 
 def _sections(result: RunResult, contents: Contents) -> Iterator[Section]:

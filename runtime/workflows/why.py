@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.model.dependence import dependents
 from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import Call, Name
 from covaria.registry.errors import DAMAGED
 from covaria.registry.query import Rows
 from covaria.registry.reader import Reader
-from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate
+from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim
 from covaria.runtime.runs.location import AnyRun, File, read_run
 from covaria.runtime.workflows.history import History
@@ -36,13 +37,17 @@ class Explanation(Shown):
     histories: Sequence[History] = ()
     tally: Rows | None = None
     """For a whole study, in place of the histories."""
+    written: str = ""
+    """That the model's own text holds such an effect, if it does."""
 
     def to_dict(self) -> dict[str, Any]:
         relations = [history.to_dict() for history in self.histories]
-        return {"run": self.run, "relations": relations, "tally": self.tally and self.tally.dicts()}
+        tally = self.tally and self.tally.dicts()
+        return {"run": self.run, "relations": relations, "tally": tally, "written": self.written}
 
     def parts(self) -> Iterator[Part]:
         yield Verbatim(f"Run {self.run}")
+        yield self.written
         for history in self.histories:
             yield from history.sentences()
         if self.tally:
@@ -67,6 +72,9 @@ def why(
         known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
         rivals = [text for text, other in known.items() if other.pair == asked.pair]
         texts = [text for text in rivals if _means(asked, known[text])]
+        written = _in_the_text(reader.one(Setup, run_id), asked)
+        if written and not texts:
+            return Explanation(run_id, written=written)
         if not known:
             remedy = "Name a search by its id, which `covaria runs` lists."
             raise Refusal(f"run {run_id} tested no relation", remedy)
@@ -81,7 +89,24 @@ def why(
             tally = Rows(tuple(column[0] for column in found.description), found.fetchall())
             return Explanation(run_id, tally=tally)
         place = {} if replicate is None else {"scenario": scenario, "replicate": replicate}
-        return Explanation(run_id, [*_histories(reader, run_id, texts, rivals, place)])
+        return Explanation(
+            run_id, [*_histories(reader, run_id, texts, rivals, place)], written=written
+        )
+
+
+def _in_the_text(setup: Setup | None, asked: Relation) -> str:
+    if not setup or asked.covariate.lower() not in setup.model_text.lower():
+        return ""
+    from covaria.compiler.spec import read_spec
+
+    model = read_spec(setup.model_text).model
+    columns = {name for name in model.covariates if name.lower() == asked.covariate.lower()}
+    if asked.parameter not in dependents(model.statements, columns):
+        return ""
+    return (
+        f"The model's text, as it was given, already makes {asked.parameter} depend on "
+        f"{min(columns)}. `covaria relevance` shows by how much."
+    )
 
 
 def _asked(text: str) -> Relation:

@@ -32,7 +32,7 @@ def test_a_model_may_list_levels_and_read_rates():
 
 def coefficients(model, name):
     """The estimate and the ends of its interval."""
-    return model.estimates[name] + SIDES * model.se[name]
+    return model.parameters.loc[name, ["estimate", "lower", "upper"]].to_numpy(float)
 
 
 def assert_ratios(row, expected):
@@ -102,11 +102,14 @@ def test_a_logit_normal_parameter_has_its_own_ratio_and_no_odds_ratio():
     final, row = search("cl ~ power(WT)", model=model).final, covaria.relevance().iloc[1]
     names, term = ["tcl", "cov_WT_power_cl"], np.log(ENDS[1] / MEDIAN)
     theta, beta = (final.estimates[name] for name in names)
-    at, reference = expit(theta + beta * term), expit(theta)
-    gradient = np.array([reference - at, (1 - at) * term])
-    se = np.sqrt(gradient @ final.covariance.loc[names, names].to_numpy() @ gradient)
-    assert row["ratio"] == pytest.approx(at / reference)
-    assert list(row[NUMBERS]) == pytest.approx(at / reference * np.exp(SIDES * se), rel=0.01)
+    assert row["ratio"] == pytest.approx(expit(theta + beta * term) / expit(theta))
+    reach = np.diff([np.sort(coefficients(final, name)) for name in names], axis=1) / SIDES[2]
+    errors = np.array([final.se[name] for name in names])
+    correlation = final.covariance.loc[names, names].to_numpy() / np.outer(errors, errors)
+    z = np.random.default_rng(1).multivariate_normal([0, 0], correlation, 100_000)
+    thetas, betas = ([theta, beta] + z * np.where(z < 0, *reach.T)).T
+    ends = np.quantile(expit(thetas + betas * term) / expit(thetas), [0.025, 0.975])
+    assert [row["lower"], row["upper"]] == pytest.approx(ends.tolist(), rel=0.005)
 
 
 def test_a_saved_model_gives_the_ratios_of_its_search():
@@ -140,7 +143,7 @@ def test_a_dropped_term_of_the_models_text_is_a_rejected_relation():
         "v <- e", "v <- m * e"
     )
     found = search('searchType <- "backward"', ini=ini, model=model)
-    row = covaria.relevance().iloc[0]
+    row = covaria.relevance().query("relation != 'v ~ GROUP'").iloc[0]
     assert (row["relation"], row["selected"]) == ("v ~ lin(AGE)", False)
     slopes = coefficients(found.base, "cov_AGE_lin_v")
     assert_ratios(row, np.exp(slopes * (row["value"] - row["reference"])))
@@ -155,3 +158,73 @@ def test_the_band_decides_the_verdict():
     for band in [(1.25, 0.8), (0, 2), (0.8, np.nan), (80, 125), (0.8,)]:
         with pytest.raises(covaria.Refusal, match="the band is"):
             covaria.relevance(band=band)
+
+
+ALLOMETRY = """size <- WT / 70; tvcl <- exp(tcl) * size^0.75; cl <- tvcl * exp(eta.cl)
+v <- exp(tv + eta.v); if (GROUP == "b") v <- v * more; k <- cl / v
+d/dt(x) <- -k * x; cp <- x / v; cp ~ prop(prop.sd)"""
+
+
+def written():
+    text = search_text(ini=f"{BLOCKS['ini']}; more <- 1", model=ALLOMETRY, scm=None)
+    return covaria.fit(text, data=DATA)
+
+
+def test_any_fit_has_the_ratios_of_what_its_text_reads_and_why_says_so():
+    fit, table = written(), covaria.relevance(at={"wt": [35, 140]}, reference={"WT": 70})
+    assert list(table.relation) == ["cl ~ WT"] * 2 + ["v ~ GROUP"] * 2 and table.selected.all()
+    assert list(table.ratio) == pytest.approx([0.5**0.75, 2**0.75, fit.estimates["more"], 1])
+    assert_ratios(table.iloc[2], coefficients(fit, "more"))
+    assert fit.parameters.method["more"] == "profile"
+    assert "already makes cl depend on WT" in covaria.why("last", "cl ~ wt").written
+
+
+def test_exposures_under_a_regimen_follow_their_closed_forms():
+    found = written().estimates
+    asked = {"at": {"WT": 140, "GROUP": "b"}, "reference": {"WT": 70}}
+    table = covaria.relevance(
+        quantity=["auc", "ctrough", "k"], regimen="dose(2 * WT, ii = 12, ss = 1)", **asked
+    ).set_index("relation")
+    k, more = np.exp(found["tcl"] - found["tv"]), found["more"]
+    expected = {
+        "auc ~ WT": 2**0.25,
+        "auc ~ GROUP": 1,
+        "ctrough ~ WT": 2 * np.expm1(12 * k) / np.expm1(12 * k * 2**0.75),
+        "ctrough ~ GROUP": np.expm1(12 * k) / np.expm1(12 * k / more) / more,
+        "k ~ WT": 2**0.75,
+        "k ~ GROUP": 1 / more,
+    }
+    assert table.ratio.to_dict() == pytest.approx(expected, rel=1e-5)
+    trough = table.loc["ctrough ~ WT"]
+    assert 0.7 * trough.ratio < trough.lower < trough.ratio < trough.upper < 1.4 * trough.ratio
+
+
+def test_a_verdict_allows_for_selection_and_the_full_model_needs_none():
+    found = search("cl ~ power(WT); v ~ lin(AGE)")
+    beta, row = found.final.parameters.loc["cov_WT_power_cl"], covaria.relevance().iloc[1]
+    ends = beta[["adjusted", "adjusted_lower", "adjusted_upper"]].to_numpy(float)
+    assert list(row[["adjusted", "adjusted_lower", "adjusted_upper"]]) == pytest.approx(
+        (ENDS[1] / MEDIAN) ** ends
+    )
+    between = (0.5, (row.lower + row.adjusted_lower) / 2)
+    assert covaria.relevance(band=between).verdict[1] == "inconclusive"
+    full = covaria.relevance(full=True)
+    assert full.selected.all() and len(full) == 4 and full.adjusted.isna().all()
+    assert "full-forest" in covaria.report().figures
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"at": {"WTT": 3}}, "no covariate wtt"),
+        ({"at": {"WT": "heavy"}}, "no value of WT"),
+        ({"reference": {"GROUP": "z"}}, "no level z"),
+        ({"quantity": "cp"}, "no parameter cp"),
+        ({"quantity": "auc"}, "go together"),
+        ({"quantity": "auc", "regimen": "dose(0)"}, "doses nothing"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(options, words):
+    written()
+    with pytest.raises(covaria.Refusal, match=words):
+        covaria.relevance(**options)

@@ -150,3 +150,13 @@ def test_simulated_etas_and_errors_have_their_distributions(error, transform):
     covariance = np.cov(drawn.etas["e1"], drawn.etas["e2"])
     np.testing.assert_allclose(covariance, [[0.4, 0.2], [0.2, 0.3]], atol=0.03)
     assert stats.kstest((transform(drawn.dv) - transform(drawn.ipred)) / 0.3, "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize("limit", [0.5, 2.0])
+def test_a_simulated_value_lies_on_its_own_side_of_its_limit(limit):
+    rows = population(samples([1], LIMIT=limit), 2000)  # whose DV is 1
+    drawn = simulate(
+        problem_of("m <- 1; a <- 2", "y <- m; y ~ add(a)", rows), (), {}, np.random.default_rng(2)
+    )
+    ends = sorted([(limit - 1) / 2, np.inf if limit < 1 else -np.inf])
+    assert stats.kstest(drawn.dv, stats.truncnorm(*ends, 1, 2).cdf).pvalue > 0.01

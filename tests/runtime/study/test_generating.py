@@ -192,7 +192,7 @@ def test_the_generating_model_may_have_another_structure():
 def diagnose(claimed, actual):
     summary = Diagnostics(1)
     for seed in range(10):
-        summary.add(checks(claimed.scenario, (), actual.trial(default_rng(seed), 200)))
+        summary.add(checks(claimed.scenario, claimed.files, actual.trial(default_rng(seed), 200)))
     return {(row.quantity, row.name): row for row in flagged(list(summary.rows()))}
 
 
@@ -209,6 +209,26 @@ def test_diagnostics_flag_a_generator_that_misses_its_targets_and_no_other():
     )
     found = {key[1] for key, row in diagnose(sound, faulty).items() if row.flagged}
     assert found == {"WT, SEX", "eta.v", "standardised residual of linCmt()"}
+    assert rows["correlation", "HALF, WT"].value == pytest.approx(1)
+
+
+def test_diagnostics_check_errors_of_recording():
+    lines = f"{VISITS}; WT ~ lnorm(0.1); SEX ~ misclassified(0.1); missing(WT) <- 0.2"
+    sound, faulty = simulator(design=lines), simulator(design=lines.replace("0.1", "0.15"))
+    assert not any(row.flagged for row in diagnose(sound, sound).values())
+    found = {key for key, row in diagnose(sound, faulty).items() if row.flagged}
+    assert found == {("variance", "error of WT"), ("share", "SEX misclassified")}
+
+
+def test_diagnostics_check_the_correlation_of_resampled_covariates(tmp_path):
+    wt = default_rng(1).lognormal(4.2, 0.2, 50)
+    people = pd.DataFrame({"WT": wt, "SEX": np.where(wt > 65, "male", "female")})
+    people.to_csv(tmp_path / "people.csv")
+    lines = f'resample("{(tmp_path / "people.csv").as_posix()}", WT, SEX)'
+    resampling = simulator(population=lines, truth="cl ~ 0.75 * power(WT, center = 70)")
+    row = diagnose(resampling, resampling)["correlation", "WT, SEX"]
+    assert row.target == pytest.approx(np.corrcoef(wt, wt > 65)[0, 1]) and not row.flagged
+    assert row.value == pytest.approx(row.target, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_each_example_finds_its_true_relation(spec, relation, coefficient, truth
     final = covaria.fit("out/final.model").parameters.loc[coefficient]
     assert abs(final.estimate - truth) < 2 * final.se
     ratios = covaria.relevance(covaria.runs().query("kind == 'scm'").run_id.iloc[0])
-    row = ratios.query("selected").iloc[-1]
+    row = ratios.query("selected and relation == @relation").iloc[-1]
     span = 1 if isinstance(row.value, str) else row.value - row.reference
     assert (row.relation, row.kind) == (relation, kind)
     assert row.ratio == pytest.approx(np.exp(final.estimate * span), rel=1e-3)
