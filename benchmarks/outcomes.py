@@ -101,7 +101,7 @@ def _rate(metrics: pd.DataFrame, metric: str, covariate: str = "") -> float:
 def operating(bench: Bench) -> Rows:
     count = bench.size(200)
     for name in STUDIES:
-        run = covaria.study(w.OWN / f"{name}.model", set=[f"study.replicates={count}"])
+        run = covaria.study(w.OWN / f"{name}.model", set=[f"study.replicates={count}"], workers=1)
         rate = partial(_rate, run.metrics)
         false, covered = rate("false_inclusion", "WT"), rate("coverage_true_model", "AGE")
         yield {
