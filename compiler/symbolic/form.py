@@ -39,7 +39,7 @@ class Form:
     quantities: Mapping[str, Mapping[Key, Formula]]
     """By the name of the numpy module's function. What keeps its default is left out."""
     moving: set[Formula]
-    """The inputs that derivatives are taken along: thetas, etas and states."""
+    """The inputs that derivatives are taken along: thetas, etas, states and carried values."""
     states: set[Formula]
     levels: Mapping[Formula, tuple[str, str]]
     """The inputs that say whether a column holds a level."""
@@ -53,6 +53,7 @@ def form_of(model: Model, complete: bool = False) -> Form:
         "parameters": dict[Key, Node](system.parameters.items()),
         **{name: _of_states(system, kind) for name, kind in _OF_STATES.items()},
         "linear_system": _linear_system(system),
+        "carried": dict(zip(system.previous, system.carried, strict=True)),
         "shares": {str(number): share for number, share in enumerate(system.shares, 1)},
         **_of_endpoints(system, complete, named),
         "correlations": _correlations(system),
@@ -68,7 +69,11 @@ def form_of(model: Model, complete: bool = False) -> Form:
             for name, nodes in quantities.items()
             if nodes
         },
-        {of[node] for node in system.inputs + system.states if node in of},
+        {
+            of[node]
+            for node in (*system.inputs, *system.states, *system.previous.values())
+            if node in of
+        },
         {of[node] for node in system.states if node in of},
         {
             of[node]: (column, level)

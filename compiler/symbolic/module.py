@@ -30,6 +30,7 @@ PURPOSES = {
     "infusion_rate": "Of the doses with RATE -1.",
     "infusion_duration": "Of the doses with RATE -2.",
     "linear_system": "The entries of [A b] that are not 0, where d(states)/dt = A states + b.",
+    "carried": "What the next row reads as previous_NAME.",
     "shares": "Of the subjects in each subpopulation.",
     "correlations": "Of two endpoints' residuals in one sample. The log-likelihoods omit them.",
     "prediction": "Of each endpoint.",
@@ -43,7 +44,8 @@ _LOGIC = ("&&", "||", "!")
 
 def module_text(model: Model) -> str:
     form = form_of(model, complete=True)
-    writer, given = _Writer(form), [s for s in form.equations.inputs if s not in form.moving]
+    own = {*model.start, *model.etas, *form.model.states}
+    writer, given = _Writer(form), [s for s in form.equations.inputs if s.name not in own]
     loader = PackageLoader(__package__, ".")
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
     return environment.get_template("module.jinja").render(

@@ -184,6 +184,17 @@ def test_the_other_families_likewise(endpoint):
     assert -2 * np.array(slopes) == pytest.approx(scores[0], rel=1e-7)
 
 
+def test_a_value_is_carried_from_row_to_row_with_its_slope():
+    model = "y <- previous(y) * exp(e) + a; y ~ add(1)"
+    problem = problem_of("a <- 2; e ~ 1", model, samples([1, 2, 3]))
+    m = module_of(problem.model)
+    x, dx = m.THETAS | {"e": 0.3, "previous_y": 0}, {"e": 1}
+    for residual, _, slope in Predictor(problem, (), {}).linearised(np.array([[0.3]])):
+        x["previous_y"], dx["previous_y"] = m.carried(x)["y"], m.d_carried(x, dx)["y"]
+        assert (x["previous_y"], dx["previous_y"]) == pytest.approx((1 - residual, -slope))
+    assert m.INPUTS[0] == "previous_y" and slope != 0
+
+
 def test_a_mixture_is_the_sum_over_its_shares():
     problem = problem_of("a <- 1.2; p <- 0.3", "y <- mix(a, p, 2 * a); y ~ add(1)", samples([1]))
     m, parameters = module_of(problem.model), Parameters(problem.model, FitJob())
