@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.compiler.native.layout import STANDARDISED
+from covaria.compiler.native.layout import PREDICTION, STANDARDISED
 from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.engine.state import FAULTS, Predictions
 from covaria.runtime.estimate.job import Effect, FitJob
@@ -35,6 +35,7 @@ def failure(problem: LoadedModel, fault: Integers, fault_time: Floats) -> str:
 class Details(NamedTuple):
     """One line for each row; NaN from where a subject fails."""
 
+    prediction: Floats
     other: Flags
     """The row has its endpoint's family, and that is not the normal one."""
     parameters: Floats
@@ -67,6 +68,8 @@ class Predictor:
         predictions = Predictions(wiring.sizes, walk=walk_of(problem, wiring, lag_scale))
         self._fault, self._fault_time = predictions.fault, predictions.fault_time
         self._threads = Threads("predict", predictions, problem.control.threads)
+        self._last: tuple[bytes, bytes, Details] | None = None
+        self._shares_at: tuple[bytes | None, Floats] = None, self.no_etas
 
     def draw_etas(self, rng: np.random.Generator) -> Floats:
         variances, axes = np.linalg.eigh(self.omega)  # omega may be singular
@@ -77,12 +80,15 @@ class Predictor:
         passed = self._shares.cumsum(axis=1)[:, :-1] < rng.random((len(etas), 1))
         return np.column_stack([etas, 1 + passed.sum(axis=1)])
 
-    @cached_property
+    @property
     def _shares(self) -> Floats:
         """[subject, subpopulation]"""
-        first = self.no_etas.copy()
-        first[:, -1] = 1
-        return self.details(first).shares[self.problem.table.starts[:-1]]
+        if self._shares_at[0] != self.values.tobytes():
+            first = self.no_etas.copy()
+            first[:, -1] = 1
+            shares = self.details(first).shares[self.problem.table.starts[:-1]]
+            self._shares_at = self.values.tobytes(), shares
+        return self._shares_at[1]
 
     def rows(self, etas: Floats, noise: Floats | None = None, strict: bool = True) -> Floats:
         """[row, the fields of a reported row and then the model's parameters].
@@ -106,12 +112,24 @@ class Predictor:
         return Predictor(loaded, self._effects, {})
 
     def details(self, etas: Floats) -> Details:
+        """The last are kept: without etas, they serve every simulation."""
+        key = self.values.tobytes(), etas.tobytes()
+        if (
+            not self._last
+            or self._last[:2] != key
+            or self.problem.compiled.layout.reads_previous_dv
+        ):
+            self._last = *key, self._details(etas)
+        return self._last[2]
+
+    def _details(self, etas: Floats) -> Details:
         table = np.full((self._rows, self._width), np.nan)
         self._run(etas, None, False, table=table)
         model, width = self.problem.model, self.problem.compiled.layout.family_width
         ends = [width, width + len(model.endpoints) * model.correlated]
         family, correlations, shares = np.split(table[:, self._first_detail :], ends, axis=1)
-        return Details((family[:, :1] == 1).any(axis=1), family[:, 1:], correlations, shares)
+        other = (family[:, :1] == 1).any(axis=1)
+        return Details(table[:, PREDICTION], other, family[:, 1:], correlations, shares)
 
     def linearised(self, etas: Floats) -> Floats:
         """[scored row: residual, variance, then d(residual)/d(eta)], on the error model's scale."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.families import family_of
+from covaria.compiler.model.families import family_of, has_error_model
 from covaria.compiler.native.layout import PREDICTION, SIMULATED
 from covaria.runtime.data.table import OBSERVATION, EventTable, Flags, Floats, Integers
 from covaria.runtime.estimate.draws import check_drawable, noise_of
@@ -55,22 +55,28 @@ class Simulator:
     def __call__(self, rng: np.random.Generator) -> Simulation:
         predictor, events = self._predictor, self._problem.table.events
         etas, normals = predictor.draw_etas(rng), rng.standard_normal(len(self._pred))
-        rows = predictor.rows(etas, noise_of(predictor, etas, normals, rng))
+        ipred, dv = self._drawn(etas, normals, rng)
         if self._in_turn:  # Each DV is drawn once the one before it stands in the table.
             turn = self._earlier(events["scored"])
             for k in range(turn.max() + 1):
-                drawn = predictor.rows(etas, noise_of(predictor, etas, normals, rng))
-                rows[turn == k], events["dv"][turn == k] = (
-                    drawn[turn == k],
-                    drawn[turn == k, SIMULATED],
-                )
+                ipred[turn == k], dv[turn == k] = self._drawn(etas, normals, rng)[:, turn == k]
+                events["dv"][turn == k] = dv[turn == k]
         return Simulation(
             self._typical() if self._in_turn else self._pred,
-            rows[:, PREDICTION].copy(),
-            self._recorded(np.where(self._observed, rows[:, SIMULATED], np.nan)),
+            ipred,
+            self._recorded(np.where(self._observed, dv, np.nan)),
             dict(zip(self._problem.arrays.eta_names, etas.T, strict=False)),
             etas,
         )
+
+    def _drawn(self, etas: Floats, normals: Floats, rng: np.random.Generator) -> Floats:
+        """[prediction or DV, row]"""
+        noise = noise_of(self._predictor, etas, normals, rng)
+        if not any(map(has_error_model, self._problem.model.endpoints)):
+            details = self._predictor.details(etas)
+            if details.other.all():  # all rows were solved, and the noise is the DV
+                return np.array([details.prediction, noise])
+        return self._predictor.rows(etas, noise).T[[PREDICTION, SIMULATED]]
 
     def _typical(self) -> Floats:
         return self._predictor.rows(self._predictor.no_etas)[:, PREDICTION].copy()

@@ -50,7 +50,7 @@ class RowsLeftOut(NamedTuple):
 ESTIMATE_KEYS = Topic("estimate_keys", dict[str, str])
 """Where `estimates` and `se` have other keys than the model's names: the name for each key."""
 READING_NOTES = Topic("reading_notes", list[str])
-"""Where a run differs from what its control stream asks for."""
+"""That the OFV has priors, and where a run differs from what its control stream asks for."""
 
 
 class EpsilonShrinkage(NamedTuple):

@@ -20,6 +20,7 @@ from typing import TypeVar
 
 from covaria import __version__
 from covaria.compiler.errors import Refusal, unquoted
+from covaria.compiler.model.describe import prior_note
 from covaria.compiler.settings.table import resolved
 from covaria.compiler.spec import Spec
 from covaria.registry.errors import Busy, RegistryError
@@ -137,10 +138,14 @@ class Session:
 def recorded(kind: str, request: Request) -> Iterator[Session]:
     session = Session(kind, request)
     try:
+        notes = [prior_note(request.spec.model)] if request.spec.model.priors else []
         if stream := request.spec.stream:
             if stream.unfit:
                 raise stream.unfit
-            session.add(ESTIMATE_KEYS.of(dict(stream.keys)), READING_NOTES.of([*stream.notes]))
+            session.add(ESTIMATE_KEYS.of(dict(stream.keys)))
+            notes += stream.notes
+        if notes:
+            session.add(READING_NOTES.of(notes))
         yield session
     except BaseException as error:
         with suppress(RegistryError):  # The first error is the one to tell.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy_modules import module_of
 from pk_problems import dose, population, problem_of, samples, simulated, with_events
 from scipy import integrate, optimize, special, stats
 
@@ -125,6 +126,16 @@ def test_the_gradient_is_that_of_the_ofv(name):
 
 
 @pytest.mark.parametrize("name", CASES)
+def test_the_numpy_module_has_each_density(name):
+    line, dv, density = CASES[name]
+    module, dv = module_of(subject(line, dv).model), np.array(dv)
+    x = module.THETAS | {"e": 0.2, "t": T, "DV": dv, "previous_DV": np.append(np.nan, dv[:-1])}
+    left_out = LOG_2_PI / 2 * {"t": 1, "log t": 1, "ll on some rows": T <= 2}.get(name, 0)
+    (found,) = module.log_likelihood(x).values()
+    assert found == pytest.approx(density(0.6 - 0.2 * T, dv) - left_out)
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_each_line_is_written_as_it_reads(name):
     model = read_spec(f"ini({{{INI}}})\nmodel({{{LINEAR + CASES[name][0]}}})").model
     assert read_spec(model_text(model)).model == model
@@ -151,6 +162,7 @@ def test_a_binary_response_is_fitted_beside_its_concentrations(est):
     result = fit(problem, FitJob(start={"tcl": 0.2, "b0": 0, "b1": 0.1}))
     assert result.status == "converged"
     assert result.estimates == pytest.approx(problem.model.start, rel=0.25)
+    assert result.aic == pytest.approx(result.ofv + 600 * LOG_2_PI + 12)
     found, binary = residuals(problem, FitJob(), result), problem.table.events["endpoint"] == 1
     for name in ("IWRES", "CWRES", "NPDE"):
         assert np.isnan(found[name][binary]).all()

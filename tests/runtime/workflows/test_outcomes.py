@@ -1,5 +1,6 @@
 """Searches, ratios, simulations and studies of endpoints that are not normal."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,19 @@ def test_simulated_events_get_rows_of_their_own_with_the_covariates_of_that_time
     assert events.TIME.between(1, 2).all()
     assert (events.ON == 1).all() and (events.EVID == 0).all()
     assert covaria.fit(spec, data=drawn).estimates["h"] == pytest.approx(len(events), rel=1e-3)
+
+
+def test_the_manuals_models_are_read():
+    manual = (SPECS.parent / "docs" / "likelihoods.md").read_text("utf-8")
+    models = [read_spec(text).model for text in re.findall(r"(?s)```r\n(.*?)```", manual)]
+    assert [(model.normal, model.correlated) for model in models] == [(False, False), (True, True)]
+
+
+def test_a_fit_says_that_it_has_priors():
+    spec = written("ini({m <- 1; prior(m) ~ dnorm(2, 1)})\nmodel({y ~ pois(m)})")
+    fit = covaria.fit(spec, data=pd.DataFrame({"ID": [1, 2, 3], "TIME": 1, "DV": [0, 3, 1]}))
+    assert "include the priors on m" in str(fit)
+    assert fit.to_dict()["aic"] == pytest.approx(fit.ofv + 2)
 
 
 def test_what_would_draw_from_ll_is_refused():
