@@ -33,6 +33,8 @@ class OmegaBlock:
     """The data column whose values are the occasions that these etas vary between."""
     same: tuple[tuple[str, ...], ...] = ()
     """Further sets of etas, each independent of the others, that share this covariance."""
+    labels: tuple[str, ...] = ()
+    """One for each of `etas`, or none."""
 
     @property
     def sets(self) -> tuple[tuple[str, ...], ...]:

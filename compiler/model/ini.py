@@ -12,7 +12,7 @@ from covaria.compiler.text.constants import numbers
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.printer import expression_text, statement_text
 from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
-from covaria.compiler.text.walk import operands, rewritten
+from covaria.compiler.text.walk import names, operands, rewritten
 
 _FIX = ("fix", "fixed", "FIX", "FIXED")
 _SCALES = ("sd", "var", "cor", "cov")
@@ -42,6 +42,7 @@ def read_ini(block: Block) -> Ini:
     thetas: list[Theta] = []
     triangles: list[_Triangle] = []
     repeats: list[tuple[tuple[str, ...], Tilde]] = []
+    labels: dict[str, str] = {}
     places: dict[str, Position] = {}
     previous: Statement | None = None
     for statement in block.statements:
@@ -53,13 +54,16 @@ def read_ini(block: Block) -> Ini:
                 pass
             case Tilde(left, Call("same")):
                 repeats.append((tuple(_declare(e, places) for e in operands(left, "+")), statement))
-            case Tilde(left):
+            case Tilde(left, _, _, label):
+                labels |= _labels(left, label)
                 _add_etas(
                     [_declare(eta, places) for eta in operands(left, "+")], statement, triangles
                 )
             case Call("label", (Text(label),), ()) if isinstance(previous, Assign | Tilde):
                 if isinstance(previous, Assign):
                     thetas[-1] = replace(thetas[-1], label=label)
+                else:
+                    labels |= _labels(previous.left, label)
             case _:
                 cause = f"ini does not support {statement_text(statement).splitlines()[0]}"
                 raise Refusal(cause, _FORMS, statement.at)
@@ -71,11 +75,19 @@ def read_ini(block: Block) -> Ini:
             thetas.append(Theta(omega.etas[0], 0.0, fixed=True))
         else:
             _check_positive_definite(omega, places[omega.etas[0]])
-            omegas.append(omega)
+            own = tuple(labels.get(eta, "") for eta in omega.etas)
+            omegas.append(replace(omega, labels=own if any(own) else ()))
     for etas, line in repeats:
         _add_same(etas, line, omegas)
     priors = read_priors(list(filter(is_prior, block.statements)), thetas, omegas)
     return Ini(tuple(thetas), tuple(omegas), places, priors)
+
+
+def _labels(etas: Expr, label: str) -> dict[str, str]:
+    """Those of a block's etas are parted by semicolons."""
+    own = names(etas)
+    parts = [part.strip() for part in label.split(";")] if own[1:] else [label]
+    return dict(zip(own, parts, strict=True)) if len(parts) == len(own) else {}
 
 
 def _declare(name: Expr, places: dict[str, Position]) -> str:

@@ -32,7 +32,9 @@ def model_blocks(model: Model) -> tuple[Block, Block]:
     written = list(compartments(model.statements))
     states = [state for state in model.states if state in written]
     order = [Call("cmt", (Name(state),)) for state in states if states != written]
-    omegas = [line for block in model.omegas for line in (_omega(block), *_same(block))]
+    omegas = [
+        line for block in model.omegas for line in (_omega(block), *_label(block), *_same(block))
+    ]
     return (
         Block("ini", (*thetas, *omegas, *map(prior_line, model.priors))),
         Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),
@@ -100,6 +102,10 @@ def _omega(block: OmegaBlock) -> Tilde:
         value = Call("fix" if block.fixed else "c", triangle)
     occasion = Name(block.occasion) if block.occasion else None
     return Tilde(_sum([Name(eta) for eta in block.etas]), value, occasion)
+
+
+def _label(block: OmegaBlock) -> list[Call]:
+    return [Call("label", (Text("; ".join(block.labels)),))] if block.labels else []
 
 
 def _same(block: OmegaBlock) -> list[Tilde]:

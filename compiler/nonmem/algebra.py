@@ -1,5 +1,6 @@
 """Expressions that are built without their zeros and ones, and their derivatives."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -71,6 +72,7 @@ def _simpler(expr: Expr) -> Expr:
     return expr
 
 
+_ROOT_2PI = math.sqrt(2 * math.pi)
 _PARTIALS: dict[tuple[str, int], Callable[..., tuple[Expr | float, ...]]] = {
     ("+", 2): lambda a, b: (1, 1),
     ("*", 2): lambda a, b: (b, a),
@@ -88,6 +90,7 @@ _PARTIALS: dict[tuple[str, int], Callable[..., tuple[Expr | float, ...]]] = {
     ("abs", 1): lambda a: (call("ifelse", call("<", a, 0), -1, 1),),
     ("sin", 1): lambda a: (call("cos", a),),
     ("cos", 1): lambda a: (call("-", call("sin", a)),),
+    ("phi", 1): lambda a: (call("/", call("exp", call("*", -0.5, call("^", a, 2))), _ROOT_2PI),),
     ("min", 2): lambda a, b: (call("<=", a, b), call(">", a, b)),
     ("max", 2): lambda a, b: (call(">=", a, b), call("<", a, b)),
     **dict.fromkeys([(function, 2) for function in (*COMPARISONS, *LOGIC)], lambda a, b: (0, 0)),

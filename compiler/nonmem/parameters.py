@@ -149,7 +149,8 @@ class Parameters:
             if first != block.first:
                 right = Call("same", (Name(f"ETA{first + group[0]}", at=at),), at=at)
             etas: list[Expr] = [Name(f"ETA{block.first + place}", at=at) for place in group]
-            label = ", ".join(filter(None, (block.labels[place] for place in group)))
+            labels = [block.labels[place].replace(";", ",") for place in group]
+            label = "; ".join(labels) if any(labels) else ""
             yield Tilde(reduce(lambda a, b: Call("+", (a, b)), etas), right, label=label, at=at)
 
 

@@ -48,7 +48,7 @@ _STEERING = listed_names("""
 _EVENT_ITEMS = ("ID", "TIME", "DV", "MDV", "EVID", "AMT", "RATE", "SS", "II", "ADDL", "CMT")
 _PRINTING = ("WRITE", "PRINT", "OPEN", "CLOSE", "REWIND", "INCLUDE NONMEM_RESERVED")
 _PARAMETER = re.compile(r"(?:THETA|ETA|EPS|SIGMA)[0-9]+")
-_MOST_STATEMENTS = 20_000
+_MOST_STATEMENTS = 10_000
 
 
 class Symbols:
@@ -192,7 +192,9 @@ class Symbols:
     def _name(self, name: str) -> Expr:
         item, predpp = self.items.get(name), self.compartments is not None
         if name == "T" and self._record == "DES":
-            return Name("t")
+            # PREDPP finds a steady state on a clock of its own, which runs from 0 to II.
+            steady = call("==", self.column("SS"), 1) if "SS" in self.items else ZERO
+            return call("ifelse", steady, call("tad"), Name("t"))
         if name in self.variables:
             word = name + "_" * bool(
                 _PARAMETER.fullmatch(name) or name in (*RESERVED, "TIME", "DV")

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, zip_longest
 from math import sqrt
 
 from covaria.compiler.model.definition import Model
+from covaria.compiler.model.priors import is_prior
 from covaria.compiler.nonmem.liveness import own_reads
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.syntax import (
@@ -133,11 +134,12 @@ def _beside(value: Expr, theta: str, columns: Collection[str]) -> str | None:
 
 def _declaration(line: Statement, new: Mapping[str, str]) -> Statement:
     """Its comment keeps the name that it had."""
-    if not isinstance(line, Assign | Tilde):
-        return line
+    if not isinstance(line, Assign | Tilde) or is_prior(line):
+        return _renamed([line], new)[0]
     left = line.target if isinstance(line, Assign) else line.left
-    old = ", ".join(name for name in names(left) if name in new)
-    label = ": ".join(filter(None, [old, line.label]))
+    olds = names(left)
+    parts = zip_longest(olds, line.label.split(";", len(olds) - 1), fillvalue="")
+    label = "; ".join(f"{old * (old in new)} {text.strip()}".strip() for old, text in parts)
     if isinstance(line, Assign):
         return Assign(Name(new.get(names(left)[0], names(left)[0])), line.value, label)
     return _renamed([replace(line, label=label)], new)[0]

@@ -50,10 +50,12 @@ class Items:
     def rows(self) -> Rows:
         """For events: with no column that only Covaria gives a meaning, such as DVID or CENS."""
         given = self.sheet.columns
-        keys = ("id", "time", "dv", *(["amt", "rate", "ss", "addl"] if self.model.states else []))
+        keys = ("id", "time", "dv", *(["amt", "rate", "addl"] if self.model.states else []))
         made = {"EVID": self.evid, "MDV": self.mdv}
         if self.model.states:
             dosed = np.where(self.cmt == 0, self.settings.default_dose, self.cmt)
+            steady = self.given.numbers("ss")  # 3 only gives NONMEM's search another start
+            made |= {"SS": np.where(steady == 3, 1, steady)}
             made |= {"CMT": np.where(self.is_dose, dosed, 0), "II": self._interval()}
         columns = {key: given[key] for key in keys if key in given} | _columns(made)
         return replace(self.given, sheet=replace(self.sheet, columns=columns))

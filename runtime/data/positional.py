@@ -25,6 +25,8 @@ _FORTRAN = {
     r"^([-+]?[0-9.]+)(?:[dD]([-+]?[0-9]+)|([-+][0-9]+))$": r"\1E\2\3",
 }
 """A null item is 0, and an exponent may follow a D, or only its sign."""
+_NUMBER_ITEM = re.compile(r"(?:^|,)[-+.]*[0-9][-+.0-9eEdD]*,[-+.0-9eEdD:/]*(?:,|$)")
+"""The lines above the first that has two such items in a row are titles and headers."""
 
 
 def read_items(text: str, file: str, settings: DataSettings) -> tuple[list[Column], Sheet]:
@@ -34,11 +36,13 @@ def read_items(text: str, file: str, settings: DataSettings) -> tuple[list[Colum
     check_size(file, rows=len(lines), columns=len(settings.columns))
     mark = re.compile("[A-Za-z@#]" if settings.comment == "@" else re.escape(settings.comment))
     header = _own_header(lines[0].split(","), settings)
-    comments = [i for i, line in enumerate(lines) if mark.match(line) or (header and not i)]
-    rows = np.setdiff1d(np.flatnonzero([bool(line.strip(",")) for line in lines]), comments)
+    first = next((i for i, line in enumerate(lines) if _NUMBER_ITEM.search(line)), len(lines))
+    filled = [i for i in range(first, len(lines)) if lines[i].strip(",")]
+    comments = [i for i in filled if mark.match(lines[i])]
+    rows = np.setdiff1d(np.array(filled, np.int64), np.array(comments, np.int64))
     width = len(header) or len(settings.columns)
     columns = _columns([lines[i] for i in rows], width + 1)
-    left_out = (LeftOut("a comment or header", tuple(i + 1 for i in comments)),)
+    left_out = (LeftOut("marked as a comment", tuple(i + 1 for i in comments)),)
     sheet = Sheet(file, {}, rows + 1, 1, "by NM-TRAN's rules", left_out if comments else ())
     if header:
         named = [replace(column, name=name) for column, name in zip(columns, header, strict=False)]

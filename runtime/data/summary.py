@@ -23,6 +23,7 @@ def summarise(dataset: Dataset, model: Model) -> list[tuple[str, str]]:
     }
     clock = " hours since each subject's first row" * dataset.clock
     read = {*EVENT_COLUMNS, *table.covariates}
+    covariates = [column for key, column in table.covariates.items() if key in sheet.columns]
     lines = [
         ("file", f"{one_line(table.file)} ({sheet.form})"),
         ("rows", _counted(len(sheet), {"resets": events["reset"]})),
@@ -30,7 +31,7 @@ def summarise(dataset: Dataset, model: Model) -> list[tuple[str, str]]:
         ("time", f"{time.min():g} to {time.max():g}{clock}"),
         ("doses", _doses(dataset, model, dose)),
         ("observations", _observations(dataset, model)),
-        *(("covariate", _covariate(column, subjects)) for column in table.covariates.values()),
+        *(("covariate", _covariate(column, subjects)) for column in covariates),
         ("other columns", listed(c.name for key, c in sheet.columns.items() if key not in read)),
         *(
             ("left out", f"{len(rows.lines):,} ({rows.reason}): line {listed(rows.lines, 5)}")

@@ -50,7 +50,8 @@ def parameter_records(
             if i == j:
                 log_normal = back_transform(model, name).kind == "exp"
                 found = _transformed(row(name, "variance"), *(_CV if log_normal else _SD))
-                yield found._replace(shrinkage=shrinkage.get(name))
+                label = block.labels[i] if block.labels else ""
+                yield found._replace(shrinkage=shrinkage.get(name), label=label or None)
             else:
                 spread = sqrt(result.estimates[block.etas[i]] * result.estimates[block.etas[j]])
                 correlation = result.estimates[name] / spread if spread else None
