@@ -24,6 +24,8 @@ from covaria.runtime.runs.fitted import Fitted
 
 TIME, AFTER_DOSE, PREDICTED = "time", "time after dose", "population prediction"
 _AXES = {"tad": AFTER_DOSE, "pred": PREDICTED}
+DOSING = "dosing"
+"""Among the columns to stratify by, it stands for the strata that suit the doses."""
 MOST_BINS, MOST_PERCENTILES = 100, 7
 ROUNDING = 1e-6
 """A solver may leave a prediction below 0 by this share of the largest."""
@@ -98,10 +100,13 @@ class _Planner:
     def __init__(self, fitted: Fitted, settings: Settings) -> None:
         self.fitted, self.settings, dataset = fitted, settings, fitted.inputs.dataset
         problem, attempt = fitted.inputs.problem, fitted.attempt
-        self.table, self.by = (
-            problem.table,
-            [column_of(dataset, name) for name in settings.by or ()],
-        )
+        self.table, self.by = problem.table, list[Covariate]()
+        self.by_dosing = settings.by is None
+        for wanted in settings.by or ():
+            if wanted.lower() == DOSING and DOSING not in dataset.sheet.columns:
+                self.by_dosing = True
+            else:
+                self.by.append(column_of(dataset, wanted, [DOSING]))
         every = {k: scored_rows(self.table, k) for k in range(len(fitted.model.endpoints))}
         self.rows = {k: rows for k, rows in every.items() if rows.size}
         self.survivals = {k: self._timing(k) for k in self.rows if self._scale(k) == "event"}
@@ -164,8 +169,8 @@ class _Planner:
         if isinstance(edges := self.settings.bins, Sequence):
             rows = without((x[rows] < edges[0]) | (x[rows] > edges[-1]), "outside the bins")
         by, corrected = self.by, self._scale(endpoint) == "continuous" and self.settings.corrected
-        if self.settings.by is None and rows.size and name in (TIME, AFTER_DOSE):
-            by = suited.dose_strata(self.table, since if name == AFTER_DOSE else None, rows)
+        if self.by_dosing and rows.size and name in (TIME, AFTER_DOSE):
+            by = by + suited.dose_strata(self.table, since if name == AFTER_DOSE else None, rows)
         if corrected is None and name != PREDICTED:
             every = (members for _, groups in self._binned(by, rows, x) for members in groups)
             logged = is_logarithm(model, model.endpoints[endpoint].prediction)

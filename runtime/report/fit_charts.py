@@ -102,8 +102,9 @@ def individual_fits(
         axes = canvas.add_subplot(cells[k])
         events = table.events[slice(*table.starts[subjects[k] : subjects[k] + 2])]
         events = events[events["scored"] & (events["endpoint"] == endpoint)]
-        (key["Population prediction"],) = axes.plot(curve.time, curve.pred, "--", color=GREY, lw=1)
-        (key["Individual prediction"],) = axes.plot(curve.time, curve.ipred, color=BLUE)
+        pred, ipred = (np.where((y > 0) | (not log), y, np.nan) for y in (curve.pred, curve.ipred))
+        (key["Population prediction"],) = axes.plot(curve.time, pred, "--", color=GREY, lw=1)
+        (key["Individual prediction"],) = axes.plot(curve.time, ipred, color=BLUE)
         for kind, marker, colour in (
             ("Observed", "o", INK),
             ("Censored, at its limit", "x", ORANGE),

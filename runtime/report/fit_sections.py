@@ -27,10 +27,10 @@ def estimate_items(model: FittedModel) -> Iterator[Item]:
 
 
 def equation_items(model: Model) -> Iterator[Item]:
-    for heading, lines in typeset(model, MATHML).items():
+    found = typeset(model, MATHML)
+    for heading, lines in found.items():
         yield f"{heading}:"
         yield Equations(lines)
-    yield (
-        "A condition in square brackets is 1 where it holds, and otherwise 0. The log-likelihood "
-        "is that of one observation that is not censored, given the subject's etas."
-    )
+    yield "The log-likelihood is of one observation that is not censored, given the subject's etas."
+    if any("<mo>[</mo>" in right for lines in found.values() for _, right in lines):
+        yield "A condition in square brackets is 1 where it holds, and otherwise 0."

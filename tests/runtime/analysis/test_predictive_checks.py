@@ -103,6 +103,7 @@ def test_wide_doses_get_strata_for_the_first_dose_and_for_later_ones():
     found = covaria.vpc(fit, replicates=2).bins.query("statistic == 'p50'")
     expected = [f"Dose {d}, {which}" for d in (5, 200) for which in ("first dose", "later doses")]
     assert found.groupby("stratum", sort=False)["n"].sum().to_dict() == dict.fromkeys(expected, 120)
+    assert covaria.vpc(fit, by=["ID", "dosing"], replicates=2).bins["stratum"].nunique() == 16
     assert covaria.vpc(fit, by=(), replicates=2).bins["stratum"].eq("").all()
 
 
