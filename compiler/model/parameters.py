@@ -1,6 +1,7 @@
 """What a model's text says about its parameters: their scales, their etas, their relations."""
 
 from collections.abc import Iterator
+from functools import reduce
 from math import exp, inf, log
 from sys import float_info
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.model.outcomes import as_expit, link_of, shapes_an_outcome
 from covaria.compiler.text.functions import expit
 from covaria.compiler.text.syntax import Call, Expr, If, Name, Number
-from covaria.compiler.text.walk import assigned, assignments, flattened, names
+from covaria.compiler.text.walk import assigned, assignments, flattened, names, rewritten
 
 
 class BackTransform(NamedTuple):
@@ -35,10 +36,14 @@ def back_transform(model: Model, theta: str) -> BackTransform:
     carriers = {Name(theta)}  # the theta, and each variable that is it plus other terms
     found: set[BackTransform] = set()
     for statement in assignments(model.statements):
-        if carriers & set(_added(statement.value)) and isinstance(statement.target, Name):
+        value, *shares = _unmixed(statement.value, model.subpopulations)
+        if carriers & set(_added(value)) and isinstance(statement.target, Name):
             carriers.add(statement.target)
         else:
-            found.update(_uses(as_expit(statement.value), carriers))
+            found.update(_uses(as_expit(value), carriers))
+        found.update(use for share in shares for use in _uses(as_expit(share), carriers))
+    for argument in (argument for endpoint in model.endpoints for argument in endpoint.arguments):
+        found.update(_uses(as_expit(argument), carriers))
     return found.pop() if len(found) == 1 else BackTransform()
 
 
@@ -106,6 +111,20 @@ def _scales_the_error(model: Model, name: str) -> bool:
         and not any(reached & reads(endpoint.prediction) for endpoint in model.endpoints)
         and not any(isinstance(target, Call) for target in moved)
     )
+
+
+def _unmixed(expr: Expr, subpopulations: int) -> list[Expr]:
+    """The expression with each mix() as the sum of its values, and then the probabilities."""
+    shares: list[Expr] = []
+
+    def change(node: Expr) -> Expr:
+        if not (isinstance(node, Call) and node.function == "mix"):
+            return node
+        stated = len(node.args) > subpopulations
+        shares.extend(node.args[1::2] * stated)
+        return reduce(lambda a, b: Call("+", (a, b)), node.args[:: 1 + stated])
+
+    return [rewritten(expr, change) if subpopulations > 1 else expr, *shares]
 
 
 def _added(expr: Expr) -> list[Expr]:

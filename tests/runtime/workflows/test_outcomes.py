@@ -11,6 +11,7 @@ import covaria
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.edit import with_term
 from covaria.compiler.model.outcomes import ratio_scale
+from covaria.compiler.model.parameters import back_transform
 from covaria.compiler.spec import read_spec
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.printer import statement_text
@@ -99,6 +100,12 @@ def test_simulated_events_get_rows_of_their_own_with_the_covariates_of_that_time
     assert events.TIME.between(1, 2).all()
     assert (events.ON == 1).all() and (events.EVID == 0).all()
     assert covaria.fit(spec, data=drawn).estimates["h"] == pytest.approx(len(events), rel=1e-3)
+
+
+def test_scales_are_seen_through_a_mixture_and_in_a_familys_arguments():
+    body = "x <- exp(mix(a, expit(b), c)); y ~ nbinomMu(exp(d), x)"
+    model = read_spec(f"ini({{a <- 1; b <- 1; c <- 1; d <- 1}})\nmodel({{{body}}})").model
+    assert [back_transform(model, name).kind for name in "abcd"] == ["exp", "expit", "exp", "exp"]
 
 
 def test_the_manuals_models_are_read():
