@@ -199,6 +199,8 @@ class _Reader:
             raise Refusal(f"there are two endpoints named {endpoint.name}", remedy, line.at)
         if endpoint.sample:
             self.namespace.column(endpoint.sample)
+            if self.namespace.is_dv(endpoint.sample):
+                raise Refusal("cor() cannot go by DV", "Name a column of samples.", line.at)
         self.endpoints.append(mapped_endpoint(endpoint, self.namespace.checked))
         check_correlations(self.endpoints, line.at)
         for expr in endpoint_expressions(endpoint):

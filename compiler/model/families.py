@@ -6,7 +6,7 @@ the data and the simulator all read them from here.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -14,8 +14,8 @@ import numpy as np
 
 from covaria.compiler.model.definition import Endpoint
 from covaria.compiler.text.parser import parse_expression
-from covaria.compiler.text.syntax import Call, Expr, Number
-from covaria.compiler.text.walk import substituted
+from covaria.compiler.text.syntax import Call, Expr, Name, Number
+from covaria.compiler.text.walk import rewritten
 
 LOG_2_PI = math.log(2 * math.pi)
 
@@ -126,7 +126,10 @@ FAMILIES = {
         (("p", "n / (p * (1 - p))"),),
         lambda rng, n, p: rng.binomial(n.astype(np.int64), p),
         Condition(f"{_COUNT.formula} && DV <= n", "a DV that is a whole number from 0 to n"),
-        Condition(f"{_CHANCE.formula} && n >= 0 && n == floor(n)", f"a whole n and {_CHANCE[1]}"),
+        Condition(
+            f"{_CHANCE.formula} && n >= 0 && n < 1e15 && n == floor(n)",
+            f"a whole n and {_CHANCE[1]}",
+        ),
     ),
     "bern": Family(
         "binary",
@@ -226,8 +229,14 @@ def formula(text: str) -> Expr:
 
 def written_out(text: str, endpoint: Endpoint) -> Expr:
     """One of the formulas of an endpoint's family, with the model's expressions in it."""
-    given = zip(family_of(endpoint).parameters, endpoint.arguments, strict=False)
-    return substituted(formula(text), dict(given))
+    parameters = map(Name, family_of(endpoint).parameters)
+    given: dict[Expr, Expr] = dict(zip(parameters, endpoint.arguments, strict=False))
+
+    def placed(node: Expr) -> Expr:  # a refusal must point into the model
+        own = given.get(node) if isinstance(node, Name) else None
+        return own or replace(node, at=endpoint.arguments[0].at)
+
+    return rewritten(formula(text), placed)
 
 
 def log_density(endpoint: Endpoint) -> Expr:

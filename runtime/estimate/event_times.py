@@ -190,7 +190,8 @@ class _Clock:
             tuple(table.subjects[i] for i in subjects),
             {key: column.take(np.flatnonzero(kept)) for key, column in table.covariates.items()},
         )
-        predictor = self.predictor(Lengthened(needed, *(part[kept] for part in longer[1:])))
+        parts = longer.source[kept], longer.pattern[kept], longer.added[kept]
+        predictor = self.predictor(Lengthened(needed, *parts))
         return predictor.details(self.modes[subjects]).parameters[np.cumsum(kept)[places] - 1, :2].T
 
     def targets(self, rows: Integers, rng: np.random.Generator) -> tuple[Integers, Floats, Floats]:

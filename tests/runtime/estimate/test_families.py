@@ -194,6 +194,7 @@ def test_a_certain_outcome_adds_nothing_and_an_impossible_one_is_infeasible():
         ("y ~ c(0.7, expit(x))", [1, 1, 2, 3], "line 2.*sum to 1"),
         ("y ~ bern(x)", BINARY, "probability from 0 to 1.*-0.2 for line 4"),
         ("y ~ pois(x, s)", COUNTS, r"pois\(lambda\)"),
+        ('y ~ pois(x * "a")', COUNTS, "line 2.*text, not a number"),
         ("y ~ poiss(x)", COUNTS, "pois"),
         ("y ~ c(x = 1, s = 1, 2)", COUNTS, "number of its own"),
         ("x ~ add(s) + ll(x)", COUNTS, "which rows"),

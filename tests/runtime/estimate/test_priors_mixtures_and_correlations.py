@@ -169,6 +169,7 @@ def test_each_is_written_as_it_reads(ini, model):
         ("", "y <- mix(a, expit(e), b) + g; y ~ add(s)", "depends on an eta"),
         ("", "y <- mix(e, a, g, b, 0); y ~ add(s)", "sum to more than 1"),
         ("", LINE[1] + " + cor(z, 0.5)", "cannot take z"),
+        ("", LINE[1] + " + cor(y, b, by = DV)", "cannot go by DV"),
         ("", LINE[1] + " + cor(y, a)", "between -1 and 1"),
         ("", LINE[1] + " + dt(4) + cor(y, b)", "only normal residuals"),
     ],
