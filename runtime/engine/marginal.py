@@ -21,8 +21,11 @@ from covaria.runtime.engine.state import (
     MODE_TOLERANCE,
     NO_FAULT,
     NOT_FINITE,
+    PAIRED,
     QUADRATURE,
+    RIVAL,
     RIVALLED,
+    RIVALS,
     WHITE,
     Marginal,
 )
@@ -40,6 +43,14 @@ SERIOUS_RIVAL = 20.0
 
 
 @compiled
+def _score(m: Marginal, subject: int, ofv: float) -> bool:
+    write_scores(m, subject)
+    usable = math.isfinite(ofv + dot(m.scores[subject], m.scores[subject]))
+    m.ofv[subject] = ofv if usable else math.inf
+    return usable
+
+
+@compiled
 def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
     """Takes the mode that was just found as the subject's."""
     found, q = m.found[subject], len(m.u)
@@ -54,11 +65,7 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
     m.slack[subject] = m.tolerance if loose else m.decrement
     if m.informed and first:
         add_information(m, subject)
-    ofv = integrate_etas(m, subject, g) if m.method == QUADRATURE else approximate(m, subject, g)
-    write_scores(m, subject)
-    usable = math.isfinite(ofv + dot(m.scores[subject], m.scores[subject]))
-    m.ofv[subject] = ofv if usable else math.inf
-    return usable
+    return _score(m, subject, approximate(m, subject, g))
 
 
 @compiled
@@ -73,10 +80,28 @@ def _challenge(m: Marginal, subject: int, best: float, distance: float) -> float
     m.met_other |= g < math.inf and abs(g - best) > LOWER_MODE
     if g < best + SERIOUS_RIVAL < math.inf and abs(g - best) > LOWER_MODE:
         m.found[subject, 0, RIVALLED] = 1.0
+        if max(g, best) < m.rival_value:
+            m.rival_value = max(g, best)
+            for i in range(len(m.u)):
+                m.found[subject, i, RIVAL] = m.u[i] if g > best else m.best[i]
     if not g < best - LOWER_MODE:
         return best
     m.improved[subject] |= best < math.inf
     return g if _keep(m, subject, g, best == math.inf) else math.inf
+
+
+@compiled
+def _from_known(m: Marginal, subject: int, best: float, column: int) -> float:
+    for i in range(len(m.u)):
+        m.u[i] = m.known[subject, i, column]
+    return _challenge(m, subject, best, CLOSE)
+
+
+@compiled
+def _is_informed(m: Marginal, subject: int, axis: int) -> bool:
+    """Not so an eta with no variance, or one of an occasion that the subject lacks."""
+    unused = m.ofv[subject] < math.inf and m.found[subject, axis, CURVATURE + axis] == 0
+    return m.root[axis, axis] != 0 and not unused
 
 
 @compiled
@@ -85,7 +110,7 @@ def _from_afar(m: Marginal, subject: int, best: float, axis: int, all_occasions:
     for distance in (FAR_START, -FAR_START):
         for i in range(len(m.u)):
             moved = model_eta[i] == model_eta[axis] if all_occasions else i == axis
-            m.u[i] = distance if moved else 0.0
+            m.u[i] = distance if moved and _is_informed(m, subject, i) else 0.0
         best = _challenge(m, subject, best, math.inf)
     return best
 
@@ -97,13 +122,13 @@ def _explore(m: Marginal, subject: int, best: float) -> None:
     for eta in range(m.walk.wiring.eta_of.shape[1]):
         occasions, first, m.met_other = 0, 0, False
         for axis in range(q - 1, -1, -1):
-            if model_eta[axis] == eta and m.root[axis, axis]:
+            if model_eta[axis] == eta and _is_informed(m, subject, axis):
                 occasions, first = occasions + 1, axis
         if occasions:
             best = _from_afar(m, subject, best, first, True)
         if occasions > 1 and m.met_other:
             for axis in range(q):
-                if model_eta[axis] == eta:
+                if model_eta[axis] == eta and _is_informed(m, subject, axis):
                     best = _from_afar(m, subject, best, axis, False)
     for axis in range(q):
         # An eta that moves events may have a mode between any two samples.
@@ -115,7 +140,7 @@ def _explore(m: Marginal, subject: int, best: float) -> None:
     # Where there are two modes there may be more, close by.
     for axis in range(len(m.u)):
         for distance in NEAR_STARTS:
-            if m.found[subject, 0, RIVALLED] and best < math.inf:
+            if m.found[subject, 0, RIVALLED] and best < math.inf and _is_informed(m, subject, axis):
                 copy(m.u, m.best)
                 m.u[axis] += distance
                 best = _challenge(m, subject, best, math.inf)
@@ -124,16 +149,18 @@ def _explore(m: Marginal, subject: int, best: float) -> None:
 @compiled
 def _evaluate_subject(m: Marginal, subject: int) -> None:
     q, best = len(m.u), math.inf
-    if q:
-        m.found[subject, 0, RIVALLED] = m.known[subject, 0, RIVALLED] if m.warm else 0.0
+    m.rival_value = math.inf
+    for i in range(q):
+        for column in (RIVALLED, RIVAL):
+            m.found[subject, i, column] = m.known[subject, i, column] if m.warm else 0.0
     if m.warm:
         best = _challenge(m, subject, best, predict_mode(m, subject))
     if m.warm and best == math.inf:
-        for i in range(q):
-            m.u[i] = m.known[subject, i, WHITE]
-        best = _challenge(m, subject, best, math.inf)
+        best = _from_known(m, subject, best, WHITE)
     effort = FOLLOW if m.method == FO or q == 0 else m.effort
-    if effort != FOLLOW and (m.found[subject, 0, RIVALLED] or m.suspect[subject]):
+    if effort >= PAIRED and m.warm and m.known[subject, 0, RIVALLED]:
+        best = _from_known(m, subject, best, RIVAL)
+    if effort >= RIVALS and (m.found[subject, 0, RIVALLED] or m.suspect[subject]):
         effort = EXPLORE
     if best == math.inf or effort >= CHECK:
         for i in range(q):
@@ -144,6 +171,10 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
         effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
     if effort == EXPLORE or best == math.inf:
         _explore(m, subject, best)
+    if m.method == QUADRATURE and m.ofv[subject] < math.inf:
+        copy(m.u, m.best)
+        g = descend(m, subject, True, False)
+        _score(m, subject, integrate_etas(m, subject, g) if g < math.inf else g)
 
 
 @compiled

@@ -37,9 +37,10 @@ FAULTS = {
 
 FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
 
-# How hard to look for a subject's mode: from the last one alone; also widely, if it has a rival
-# or is a suspect; also from 0, and widely if its etas are unusual; or widely in any case.
-FOLLOW, RIVALS, CHECK, EXPLORE = range(4)
+# How hard to look for a subject's mode: from the last one alone; from its closest rival too;
+# widely, if it has a rival or is a suspect; also from 0, and widely if its etas are unusual; or
+# widely in any case.
+FOLLOW, PAIRED, RIVALS, CHECK, EXPLORE = range(5)
 
 MODE_TOLERANCE = 1e-8
 """On the gain that one more step to a mode would bring. That step is applied, to first order."""
@@ -47,9 +48,9 @@ MODE_TOLERANCE = 1e-8
 BATCH = 8
 """Sums over subjects are kept by batches of this many, so that threads cannot reorder them."""
 
-# The columns of a mode: its whitened etas, its etas, 1 (in row 0) if it has a rival, and the first
-# and second derivatives of the data's -2 log L there.
-WHITE, ETA, RIVALLED, GRADIENT, CURVATURE = range(5)
+# The columns of a mode: its whitened etas, its etas, 1 (in row 0) if it has a rival, the closest
+# rival's whitened etas, and the first and second derivatives of the data's -2 log L at the mode.
+WHITE, ETA, RIVALLED, RIVAL, GRADIENT, CURVATURE = range(6)
 
 # Each SAEM iteration makes these moves, and then a random walk along each eta in turn.
 PRIOR_MOVES, JOINT_MOVES = 2, 2
@@ -280,6 +281,7 @@ class Marginal(Struct):
     decrement: float  # the gain that the step predicts
     reached: float
     n_etas: int  # along which its walks carry second derivatives
+    rival_value: float
     met_other: bool  # a fresh start has ended at another mode
     factor: Matrix = scratch("q", "q")  # Cholesky factor of the Hessian in u
     best: Vector = scratch("q")

@@ -2,8 +2,8 @@
 
 The optimiser follows each subject's mode from step to step, and fresh starts check the modes at
 the end. If that keeps finding others, or the optimiser stalls, the OFV is rough: it jumps where a
-subject changes modes. From then on every evaluation checks the modes, and a stall is accepted only
-when no part of a step leads down either.
+subject changes modes. From then on every evaluation follows the rival modes too, and a stall is
+accepted only when no part of a step leads down either.
 
 From a guess, lags and durations wait until the rest of the model fits. A sample's prediction is so
 steep in a lag just before it that the lag would otherwise take up the misfit of other parameters,
@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.runtime.data.table import Flags, Floats
-from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, QUADRATURE, RIVALS
+from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, PAIRED, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
 from covaria.runtime.estimate.multiplier import Multiplier
@@ -28,6 +28,8 @@ from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.weakness import Weakness, weakness
 
 MOST_ROUNDS = 20
+EVALUATIONS_PER_STEP = 4
+"""For each that `maxOuterIterations` allows. Most need one; on a noisy OFV, any number."""
 SMOOTH_SETBACKS = 3
 SMALL_DROP, FAR = 10.0, 2.0
 """Falls in the OFV: in all, and per subject."""
@@ -42,6 +44,7 @@ STAGE_TOLERANCE = 0.1
 STALE = 0.3
 """The share of a longest step after which the information is worked out again, to be judged."""
 SAME_END, FAR_ABOVE = 1e-3, 25.0
+JUMP = 5.0
 HOPELESS = 10.0
 """A rough descent that is this far above another start's end is not worth its cost."""
 KINKED, RIVALLED = "an event is on the time of a sample", "subjects' etas have rival modes"
@@ -79,58 +82,122 @@ class Approach(NamedTuple):
 
 
 def descend(objective: Objective, values: Floats, job: FitJob, approach: Approach) -> Optimum:
-    staged, near, lowest = approach
-    problem = objective.problem
-    values, left = movable(objective.parameters, values), problem.control.max_outer_iterations
-    explored, setbacks = objective.warm, 0
+    descent = _Descent(objective, job, approach, movable(objective.parameters, values))
     for _ in range(MOST_ROUNDS):
-        rough, objective.failure = setbacks >= SMOOTH_SETBACKS, ""
-        effort = CHECK if rough else FOLLOW
-        start = objective(values, effort, True, 0.0 if objective.warm else math.inf)
+        if found := descent.round():
+            return found
+    message = "subjects' etas keep moving between modes"
+    return Optimum(descent.values, descent.ofv, "not_converged", message)
+
+
+class _Descent:
+    """A round minimises, and then checks the modes."""
+
+    def __init__(self, objective: Objective, job: FitJob, approach: Approach, values: Floats):
+        self.objective, self.job, self.approach, self.values = objective, job, approach, values
+        self.ofv, self.setbacks, self.explored = math.inf, 0, objective.warm
+        self.steps_left = objective.problem.control.max_outer_iterations
+        self.last_evaluation = objective.evaluations + EVALUATIONS_PER_STEP * self.steps_left
+        self.timing = timing_stages(objective.problem, objective.parameters)
+        self.stages = self.timing if approach.staged else []
+        self.checked: Evaluation | None = None
+        """At `values`, with the information, if the last round left that."""
+        self.landmark: tuple[Floats, float] | None = None
+        """The lowest point that a stage or a round has ended at, with its OFV."""
+        self.careful = False
+
+    @property
+    def rough(self) -> bool:
+        return self.setbacks >= SMOOTH_SETBACKS
+
+    def round(self) -> Optimum | None:
+        """None if another is needed."""
+        objective = self.objective
+        effort = RIVALS if self.careful else PAIRED if self.rough else FOLLOW
+        slack, objective.failure = 0.0 if objective.warm else math.inf, ""
+        start = self.checked or objective(self.values, effort, True, slack)
         if start.ofv == math.inf:
-            return Optimum(values, math.inf, "failed")
+            return Optimum(self.values, math.inf, "failed")
         objective.accept()
-        coordinates = Coordinates(objective.parameters, values, start.information)
-        optimiser = _optimiser(objective, coordinates, job, effort)
-        optimiser.ceiling = lowest + HOPELESS if near else math.inf
-        jacobian = coordinates.decode(coordinates.start)[1]
-        point = first = _point(coordinates.start, start, jacobian, objective.slack)
-        timing = [held[coordinates.places] for held in timing_stages(problem, objective.parameters)]
-        for held in timing if staged else ():
-            point, _ = optimiser.minimise_holding(held, point, left, STAGE_TOLERANCE)
-        staged = optimiser.kinked = False
-        point, ending = optimiser.minimise(point, left)
+        coordinates = Coordinates(objective.parameters, self.values, start.information)
+        optimiser = _optimiser(objective, coordinates, self.job, effort)
+        x = coordinates.start
+        first = _point(x, start, coordinates.decode(x)[1], objective.slack)
+        point, ending = self._minimise(optimiser, first, coordinates)
+        stalled = ending is Ending.STALLED
+        lower = optimiser.poll(optimiser.informed_at(point)) if self.rough and stalled else None
+        self.values, self.ofv = coordinates.decode((lower or point).x)[0], (lower or point).value
         if ending is Ending.OUTDONE:
-            return Optimum(
-                coordinates.decode(point.x)[0], point.value, "not_converged", ending.value
-            )
-        if ending is Ending.STALLED and timing and not objective.rivalled:
-            point, ending = _along_kink(optimiser, timing[0], point, left)
-        left, stalled = left - optimiser.iterations, ending is Ending.STALLED
-        lower = (
-            optimiser.poll(optimiser.evaluate(point.x, True, 0.0)) if rough and stalled else None
-        )
-        values, drop = coordinates.decode((lower or point).x)[0], first.value - point.value
-        # Modes were explored where another start ended, and cannot make up for a wide gap.
-        settled = abs(point.value - lowest) < SAME_END or point.value > lowest + FAR_ABOVE
-        unexplored = 0.0 if settled else drop if explored and not stalled else math.inf
+            return Optimum(self.values, self.ofv, "not_converged", ending.value)
         stale = bool((np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any())
-        ofv = _checked(objective, values, point, unexplored, stale)
-        setback = not settled and (objective.improved or (stalled and bool(lower or not rough)))
+        drop = first.value - point.value
         # After a long way, the scales that the start suggested may hide what is left to gain.
-        again = setback or drop > FAR * problem.table.n_subjects
-        if ofv == math.inf:
-            return Optimum(values, ofv, "failed")
-        if not again or ending is Ending.EXHAUSTED:
+        far = drop > FAR * objective.problem.table.n_subjects
+        checked = self._check(drop if self.explored and not stalled else math.inf, stale or far)
+        setback = checked and (objective.improved or (stalled and bool(lower or not self.rough)))
+        if self.ofv == math.inf:
+            return Optimum(self.values, math.inf, "failed")
+        if ending is Ending.EXHAUSTED or not (setback or far):
             status, message = _verdict(objective, ending, optimiser, point)
-            kinked = KINKED if optimiser.kinked and timing else ""
-            found = Optimum(values, ofv, status, message, rough=RIVALLED if setbacks else kinked)
-            return _examined(objective, found, job)
+            symptom = RIVALLED if self.setbacks else KINKED * bool(optimiser.kinked and self.timing)
+            return _examined(
+                objective, Optimum(self.values, self.ofv, status, message, rough=symptom), self.job
+            )
         objective.accept()
-        explored, setbacks = True, setbacks + (SMOOTH_SETBACKS if stalled else setback)
-        if setbacks >= SMOOTH_SETBACKS and ofv > lowest + HOPELESS:
-            return Optimum(values, ofv, "not_converged", Ending.OUTDONE.value)
-    return Optimum(values, ofv, "not_converged", "subjects' etas keep moving between modes")
+        self.explored = True
+        self.setbacks += SMOOTH_SETBACKS if stalled else setback
+        self._back_if_higher()
+        if self.rough and self.ofv > self.approach.lowest + HOPELESS:
+            return Optimum(self.values, self.ofv, "not_converged", Ending.OUTDONE.value)
+        return None
+
+    def _minimise(
+        self, optimiser: Optimiser, point: Point, coordinates: Coordinates
+    ) -> tuple[Point, Ending]:
+        places = coordinates.places
+        optimiser.ceiling = self.approach.lowest + HOPELESS if self.approach.near else math.inf
+        optimiser.exhausted = lambda steps: (
+            steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
+        )
+        for held in self.stages:
+            point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
+            self.landmark = coordinates.decode(point.x)[0], point.value
+        self.stages, optimiser.kinked = [], False
+        point, ending = optimiser.minimise(point)
+        if ending is Ending.STALLED and self.timing and not self.objective.rivalled:
+            point, ending = _along_kink(optimiser, self.timing[0][places], point)
+        self.steps_left -= optimiser.iterations
+        return point, ending
+
+    def _back_if_higher(self) -> None:
+        """A subject's lower mode can have a higher OFV, so a descent may have run past such a jump.
+        It then goes back, and from there on looks for those subjects' modes at every step."""
+        if self.landmark and self.landmark[1] < self.ofv - JUMP and not self.careful:
+            values = self.landmark[0]
+            if (there := self.objective(values, EXPLORE).ofv) < self.ofv - JUMP:
+                self.objective.accept()
+                self.values, self.ofv, self.checked, self.careful = values, there, None, True
+                self.setbacks += SMOOTH_SETBACKS
+            self.landmark = None
+        if not self.landmark or self.ofv < self.landmark[1]:
+            self.landmark = self.values, self.ofv
+
+    def _check(self, drop: float, informed: bool) -> bool:
+        """Gives fresh starts their chance, unless that cannot matter. `drop` is how far the OFV has
+        fallen since all subjects' modes were explored: the less, the fewer can have a lower one."""
+        objective, gap = self.objective, self.ofv - self.approach.lowest
+        # Modes were explored where another start ended, and cannot make up for a wide gap.
+        matters = abs(gap) > SAME_END and gap < FAR_ABOVE
+        if matters and drop >= SMALL_DROP:
+            effort = CHECK if drop < FAR * objective.problem.table.n_subjects else EXPLORE
+        else:
+            effort = RIVALS if matters and objective.rivalled else FOLLOW
+        self.checked = None
+        if informed or effort != FOLLOW:
+            evaluation = objective(self.values, effort, informed)
+            self.ofv = evaluation.ofv
+            self.checked = evaluation if informed and not objective.improved else None
+        return matters
 
 
 def timing_stages(problem: Problem, parameters: Parameters) -> list[Flags]:
@@ -149,28 +216,14 @@ def timing_stages(problem: Problem, parameters: Parameters) -> list[Flags]:
     return [held for held in stages if held.any()]
 
 
-def _along_kink(
-    optimiser: Optimiser, timing: Flags, point: Point, left: int
-) -> tuple[Point, Ending]:
+def _along_kink(optimiser: Optimiser, timing: Flags, point: Point) -> tuple[Point, Ending]:
     """With an event on a sample's time, the gradient promises a gain that the other side denies.
     The point is an optimum if the rest converge, and no move of one parameter then leads down."""
     promised = optimiser.gain
-    point, ending = optimiser.minimise_holding(timing, point, left, optimiser.tolerance)
+    point, ending = optimiser.minimise_holding(timing, point, optimiser.tolerance)
     if ending is Ending.CONVERGED and optimiser.probe(point)[0] > optimiser.rough_tolerance:
         optimiser.gain, ending = promised, Ending.STALLED
     return point, ending
-
-
-def _checked(
-    objective: Objective, values: Floats, point: Point, drop: float, informed: bool
-) -> float:
-    """The OFV once fresh starts have had their chance. `drop` is how far it has fallen since all
-    subjects' modes were explored: the less, the fewer of them can have gained a lower one."""
-    if drop >= SMALL_DROP:
-        effort = CHECK if drop < FAR * objective.problem.table.n_subjects else EXPLORE
-    else:
-        effort = RIVALS if drop and objective.rivalled else FOLLOW
-    return objective(values, effort, informed).ofv if informed or effort != FOLLOW else point.value
 
 
 def _verdict(
@@ -181,7 +234,7 @@ def _verdict(
         cause = f"; a step failed for {objective.failure}" if objective.failure else ""
         return "not_converged", ending.value.format(gain=optimiser.gain) + cause
     if objective.problem.compiled.layout.thresholds and not at_a_jump:
-        gain, k = optimiser.probe(optimiser.evaluate(point.x, True, 0.0))
+        gain, k = optimiser.probe(optimiser.informed_at(point))
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
     return "converged", ROUGH.format(objective.rivalled) if at_a_jump else ""

@@ -52,6 +52,8 @@ class Optimiser:
     """The longest step in each coordinate."""
     multiplier: Multiplier | None
     tolerance: float
+    exhausted: Callable[[int], bool] = lambda _: False
+    """After so many steps."""
     ceiling: float = math.inf
     """Near an optimum, the search is given up when several times its predicted gain ends above."""
     gain: float = math.inf
@@ -75,19 +77,17 @@ class Optimiser:
         """The gain that may be left where the OFV is too rough for a line search to go on."""
         return max(0.01, 25 * self.tolerance)
 
-    def minimise_holding(
-        self, held: Flags, point: Point, most_iterations: int, tolerance: float
-    ) -> tuple[Point, Ending]:
+    def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Ending]:
         """Over the other coordinates alone. The last point comes with its information."""
         kept, self.tolerance, self._moving = self.tolerance, tolerance, 1.0 - held
-        point, ending = self.minimise(self.with_information(point), most_iterations)
+        point, ending = self.minimise(self.informed_at(point))
         self.tolerance, self._moving, self.trust = kept, 1.0, 1.0
-        return self.with_information(point), ending
+        return self.informed_at(point), ending
 
-    def with_information(self, point: Point) -> Point:
+    def informed_at(self, point: Point) -> Point:
         return point if point.information is not None else self.evaluate(point.x, True, 0.0)
 
-    def minimise(self, point: Point, most_iterations: int) -> tuple[Point, Ending]:
+    def minimise(self, point: Point) -> tuple[Point, Ending]:
         """The starting point comes with its information."""
         curvature, learn = self._quadratic.curvature, False
         curvature[:] = expected = self._expected(point)
@@ -109,7 +109,7 @@ class Optimiser:
             self.gain = step.gain
             if self.iterations and self.trust == 1 and point.value - 3 * step.gain > self.ceiling:
                 return point, Ending.OUTDONE
-            if self.iterations >= most_iterations:
+            if self.exhausted(self.iterations):
                 return point, Ending.EXHAUSTED
             self.iterations += 1
             found = self._line_search(point, step)

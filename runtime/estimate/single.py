@@ -22,6 +22,8 @@ SAMPLED_LEAD = 0.5
 """Per subject: FOCEi only has to notice that SAEM has gone astray."""
 OUT_OF_REACH = 20.0
 """Per subject: more than other modes could make up."""
+FEW_STEPS = 50
+"""Whoever allows fewer does not want a fit to go on until it converges."""
 LONGER_LAG = 1.05
 HIDDEN = "a sample lies within a lag, or at its end"
 NEARLY_SINGULAR = 3e-3
@@ -90,6 +92,11 @@ def _symptom(objective: Objective, best: Optimum) -> str:
         for name in weak.limited
         if (k := parameters.index[name]) < parameters.n_means and not parameters.residual[k]
     ]
+    if (
+        best.status == "not_converged"
+        and objective.problem.control.max_outer_iterations < FEW_STEPS
+    ):
+        return ""
     if best.status in ("failed", "not_converged"):
         return "an infeasible start" if best.status == "failed" else "no convergence"
     if weak.runaway or typical:
@@ -114,8 +121,9 @@ def _estimate(objective: Objective, job: FitJob, approach: Approach) -> Optimum:
     if objective.method == QUADRATURE:
         sampled = saem(Objective(problem, objective.parameters, FOCEI))
         judge = Objective(problem, objective.parameters, FOCEI)
-        astray = judge(sampled).ofv > judge(values).ofv + SAMPLED_LEAD * problem.table.n_subjects
-        values = values if astray else sampled
+        quick = descend(judge, values, job, Approach(approach.staged))
+        astray = judge(sampled).ofv > quick.ofv + SAMPLED_LEAD * problem.table.n_subjects
+        values = quick.values if astray else sampled
     elif (
         objective.method == LAPLACE and problem.model.etas and not (objective.warm or approach.near)
     ):
