@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+import numpy as np
 from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
@@ -78,8 +79,11 @@ def vpc(
     there are, or their edges. `out` is as for the result's `save`.
     """
     columns = [by] if isinstance(by, str) else None if by is None else [*by]
-    edges = bins if isinstance(bins, int | None) else [*map(float, bins)]
-    settings = Settings(columns, x, edges, [*map(float, percentiles)], prediction_corrected)
+    edges = None if bins is None else np.array(bins, dtype=np.float64).tolist()
+    if isinstance(edges, float):
+        edges = int(edges) if edges.is_integer() else 0
+    chosen = np.ravel(percentiles).astype(np.float64).tolist()
+    settings = Settings(columns, x, edges, chosen, prediction_corrected)
     options = settings.checked()._asdict()
     path = None if out is None else _output(out)
     result = perform(request_about(run, running, replicates=replicates, seed=seed, **options))

@@ -251,6 +251,13 @@ def test_the_command_writes_its_figure_or_its_numbers(capsys):
     assert saved["stratum"].nunique() == 4
 
 
+def test_an_export_without_subject_data_withholds_the_bins():
+    check = covaria.vpc(covaria.fit(FIT, data=trial(8)), bins=np.int64(2), replicates=3)
+    covaria.export("copy.duckdb", subject_data=False)
+    assert covaria.show(check.run, registry="copy.duckdb").bins.empty and len(check.bins) == 6
+    assert "and so without these" in covaria.report(check.run, registry="copy.duckdb").html
+
+
 def test_bad_input_is_refused_before_any_trial():
     covaria.fit(FIT, data=trial())
     for options, words in [
@@ -258,6 +265,7 @@ def test_bad_input_is_refused_before_any_trial():
         ({"by": ["WT", "AGE", "GROUP", "TIME"]}, "over 36 strata"),
         ({"x": "GROUP"}, "holds text"),
         ({"bins": [3, 2]}, "rising order"),
+        ({"bins": 2.5}, "number of bins"),
         ({"bins": 0}, "number of bins"),
         ({"bins": [50, 60]}, "every observation is outside the bins"),
         ({"percentiles": [0, 50]}, "between 0 and 100"),
