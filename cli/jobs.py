@@ -183,12 +183,16 @@ def init(
         Path | None, Option("--out", metavar="FILE", help="In place of DATA's name with .model.")
     ] = None,
     set: Set = None,
+    choices: Annotated[
+        bool, Option("--choices", help="Writes the usual PK models, for a search among them.")
+    ] = False,
 ) -> None:
     """Write a first spec, with starting values from the data.
 
     \b
     covaria init study.csv
+    covaria init study.csv --choices
     covaria init study.csv --set 'data.rename=c(DV = "conc")' --out base.model
     """
-    path = covaria.init(data, out, set=set or ())
+    path = covaria.init(data, out, set=set or (), choices=choices)
     print(f"Wrote {path}. Read it, then: covaria run {path}")

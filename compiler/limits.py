@@ -9,3 +9,5 @@ LISTED_VALUES = 10_000
 STATES = 100
 THETAS = 500
 ETAS = 50
+FORMS = 1000
+"""Combinations of the named choices. Each is checked before a search."""

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covaria.compiler import limits
+from covaria.compiler.choices.check import read_choices
+from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from covaria.compiler.nonmem.translate import Stream
     from covaria.compiler.study.plan import StudyPlan
 
-BLOCKS = ("data", "ini", "model", "control", "scm")
+BLOCKS = ("data", "choices", "ini", "model", "control", "scm")
 STUDY_BLOCKS = (
     *("population", "design", "truth", "truthIni", "truthModel"),
     *("procedures", "scenarios", "study"),
@@ -48,6 +50,8 @@ class Spec:
     study: StudyPlan | None = None
     stream: Stream | None = None
     """How the blocks came from a control stream, if they did."""
+    choices: Choices | None = None
+    """`model` and `data` are then those of the choices that a search starts with."""
 
     @property
     def data_path(self) -> Path | None:
@@ -102,15 +106,20 @@ def build_spec(blocks: Iterable[Block], file: str = "") -> Spec:
     blocks = tuple(blocks)
     named = _by_name(blocks, file)
     absent = Block("", ())
-    data = read_settings(DataSettings, named.get("data", absent).statements)
-    model = check_model(named["ini"], named["model"])
+    own = named.get("data", absent), named["ini"], named["model"]
+    choices = read_choices(named["choices"], *own) if "choices" in named else None
+    if choices:
+        data, model = choices.form(choices.start).data, choices.model(choices.start)
+        named.setdefault("scm", Block("scm", (), at=choices.declared.at))
+    else:
+        data, model = read_settings(DataSettings, own[0].statements), check_model(*own[1:])
     control = read_control(named.get("control", absent).statements, model)
-    search = read_search(named["scm"], model) if "scm" in named else None
+    search = read_search(named["scm"], model, choices) if "scm" in named else None
     if search and (token := search.settings.missing_token) is not None:
         if data.missing_token not in (None, token):
             raise Refusal("data and scm differ in missingToken", "Set it once.", search.at)
         data = replace(data, missing_token=token)
-    return Spec(file, blocks, model, data, control, search)
+    return Spec(file, blocks, model, data, control, search, choices=choices)
 
 
 def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = None) -> str:

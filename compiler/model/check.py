@@ -45,7 +45,8 @@ _PROPERTIES = {"d/dt": "d/dt", "f": "f", "F": "f", "alag": "alag", "lag": "alag"
 _PROPERTIES |= {"rate": "rate", "dur": "dur"}
 
 
-def check_model(ini_block: Block, model_block: Block) -> Model:
+def check_model(ini_block: Block, model_block: Block, all_used: bool = True) -> Model:
+    """Without `all_used`, `ini` may declare more than the model reads."""
     ini, written = read_ini(ini_block), model_block.statements
     structure = infer([theta.name for theta in ini.thetas], written)
     states = _states(written, structure, ini)
@@ -59,7 +60,8 @@ def check_model(ini_block: Block, model_block: Block) -> Model:
     if structure:
         _check_lincmt(written, structure, namespace)
     _check_dosing(statements, states)
-    _check_all_used(ini, namespace)
+    if all_used:
+        _check_all_used(ini, namespace)
     thetas = _with_residuals(ini, reader.endpoints)
     covariates = tuple(sorted(namespace.columns.values()))
     endpoints, subpopulations = tuple(reader.endpoints), len(namespace.shares) + 1

@@ -46,13 +46,14 @@ def with_thetas(model: Model, thetas: Iterable[Theta]) -> Model:
     return replace(model, thetas=tuple(merged.values()), covariates=covariates)
 
 
-def with_joined(model: Model, etas: Iterable[str]) -> Model:
+def with_joined(model: Model, etas: Iterable[str], occasion: str | None = None) -> Model:
     """The model with the blocks of these etas as one. Those that are fixed or have a prior stay."""
     named, held = set(etas), {name for prior in model.priors for name in prior.names}
     joining = [
         block
         for block in model.omegas
-        if not (block.fixed or block.occasion or block.same)
+        if not (block.fixed or block.same)
+        and block.occasion == occasion
         and named & {*block.etas}
         and not held & {*block.etas}
     ]
@@ -64,7 +65,7 @@ def with_joined(model: Model, etas: Iterable[str]) -> Model:
     for block in joining:
         at = [names.index(eta) for eta in block.etas]
         start[np.ix_(at, at)] = block.start
-    joined = OmegaBlock(names, tuple(map(tuple, start.tolist())))
+    joined = OmegaBlock(names, tuple(map(tuple, start.tolist())), occasion=occasion)
     blocks = (joined if b is joining[0] else b for b in model.omegas if b not in joining[1:])
     return replace(model, omegas=tuple(blocks))
 

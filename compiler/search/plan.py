@@ -1,9 +1,13 @@
 """The `scm` block, checked against the model: which relations a search starts with and may test."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 
+from covaria.compiler.choices.block import Edits
+from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.definition import Model, Theta
 from covaria.compiler.model.edit import with_term
@@ -51,6 +55,8 @@ class SearchPlan:
     starts: Mapping[Relation, Start]
     places: Mapping[Relation, Position] = field(compare=False)
     at: Position = field(compare=False)
+    choices: Choices | None = None
+    """If they are searched. `model` is then one of theirs, and may lack a relation's parameter."""
 
     @property
     def relations(self) -> tuple[Relation, ...]:
@@ -61,32 +67,57 @@ class SearchPlan:
     @property
     def covariates(self) -> tuple[str, ...]:
         """The data columns to load, beside the model's own."""
-        return tuple(sorted({relation.covariate for relation in self.relations}))
+        read = self.choices.columns if self.choices else ()
+        return tuple(sorted({*read, *(relation.covariate for relation in self.relations)}))
 
-    @property
+    @cached_property
     def targets(self) -> tuple[str, ...]:
         """The parameters that must be able to take relations."""
-        return tuple(sorted({relation.parameter for relation in self.relations}))
+        names = sorted({relation.parameter for relation in self.relations})
+        return tuple(name for name in names if not self.choices or _takes(self.model, name))
 
     @property
     def base(self) -> "SearchPlan | None":
         """The plan with nothing to test. None if its base model is the model as it is written."""
         changed = self.initial or self.fixed or self.forced_in or (self.forced_out and self.written)
-        return replace(self, candidates=(), included=()) if changed else None
+        if not changed:
+            return None
+        return replace(
+            self,
+            candidates=(),
+            included=(),
+            initial=tuple(r for r in self.initial if r.parameter in self.targets),
+            fixed=tuple(r for r in self.fixed if r.parameter in self.targets),
+            forced_in={r: why for r, why in self.forced_in.items() if r.parameter in self.targets},
+            choices=None,
+        )
 
     def of_model(self, model: Model) -> "SearchPlan":
         """For another structure, whose text may hold other relations."""
         return replace(self, model=model, written=_written(model, self.shapes, self.settings))
 
+    def of_edits(self, edits: Edits) -> "SearchPlan":
+        """For the structure that these choices give."""
+        if self.choices and edits not in self._edited:
+            self._edited[edits] = self.of_model(self.choices.model(edits))
+        return self._edited.get(edits, self)
 
-def read_search(block: Block, model: Model) -> SearchPlan:
+    @cached_property
+    def _edited(self) -> dict[Edits, "SearchPlan"]:
+        return {}
+
+
+def read_search(block: Block, model: Model, choices: Choices | None = None) -> SearchPlan:
     lines = [line for line in map(_candidate_line, block.statements) if line]
     others = [statement for statement in block.statements if not _candidate_line(statement)]
     settings = read_settings(SearchSettings, others, block.at)
     places = {s.target: s.at for s in others if isinstance(s, Assign)}
     listed = read_entries(Call("list", tuple(lines)))
     settings = _with_centers(settings, listed)
-    reader = _Reader(model, settings, _shapes(settings))
+    choices = choices if settings.search_choices else None
+    if choices and Name("criterion") not in places:
+        settings = replace(settings, criterion="bicMixed")
+    reader = _Reader(model, settings, _shapes(settings), choices)
     for setting, used in {"shapes": settings.shapes, "inits": settings.starts}.items():
         for name in used:
             reader.shape(name, places.get(Name(setting), block.at))
@@ -106,6 +137,7 @@ def read_search(block: Block, model: Model) -> SearchPlan:
         starts=reader.starts,
         places=reader.places,
         at=block.at,
+        choices=choices,
     )
     _check(plan, places)
     return plan
@@ -116,6 +148,7 @@ class _Reader:
     model: Model
     settings: SearchSettings
     shapes: Mapping[str, Shape]
+    choices: Choices | None
     starts: dict[Relation, Start] = field(default_factory=dict)
     places: dict[Relation, Position] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
@@ -132,7 +165,9 @@ class _Reader:
         found = {}
         for entry in entries:
             if entry.parameter not in self.parameters:
-                with_term(self.model, entry.parameter, Number(0.0), entry.at)  # or refuses
+                forms = self.choices.distinct if self.choices else ()
+                if not any(_takes(form.model, entry.parameter) for form in forms):
+                    with_term(self.model, entry.parameter, Number(0.0), entry.at)  # or refuses
                 self.parameters.add(entry.parameter)
             for relation in self._of(entry):
                 start = {**self.settings.starts, **entry.starts}.get(relation.shape, Start())
@@ -173,6 +208,12 @@ class _Reader:
                 if entry.covariate.lower().startswith(factor.lower() + "_"):
                     return factor, entry.covariate[len(factor) + 1 :]
         return entry.covariate, entry.level
+
+
+def _takes(model: Model, parameter: str) -> bool:
+    with suppress(Refusal):
+        return bool(with_term(model, parameter, Number(0.0)))
+    return False
 
 
 def _candidate_line(statement: Statement) -> Expr | None:
@@ -239,7 +280,13 @@ def _written(
 
 
 def _check(plan: SearchPlan, places: Mapping[Expr, Position]) -> None:
-    if not plan.relations and not plan.written:
+    kind, order = plan.settings.search_type, plan.settings.shape_order
+    if plan.choices and (kind not in ("scm", "exhaustive") or order != "rivals"):
+        name, value = ("searchType", kind) if order == "rivals" else ("shapeOrder", order)
+        remedy = "Remove it, or set searchChoices <- FALSE to hold the choices at their start."
+        cause = f'{name} "{value}" does not apply to a search over choices'
+        raise Refusal(cause, remedy, places.get(Name(name), plan.at))
+    if not (plan.relations or plan.written or plan.choices):
         remedy = "Set varsVec and covarsVec, or list relations such as v ~ power(wt)."
         raise Refusal("the search has no relation to test", remedy, plan.at)
     given = {name for prior in plan.model.priors for name in prior.names}

@@ -12,7 +12,7 @@ from covaria.compiler.settings.table import setting
 from covaria.compiler.text.constants import evaluate, number
 from covaria.compiler.text.syntax import Expr, Name, Text
 
-CRITERIA = ("lrt", "aic", "bic", "bicSubjects")
+CRITERIA = ("lrt", "aic", "bic", "bicSubjects", "bicMixed")
 _MOST_THREADS = 1024
 
 
@@ -112,8 +112,14 @@ class SearchSettings:
     criterion: str | float = setting(
         "criterion",
         "lrt",
-        "lrt, aic, bic, bicSubjects, or a penalty per coefficient.",
+        "lrt, aic, bic, bicSubjects, bicMixed (the default with choices), or a penalty.",
         read=_criterion,
+    )
+    search_choices: bool = setting(
+        "searchChoices", True, "FALSE holds the spec's choices at their starting values."
+    )
+    enumerated: int = setting(
+        "enumerateUpTo", 32, "With choices, a space of up to so many is fitted whole.", minimum=0
     )
     p_values: PValues = setting("pVal", PValues(), "The thresholds of the likelihood-ratio test.")
     scope_reduction: bool = setting(

@@ -14,8 +14,14 @@ _ASPECTS = ("Compartments", "Structure", "Variability", "Residual error")
 def differences(scenario: Scenario) -> list[str]:
     """Sentences; none if the searches can reach the generating model."""
     true, fitted = scenario.truth.model, scenario.model
+    held = [name for name, plan in scenario.procedures.items() if not plan.choices]
+    under = f" (under {', '.join(held)})" * (0 < len(held) < len(scenario.procedures))
+    if not held and scenario.truth.edits is not None:
+        return [*_unreachable(scenario)]
+    if scenario.truth.edits is None:
+        under = " at the start" * bool(scenario.choices)
     found = [
-        f"{aspect}: generated with {_only(a, b)}; fitted with {_only(b, a)}"
+        f"{aspect}: generated with {_only(a, b)}; fitted{under} with {_only(b, a)}"
         for aspect, a, b in zip(_ASPECTS, _aspects(true), _aspects(fitted), strict=True)
         if set(a) != set(b)
     ]

@@ -1,10 +1,12 @@
 """A simulation study: for each scenario, how its data arise and which searches are run on them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
+from covaria.compiler.choices.check import check_forms
+from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
@@ -21,6 +23,7 @@ from covaria.compiler.study.population import (
     read_population,
 )
 from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
+from covaria.compiler.study.true_choices import Generating, generating
 from covaria.compiler.study.truth import Truth, check_centers, read_truth
 from covaria.compiler.text.printer import block_text
 from covaria.compiler.text.syntax import Assign, Block, Call, Name, Statement
@@ -66,6 +69,7 @@ class Scenario:
     truth: Truth
     blocks: tuple[Block, ...] = field(repr=False)
     """The spec, with this scenario's values put in."""
+    choices: Choices | None = None
 
     @property
     def label(self) -> str:
@@ -89,7 +93,8 @@ class Scenario:
     def occasions(self) -> list[str]:
         """The columns that hold occasions."""
         omegas = (*self.model.omegas, *self.truth.model.omegas)
-        return sorted({omega.occasion for omega in omegas if omega.occasion})
+        optional = self.choices.occasions if self.choices else ()
+        return sorted({*optional, *(omega.occasion for omega in omegas if omega.occasion)})
 
     @property
     def generated(self) -> tuple[str, ...]:
@@ -103,6 +108,7 @@ class Scenario:
         """The covariates that something reads, each with its place in the spec."""
         place = next(block.at for block in self.blocks if block.name == "model")
         columns = [*self.model.covariates, *self.truth.model.covariates, *self.occasions]
+        columns += self.choices.columns if self.choices else ()
         searched = [entry for plan in self.procedures.values() for entry in plan.places.items()]
         return [
             *(Name(effect.relation.covariate, at=effect.at) for effect in self.truth.effects),
@@ -145,7 +151,7 @@ class _Reader:
     def __init__(self, at: Position) -> None:
         self.at = at
         self.model, self.spec = cache(check_model), cache(build_spec)
-        self.population = cache(read_population)
+        self.population, self.check = cache(read_population), cache(check_forms)
 
     def scenario(self, blocks: tuple[Block, ...], factors: Mapping[str, Label]) -> Scenario:
         named = {block.name: block for block in blocks}
@@ -153,15 +159,21 @@ class _Reader:
         def block(name: str) -> Block:
             return named.get(name, Block(name, (), at=self.at))
 
-        common = tuple(block(name) for name in BLOCKS if name != "scm")
+        common = tuple(block(name) for name in BLOCKS if name not in ("scm", "choices"))
+        common += (named["choices"],) if "choices" in named else ()
         specs = {name: self.spec((*common, scm)) for name, scm in _procedures(block).items()}
         procedures = {name: spec.search for name, spec in specs.items() if spec.search}
         spec = next(iter(specs.values()))
-        generating = self.model(
-            named.get("truthIni", block("ini")), named.get("truthModel", block("model"))
-        )
+        ini, model = named.get("truthIni"), named.get("truthModel")
+        if spec.choices:
+            self.check(spec.choices)
+            true = generating(spec.choices, block("truth"), ini, model)
+        else:
+            own = self.model(ini or block("ini"), model or block("model"))
+            true = Generating(own, None, {}, block("truth"))
         shapes = {key: shape for plan in procedures.values() for key, shape in plan.shapes.items()}
         population = self.population(block("population"))
+        truth = read_truth(true.rest, true.model, shapes, population)
         scenario = Scenario(
             factors,
             read_settings(StudySettings, block("study").statements, block("study").at),
@@ -171,8 +183,9 @@ class _Reader:
             procedures,
             population,
             read_design(block("design"), spec.model),
-            read_truth(block("truth"), generating, shapes, population),
+            replace(truth, edits=true.edits, choices=true.choices),
             blocks,
+            spec.choices,
         )
         _check(scenario, block("truthModel").at)
         return scenario
@@ -181,7 +194,7 @@ class _Reader:
 def _procedures(block: Callable[[str], Block]) -> dict[str, Block]:
     """Each procedure as the `scm` block with its own settings and relations put in."""
     scm, found = block("scm"), {}
-    if not (scm.statements or block("procedures").statements):
+    if not (scm.statements or block("procedures").statements or block("choices").statements):
         remedy = "Add scm({ ... }) with the relations to test."
         raise Refusal("a study needs a search to run", remedy, scm.at)
     for statement in block("procedures").statements:

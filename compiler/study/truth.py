@@ -6,6 +6,7 @@ from math import isfinite
 
 import numpy as np
 
+from covaria.compiler.choices.block import Edits
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.search.relation import Relation, read_relation
@@ -47,6 +48,10 @@ class Truth:
     values: Mapping[str, float]
     """Every parameter of that model, on the scale of `ini`."""
     effects: tuple[TrueEffect, ...]
+    edits: Edits | None = None
+    """If the model is one of those that the spec's choices span."""
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """The right value of each choice that has one."""
 
     @property
     def active(self) -> list[TrueEffect]:

@@ -1,7 +1,7 @@
 """A first spec for a data file: a one-compartment model with starting values from the data."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from covaria.compiler.settings.table import written
 from covaria.compiler.spec import read_spec
 from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.parser import parse_expression
-from covaria.compiler.text.printer import block_text, expression_text
-from covaria.compiler.text.syntax import Block, Call, Expr, Name, Number, Text
+from covaria.compiler.text.printer import expression_text, statement_text
+from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.covariates import Use, read_column
 from covaria.runtime.data.faults import Faults
@@ -24,6 +24,7 @@ from covaria.runtime.data.pooled import Pooled, pooled_fits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.source import Source, source_of
+from covaria.runtime.data.starter_choices import MEANING, usual_space
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 from covaria.runtime.data.values import MISSING_CODES
 
@@ -41,6 +42,7 @@ _MEANING = {
     "v": "volume",
     "tinf": "duration of the infusion",
     "rinf": "rate of the infusion",
+    **MEANING,
 }
 _ORAL = "# Doses are absorbed from a depot. If they are intravenous, remove all that names ka."
 _DIRECT = "# The data show no absorption, so doses enter the blood. If they are oral, add a ka."
@@ -53,34 +55,28 @@ def starter_spec(
     folder: Path = Path(),
     settings: DataSettings | None = None,
     determines_ka: Callable[[Model, EventTable], bool] = lambda *_: True,
+    choices: bool = False,
 ) -> str:
     """The text of a spec that is to be saved in `folder`. `settings` say how to read the file.
 
     A depot that the doses do not require is kept only if `determines_ka` says so of its model.
+    With `choices`, the spec searches the usual PK models, of which that one is the simplest.
     """
     source = source_of(data)
     settings = replace(_guessed(source, settings or DataSettings()), file=_relative(data, folder))
     dataset = load_data(source, read_spec(_ANY_DOSING).model, settings)
     *doubtful, plain = _typical(dataset)
-    for typical in doubtful:
-        text, model, table = _checked(dataset, settings, typical)
-        if determines_ka(model, table):
-            return text
-    return _checked(dataset, settings, plain)[0]
+    sound = (fit for fit in doubtful if determines_ka(*_checked(dataset, settings, fit)[1:]))
+    return _checked(dataset, settings, next(sound, plain), choices)[0]
 
 
 def _checked(
-    dataset: Dataset, settings: DataSettings, typical: Pooled
+    dataset: Dataset, settings: DataSettings, typical: Pooled, choices: bool = False
 ) -> tuple[str, Model, EventTable]:
     if not typical.ka and _numbered_as_oral(dataset):
         settings = replace(settings, ignore=(*settings.ignore, "CMT"))
-    blocks = [
-        "# A first model, with starting values from a pooled fit. Check the data block, then run.",
-        block_text(Block("data", written(settings))).rstrip(),
-        *_model(dataset, typical),
-        *_search(dataset),
-    ]
-    text = "\n".join(blocks) + "\n"
+    data = [*map(statement_text, written(settings))]
+    text = "\n".join((_with_choices if choices else _plain)(dataset, data, typical)) + "\n"
     model = read_spec(text).model
     return text, model, load_data(dataset.source, model, settings).table
 
@@ -154,19 +150,48 @@ def _numbered_as_oral(dataset: Dataset) -> bool:
     return bool(cmt and into_first and (cmt.numbers[events["scored"]] == 2).all())
 
 
-def _model(dataset: Dataset, fit: Pooled) -> list[str]:
-    events = dataset.table.events
-    doses = events[events["kind"] == DOSE]
+def _plain(dataset: Dataset, data: list[str], fit: Pooled) -> list[str]:
+    table = dataset.table
     varying = ({"ka": fit.ka} if fit.ka else {}) | {"cl": fit.cl, "v": fit.v}
-    unused_depot = not fit.ka and doses["compartment"].any()
-    states = ("depot", "central") if fit.ka or unused_depot else ("central",)
-    thetas = dict(varying)
     lines = [_ORAL if fit.ka else _DIRECT]
     lines += [f"{name} <- exp(t{name} + eta.{name})" for name in varying]
-    lines += ["ka <- 1 # the doses go to compartment 2, so an empty depot is 1"] * bool(
-        unused_depot
-    )
-    brief = 0.02 * fit.v / fit.cl
+    if not fit.ka and table.events["compartment"].any():
+        lines.append("ka <- 1 # the doses go to compartment 2, so an empty depot is 1")
+    thetas, infusions = _infusions(table, fit)
+    blocks = [
+        "# A first model, with starting values from a pooled fit. Check the data block, then run.",
+        _block("data", data),
+        _ini(table, varying | thetas, varying),
+        _block("model", [*lines, *infusions, "linCmt() ~ add(add.sd) + prop(prop.sd)"]),
+    ]
+    if covariates := _covariates(dataset):
+        search = _block("scm", ['varsVec <- c("cl", "v")', *covariates]).split("\n")
+        blocks.append("# Once the model fits, remove the # marks below to search for covariates.")
+        blocks += [f"# {line}" for line in search]
+    return blocks
+
+
+def _with_choices(dataset: Dataset, data: list[str], fit: Pooled) -> list[str]:
+    space, (thetas, infusions) = usual_space(dataset.table, fit), _infusions(dataset.table, fit)
+    covariates = _covariates(dataset)
+    search = ['varsVec <- c("cl", "vm", "v")'] * bool(covariates) + covariates
+    return [
+        "# The usual PK models, with starting values from a pooled fit. Check the data block, and",
+        "# remove the values of `choices` that cannot apply: the rest of the text may stay.",
+        _block("data", [*data, *space.data]),
+        _block("choices", space.choices),
+        _ini(dataset.table, space.typical | thetas, space.etas),
+        _block("model", [*infusions, *space.model]),
+        _block("control", ["maxStarts <- 3 # many variants are too large, and would try all 10"]),
+        _block("scm", [*search, 'criterion <- "bicMixed"']),
+    ]
+
+
+def _infusions(table: EventTable, fit: Pooled) -> tuple[dict[str, float], list[str]]:
+    """The typical values and the lines for doses whose RATE leaves it to the model."""
+    doses = table.events[table.events["kind"] == DOSE]
+    states = ("depot", "central") if fit.ka or doses["compartment"].any() else ("central",)
+    brief, thetas, lines = 0.02 * fit.v / fit.cl, {}, []
     for code, function, name, start in [
         (MODELLED_DURATION, "dur", "tinf", brief),
         (MODELLED_RATE, "rate", "rinf", doses["amount"].max() / brief),
@@ -174,18 +199,22 @@ def _model(dataset: Dataset, fit: Pooled) -> list[str]:
         for compartment in np.unique(doses["compartment"][doses["rate"] == code]):
             thetas[name] = start
             lines.append(f"{function}({states[compartment]}) <- exp(t{name})")
-    low = np.quantile(events["dv"][events["scored"] & (events["dv"] > 0)], 0.05)
-    ini = [
-        *(f"t{name} <- log({value:.3g}) # {_MEANING[name]}" for name, value in thetas.items()),
-        *(f"eta.{name} ~ {0.4 if name == 'ka' else 0.1}" for name in varying),
-        f"add.sd <- {low / 4:.2g}",
+    return thetas, lines
+
+
+def _ini(table: EventTable, typical: Mapping[str, float], etas: Iterable[str]) -> str:
+    dv = table.events["dv"][table.events["scored"]]
+    lines = [
+        *(f"t{name} <- log({value:.3g}) # {_MEANING[name]}" for name, value in typical.items()),
+        *(f"eta.{name} ~ {0.4 if name in ('ka', 'mat') else 0.1}" for name in etas),
+        f"add.sd <- {np.quantile(dv[dv > 0], 0.05) / 4:.2g}",
         "prop.sd <- 0.2",
     ]
-    return [_block("ini", ini), _block("model", [*lines, "linCmt() ~ add(add.sd) + prop(prop.sd)"])]
+    return _block("ini", lines)
 
 
-def _search(dataset: Dataset) -> list[str]:
-    """An `scm` block, as a comment, of the columns that are constant within each subject."""
+def _covariates(dataset: Dataset) -> list[str]:
+    """The lines of an `scm` block that list the columns which are constant within each subject."""
     table, sheet = dataset.table, dataset.sheet
     found: dict[str, list[Expr]] = {"covarsVec": [], "catvarsVec": []}
     for key, column in sheet.columns.items():
@@ -201,13 +230,7 @@ def _search(dataset: Dataset) -> list[str]:
             found["catvarsVec"].append(Text(column.name))
         elif distinct.size > _MOST_LEVELS and not covariate.levels and distinct[0] > 0:
             found["covarsVec"].append(Text(column.name))
-    lines = [f"{k} <- {expression_text(Call('c', tuple(v)))}" for k, v in found.items() if v]
-    if not lines:
-        return []
-    block = _block("scm", ['varsVec <- c("cl", "v")', *lines]).split("\n")
-    return ["# Once the model fits, remove the # marks below to search for covariates."] + [
-        f"# {line}" for line in block
-    ]
+    return [f"{k} <- {expression_text(Call('c', tuple(v)))}" for k, v in found.items() if v]
 
 
 def _block(name: str, lines: Iterable[str]) -> str:

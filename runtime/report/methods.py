@@ -16,6 +16,7 @@ from covaria.registry.records import (
     Structure,
 )
 from covaria.runtime.display import counted
+from covaria.runtime.results.search import CHOICES
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.search.criterion import chi_square_critical
 
@@ -51,6 +52,8 @@ _PENALTIES = {
     "aic": "2 (AIC)",
     "bic": "the logarithm of the number of observations (BIC)",
     "bicSubjects": "the logarithm of the number of subjects (BIC)",
+    "bicMixed": "the logarithm of the number of subjects if it belongs to a parameter with an eta, "
+    "and otherwise of the number of observations (BIC for mixed models)",
 }
 _LASSO = {
     "cv": "{lassoFolds}-fold cross-validation over subjects",
@@ -89,6 +92,9 @@ def search_methods(stored: Stored) -> str:
     settings = stored.settings["scm"]
     if kind := _UNSELECTED.get(settings["searchType"]):
         return " ".join([kind, *_exceptions(settings, stored), *_covariates(settings, stored)])
+    if stored[CHOICES]:
+        parts = [*_over_choices(settings, stored), *_exceptions(settings, stored)]
+        return " ".join([*parts, *_covariates(settings, stored), _retries(settings)])
     tested = {test.relation for test in stored.rows(Candidate)}
     sentences = [
         f"Covariates were selected by {_SEARCHES[settings['searchType']]}, in which "
@@ -99,6 +105,28 @@ def search_methods(stored: Stored) -> str:
         _retries(settings),
     ]
     return " ".join(sentences)
+
+
+def _over_choices(settings: Settings, stored: Stored) -> Iterator[str]:
+    tests, criterion = stored.rows(Candidate), settings["criterion"]
+    how = (
+        "fitting every variant"
+        if any(test.phase == "exhaustive" for test in tests)
+        else "taking the best single change until none helped, and then the best pair of changes"
+    )
+    count = len({fit.variant for fit in stored.rows(Fit)})
+    yield (
+        f"The model's choices ({_named([*stored[CHOICES]])}) and any covariates were selected "
+        f"together, by {how}, which took {counted(count, 'variant')}."
+    )
+    if criterion == "lrt":
+        yield (
+            f"Relations, etas and covariances were kept by the likelihood-ratio test at "
+            f"{_level(settings['pVal']['bck'])}, with the p of a variance halved for its boundary. "
+            f"Every other parameter was charged {_PENALTIES['bicMixed']}."
+        )
+    else:
+        yield f"Each estimated parameter was charged {_PENALTIES.get(criterion) or criterion}."
 
 
 def _rule(settings: Settings, stored: Stored) -> Iterator[str]:

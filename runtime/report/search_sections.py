@@ -15,7 +15,7 @@ from covaria.runtime.report.page import Caution, Chart, Heading, Item
 from covaria.runtime.results.search import SearchRun
 from covaria.runtime.search.listing import scope_groups
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.steps import step_table
+from covaria.runtime.search.steps import step_table, variant_text
 
 MOST_STEPS, MOST_IN_STEP, MOST_LISTED = 30, 20, 60
 _COLOURS = {"selected": BLUE, "outranked": "#56b4e9", "not significant": "#b4bbc1"}
@@ -24,18 +24,18 @@ _COLOURS = {"selected": BLUE, "outranked": "#56b4e9", "not significant": "#b4bbc
 def summary(search: SearchRun) -> Iterator[Item]:
     base, final, tests = search.base, search.final, search.stored.rows(Candidate)
     if final.estimates:
-        yield f"Selected: {'; '.join(search.selected) or 'no relation'}."
+        yield f"Selected: {variant_text(final.fit) or 'no relation'}."
     rows = [
         (
             model.role,
-            "; ".join(model.fit.relations) or "none",
+            variant_text(model.fit) or "none",
             model.status.replace("_", " "),
             *map(decimals, (model.ofv, model.aic, model.bic)),
         )
         for model in ((base, final) if final.estimates else (base,))
     ]
     title = f"The search made {counted(len(tests), 'test')} between these models"
-    header = ("model", "relations", "fit", "OFV", "AIC", "BIC")
+    header = ("model", "variant" if search.choices else "relations", "fit", "OFV", "AIC", "BIC")
     yield Table(title if final.estimates else "The base model", header, "<<<>>>", rows)
     yield from (
         Caution(note.replace("`covaria calibrate`", "A calibration")) for note in search.notes
@@ -85,7 +85,7 @@ def trouble(search: SearchRun) -> Iterator[Item]:
     attempts = [
         (
             str(fit.fit),
-            "; ".join(fit.relations) or "none",
+            variant_text(fit) or "none",
             str(fit.attempt),
             fit.reason or "",
             decimals(fit.ofv),
@@ -99,12 +99,11 @@ def trouble(search: SearchRun) -> Iterator[Item]:
 
 
 def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
-    stepwise, sign = phase in ("forward", "backward"), -1 if phase == "backward" else 1
+    moves = phase in ("single", "pair") or any(test.edits for test in tests)
+    stepwise, sign = moves or phase in ("forward", "backward"), -1 if phase == "backward" else 1
     name = f"{phase} step {step}" if stepwise else "tests against the selected model"
-    ranked = sorted(
-        tests,
-        key=lambda test: (test.decision not in ("added", "dropped"), sign * _log_p(test, sign)),
-    )
+    order = _loss if moves else lambda test: sign * _log_p(test, sign)
+    ranked = sorted(tests, key=lambda t: (t.decision not in ("added", "dropped"), order(t)))
     shown = ranked[:MOST_IN_STEP]
     which = "weakest" if sign < 0 else "strongest"
     part = f": the {len(shown)} {which} of {len(tests):,} tests" * (len(shown) < len(tests))
@@ -115,8 +114,15 @@ def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
     }
     table = step_table(shown, more)
     yield table._replace(title=f"{name.capitalize()}{part}", rows=table.rows[1:])
-    caption = f"{name.capitalize()}{part}. dOFV is the smaller model's OFV less the larger one's."
+    caption = f"{name.capitalize()}{part}. dOFV is the OFV without a change less that with it."
     yield Chart(f"{phase}-{step}", caption, partial(_bars, shown))
+
+
+def _loss(test: Candidate) -> float:
+    """By the criterion, against the parent."""
+    if test.delta_ofv is None or test.critical is None:
+        return float("inf")
+    return (test.critical - test.delta_ofv) * (-1 if test.decision == "retained" else 1)
 
 
 def _log_p(test: Candidate, sign: int) -> float:
@@ -139,6 +145,7 @@ def _bars(tests: Sequence[Candidate]) -> Canvas:
     )
     label_rows(axes, [test.relation for test in tests])
     left, right = axes.get_xlim()
+    left = max(left, -right, -100.0) if left < -10 else left  # A simpler form may lose thousands.
     axes.set_xlabel("dOFV")
     if right > 100:  # The threshold would be lost beside the axis.
         axes.set_xscale("symlog", linthresh=10)

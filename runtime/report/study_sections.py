@@ -19,7 +19,14 @@ from covaria.runtime.report.intervals import (
 from covaria.runtime.report.page import Caution, Chart, Item, Section, section
 from covaria.runtime.report.trust_sections import failed_count
 from covaria.runtime.results.metrics import percent
-from covaria.runtime.results.study import DIAGNOSTICS, HEADLINE, RULES, Described, StudyRun
+from covaria.runtime.results.study import (
+    DIAGNOSTICS,
+    HEADLINE,
+    MOST_IN_DETAIL,
+    RULES,
+    Described,
+    StudyRun,
+)
 
 MOST_RELATIONS = 36
 _BY_RELATION = {
@@ -102,6 +109,10 @@ class StudyPage:
             for s, p in self.searches
         ]
         yield Table(f"Selection in percent, {_INTERVALS}", header, "<<>>>>", rows)
+        yield self.study.whole_models()
+        for s, p in self.searches if len(self.scenarios) <= MOST_IN_DETAIL else ():
+            if parts := [*self.study.choice_parts(s, p)]:
+                yield from [f"The choices of {p} in scenario {s}.", *parts]
         pairs = [f"{one} - {other}" for one, other in combinations(self.procedures, 2)]
         for title, scenarios, procedures, suffix in (
             ("Weighted averages over scenarios, in percent", [None], self.procedures, ""),

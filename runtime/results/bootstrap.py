@@ -53,6 +53,7 @@ class BootstrapRun(MetricsRun):
             "inclusion": self.rates(1, SEARCH, "inclusion"),
             "inclusion_any_shape": self.rates(1, SEARCH, "inclusion_pair"),
             "models": self.rates(1, SEARCH, "model_frequency"),
+            **self.choice_rates(1, SEARCH),
             "selected": self.stored[SELECTED],
             "stand_ins": jsonable(self.stored[STAND_INS]),
             "intervals": jsonable(self.stored[INTERVALS]),
@@ -62,9 +63,10 @@ class BootstrapRun(MetricsRun):
         (same,) = self.by_relation(1, SEARCH, "same_model").values()
         yield (
             f"Bootstrap of search {self.stored.run.parent_run_id}. On resampled subjects, it "
-            f"selected the same relations in {share(same)}. Failed searches are left out of all "
+            f"selected the same model in {share(same)}. Failed searches are left out of all "
             f"rates but their own. {UNITS}"
         )
+        yield from self.choice_parts(1, SEARCH)
         yield from self._frequencies()
         rows = [
             (e.first, e.second, f"{100 * e.either:.1f}", f"{100 * e.both:.1f}")

@@ -92,6 +92,7 @@ class CalibrationRun(MetricsRun):
                 "false_inclusion": self.rates(null.scenario, SEARCH, "false_inclusion"),
                 "failure": rate(self.metric(null.scenario, SEARCH, "failure")),
                 "threshold": self._threshold(null).value,
+                **self.choice_rates(null.scenario, SEARCH),
             }
             for null in self.nulls
         }
@@ -112,6 +113,7 @@ class CalibrationRun(MetricsRun):
                 for row in self.by_relation(FINAL, SEARCH, "bias_selected").values()
             ],
             "failure": rate(self.metric(FINAL, SEARCH, "failure")),
+            **self.choice_rates(FINAL, SEARCH),
         }
         return super().to_dict() | {
             "search": self.stored.run.parent_run_id,
@@ -127,19 +129,34 @@ class CalibrationRun(MetricsRun):
             f"Calibration of search {self.stored.run.parent_run_id}. Failed searches are left out "
             f"of all rates but their own. {UNITS}"
         )
+        made = self.by_relation(NULL, SEARCH, "chosen")
+        if made and not self.by_relation(NULL, SEARCH, "false_inclusion") and not self._has_final:
+            yield "Data were simulated from the selected model, as if its estimates were true."
+            yield from self.choice_parts(NULL, SEARCH)
+        else:
+            yield from self._of_relations(bool(made))
+        yield from self.failures([(row.label, row.scenario, SEARCH) for row in scenarios])
+
+    def _of_relations(self, with_choices: bool) -> Iterator[Part]:
+        if with_choices:
+            yield (
+                "Here the base model has the choices that the search made. The threshold is for "
+                "relations tested on such a model: use it with the choices held."
+            )
         for null in self.nulls:
             yield (
                 f"{_NULL_DATA[null.label]} The search selected at least one relation in "
                 f"{share(self.any_false(null))}."
             )
+            yield from self.choice_parts(null.scenario, SEARCH)
         yield self._false_inclusions("False inclusion where no candidate has an effect", self.nulls)
         yield from self._agreement()
         yield self._advice()
         if self._has_final:
             yield from self._final()
         elif not self.stored[SELECTED]:
-            yield "The search selected nothing to find again."
-        yield from self.failures([(row.label, row.scenario, SEARCH) for row in scenarios])
+            nothing = "no relation" if with_choices else "nothing"
+            yield f"The search selected {nothing} to find again."
 
     @property
     def _has_final(self) -> bool:
@@ -200,6 +217,7 @@ class CalibrationRun(MetricsRun):
             f"selected exactly its relations, in any shape, in {share(exact)}, and a false one "
             f"in {share(false)}."
         )
+        yield from self.choice_parts(FINAL, SEARCH)
         rows = [
             (
                 str(row.relation),

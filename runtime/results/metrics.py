@@ -101,6 +101,45 @@ class MetricsRun(RunResult):
         if reused := self.stored[REUSED]:
             yield f"{counted(reused, 'replicate')} came from earlier runs in the registry."
 
+    def choice_rates(self, scenario: int, procedure: str) -> dict[str, Any]:
+        """How often each value was chosen, and with a known truth, how often all were right."""
+        right = self.by_relation(scenario, procedure, "right_choice")
+        chosen = self.by_relation(scenario, procedure, "chosen")
+        found: dict[str, Any] = {
+            "choices": [
+                {
+                    "choice": name,
+                    "value": value,
+                    **rate(row),
+                    "true": text in right if right else None,
+                }
+                for text, row in sorted({**chosen, **right}.items(), key=lambda item: str(item[0]))
+                for name, _, value in [str(text).partition(" = ")]
+            ]
+        }
+        whole = ("exact_choices", "exact_model") if right else ()
+        return found | {metric: rate(self.metric(scenario, procedure, metric)) for metric in whole}
+
+    def choice_parts(self, scenario: int, procedure: str) -> Iterator[Part]:
+        """Nothing, for a search without choices."""
+        right = self.by_relation(scenario, procedure, "right_choice")
+        chosen = {**self.by_relation(scenario, procedure, "chosen"), **right}
+        if right:
+            choices, model = (
+                self.metric(scenario, procedure, f"exact_{m}") for m in ("choices", "model")
+            )
+            yield (
+                f"Every choice was right in {share(choices)}, and the relations were too in "
+                f"{share(model)}."
+            )
+        rows = [
+            (str(text), percent(chosen[text]), *["yes" * (text in right)] * bool(right))
+            for text in sorted(chosen, key=str)
+        ]
+        if rows:
+            header = ("choice", "made", "true")[: len(rows[0])]
+            yield Table("", header, "<><"[: len(header)], rows)
+
     def accuracy(
         self, title: str, scenario: int, procedure: str | None, kind: str, true: dict[str, float]
     ) -> Table:

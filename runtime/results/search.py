@@ -1,6 +1,7 @@
 """A covariate search as users see it, made from its records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from math import exp
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +18,7 @@ from covaria.runtime.results.fit import (
 from covaria.runtime.runs.facts import FOLDER, Topic
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 from covaria.runtime.search.explained import Explained
-from covaria.runtime.search.steps import step_table
+from covaria.runtime.search.steps import difference_text, step_table, variant_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,10 +36,25 @@ class RankedModel(NamedTuple):
     relations: list[str]
     score: float | None
     bound: float | None = None
+    fit: int | None = None
+    """In a search over choices."""
+
+
+class Weighed(NamedTuple):
+    """A variant of a search over choices. The weights of all that were fitted add up to 1."""
+
+    choices: Mapping[str, str]
+    relations: Sequence[str]
+    ofv: float | None
+    parameters: int
+    score: float
+    weight: float
+    undetermined: Sequence[str]
 
 
 NOTES = Topic("notes", list[str])
 RANKING = Topic("ranking", list[RankedModel])
+CHOICES = Topic("choices", dict[str, Any])
 EXPLAINED = Topic("frem", list[Explained])
 
 
@@ -62,12 +78,22 @@ class SearchRun(ModelRun):
 
     @property
     def title(self) -> str:
-        return "Covariate search"
+        return "Model search" if self.choices else "Covariate search"
 
     @property
     def selected(self) -> list[str]:
         """The final model's relations, fixed ones included."""
         return list(self.final.fit.relations)
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The final model's value of each choice, and whether it has each eta and covariance."""
+        return self.stored[CHOICES]
+
+    @property
+    def variants(self) -> "DataFrame":
+        """All that a search over choices fitted: the selected one, and then the runners-up."""
+        return frame(self._variants(), Weighed._fields)
 
     @property
     def candidates(self) -> "DataFrame":
@@ -103,6 +129,8 @@ class SearchRun(ModelRun):
             "base": self.base.to_dict(),
             "final": self.final.to_dict(),
             "selected": self.selected,
+            "choices": self.choices,
+            "variants": [row._asdict() for row in self._variants()],
             "candidates": [{key: getattr(test, key) for key in _TEST} for test in rows(Candidate)],
             "decisions": [dict(zip(_DECISION, row, strict=False)) for row in rows(Decision)],
             "notes": self.notes,
@@ -122,7 +150,7 @@ class SearchRun(ModelRun):
         ]
         yield Table("", ("relation", "decision", "reason"), "<<<", others)
         if self.final.estimates:
-            yield f"Selected: {'; '.join(self.selected) or 'no relation'}."
+            yield f"Selected: {variant_text(self.final.fit) or 'no relation'}."
             yield from self.final.parts()
             yield from frem_tables(self.stored[EXPLAINED])
         yield from self.notes
@@ -147,6 +175,8 @@ class SearchRun(ModelRun):
 
     def best_models(self) -> Table:
         """The lasso's path may hold one model at several bounds: its best is shown."""
+        if self.choices:
+            return self._runners_up()
         ranked = [(m.score, m.relations) for m in self.stored[RANKING] if m.score is not None]
         best: dict[str, float] = {}
         for score, relations in sorted(ranked, key=lambda entry: entry[0]):
@@ -154,3 +184,43 @@ class SearchRun(ModelRun):
         rows = [(decimals(score), text) for text, score in best.items()][:_MOST_RANKED]
         title = f"The best of {len(best):,} models, by the score that the search minimised"
         return Table(title, ("score", "relations"), "><", rows)
+
+    def _ranked(self) -> list[tuple[Fit, float]]:
+        fits = {fit.fit: fit for fit in self.stored.rows(Fit)}
+        return [
+            (fits[m.fit], m.score) for m in self.stored[RANKING] if m.fit and m.score is not None
+        ]
+
+    def _variants(self) -> list[Weighed]:
+        ranked = self._ranked()
+        lowest = min((score for _, score in ranked), default=0.0)
+        total = sum(exp((lowest - score) / 2) for _, score in ranked)
+        return [
+            Weighed(
+                fit.edits or {},
+                fit.relations,
+                fit.ofv,
+                len(fit.estimates) - len(fit.fixed),
+                score,
+                exp((lowest - score) / 2) / total,
+                fit.undetermined or (),
+            )
+            for fit, score in ranked
+        ]
+
+    def _runners_up(self) -> Table:
+        variants, final = self._variants(), self.final.fit
+        rows = [
+            (
+                decimals(row.score),
+                f"{row.weight:.3f}",
+                decimals(row.ofv),
+                str(row.parameters),
+                (difference_text(final, fit) or "selected")
+                + f" (undetermined: {', '.join(row.undetermined)})" * bool(row.undetermined),
+            )
+            for row, (fit, _) in zip(variants[:_MOST_RANKED], self._ranked(), strict=False)
+        ]
+        title = f"The best of {len(variants):,} variants that were fitted, by OFV plus penalty"
+        header = ("score", "weight", "OFV", "parameters", "difference from the selected one")
+        return Table(title, header, ">>>><", rows)

@@ -32,6 +32,7 @@ RULES = {
     "count": "A failed search counts as a wrong selection.",
     "separate": "Failed searches are left out of all rates but their own.",
 }
+_WHOLE = {"exact_choices": "all choices right", "exact_model": "relations too"}
 MOST_IN_DETAIL = 4
 _BY_RELATION = ("missed", "false_inclusion", "missed_covariate", "false_inclusion_covariate")
 
@@ -92,6 +93,7 @@ class StudyRun(MetricsRun):
                 "failures": entry.failures,
                 **{m: rate(self.metric(number, procedure, m)) for m in HEADLINE},
                 **{m: self.rates(number, procedure, m) for m in _BY_RELATION},
+                **self.choice_rates(number, procedure),
                 "differences": entry.differences,
             }
             for number, entry in self.described.items()
@@ -106,6 +108,7 @@ class StudyRun(MetricsRun):
         yield " ".join([f"Study of {counted(len(described), 'scenario')}.", *rules, UNITS])
         yield self._factors()
         yield self._headline("Selection", procedures, "")
+        yield self.whole_models()
         pairs = [f"{one} - {other}" for one, other in combinations(procedures, 2)]
         yield self._headline("Paired differences", pairs, "_difference")
         in_detail = len(described) <= MOST_IN_DETAIL
@@ -156,6 +159,16 @@ class StudyRun(MetricsRun):
         ]
         return Table(title, ("scenario", *HEADLINE.values()), "<>>>>", rows)
 
+    def whole_models(self) -> Table:
+        rows = [
+            (self._name(scenario, procedure), *map(percent, found))
+            for scenario in self.described
+            for procedure in self._procedures
+            for found in [[self.metric(scenario, procedure, m) for m in _WHOLE]]
+            if found[0].metric
+        ]
+        return Table("Searches over choices", ("scenario", *_WHOLE.values()), "<>>", rows)
+
     def _sentence(self, scenario: int, procedure: str) -> str:
         exact = self.metric(scenario, procedure, "exact_selection")
         subject = (
@@ -172,6 +185,7 @@ class StudyRun(MetricsRun):
         true = entry.true_values
         for procedure in self._procedures:
             yield self._sentence(number, procedure)
+            yield from self.choice_parts(number, procedure)
             rows = [
                 (
                     str(relation),

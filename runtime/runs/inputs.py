@@ -1,5 +1,6 @@
 """A request's spec and data, checked and ready to fit."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from covaria.compiler.choices.check import check_forms
+from covaria.compiler.choices.space import Form
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.search.plan import SearchPlan
@@ -17,13 +20,16 @@ from covaria.compiler.spec import Spec, read_spec
 from covaria.registry.records import Record, Setup
 from covaria.runtime.data.load import Dataset, load_data
 from covaria.runtime.data.sheet import LeftOut
+from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.runs.facts import ROWS_LEFT_OUT, ROWS_USED, RowsLeftOut
 from covaria.runtime.runs.latest import loaded
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.session import key_of, settings_text
+from covaria.runtime.search.readings import Readings, read_forms
 from covaria.runtime.search.run import search_control
 from covaria.runtime.search.scope import Scope, build_scope
+from covaria.runtime.search.structures import check_likelihoods
 from covaria.runtime.search.variant import Structure, Variant
 
 _NO_BEARING = ("cores", "print", "covMethod")
@@ -49,6 +55,10 @@ class Inputs:
         if request.scheduler and not request.parent:
             remedy = "Leave it out: `workers` shares one fit or search among this machine's cores."
             raise Refusal("a scheduler runs no single fit or search", remedy)
+        if plan and plan.choices:
+            check_forms(plan.choices)
+        elif not search:
+            announce_start(spec)
         dataset = _dataset(request, spec, plan, need_dv)
         if not need_dv:  # what stands in DV is a placeholder, which the error model need not allow
             dataset.table.events["dv"] = np.nan
@@ -79,7 +89,21 @@ class Inputs:
     @cached_property
     def scope(self) -> Scope:
         assert self.plan
-        return build_scope(self.plan, self.problem.table)
+        scope = build_scope(self.plan, self.problem.table, self.readings)
+        check_likelihoods(self.problem, scope)
+        return scope
+
+    @cached_property
+    def readings(self) -> Readings:
+        plan, filling = self.plan, self.spec.control.covs_interpolation
+        if not (plan and plan.choices):
+            return Readings()
+
+        def load(form: Form) -> EventTable:
+            source = self.dataset.source
+            return load_data(source, form.model, form.data, plan.covariates, True, filling).table
+
+        return read_forms(plan.choices, self.dataset.table, load, self.spec.data.missing_token)
 
     @cached_property
     def structure(self) -> Structure:
@@ -137,6 +161,19 @@ class Inputs:
         left_out = (*self.dataset.left_out, *self.uninformative)
         yield ROWS_LEFT_OUT.of(
             [RowsLeftOut(rows.reason, len(rows.lines), spans([*rows.lines])) for rows in left_out]
+        )
+
+
+def announce_start(spec: Spec) -> None:
+    """For a command that takes one model from a spec that has several."""
+    if choices := spec.choices:
+        values = [
+            *map(str, choices.start),
+            *["no optional eta or covariance"] * bool(choices.entries),
+        ]
+        logging.getLogger("covaria").warning(
+            f"This is the model that the search starts with ({', '.join(values)}). "
+            "`covaria run` searches the spec's choices."
         )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.plan import SearchPlan
-from covaria.compiler.search.relation import relations_text
-from covaria.compiler.spec import Spec, spec_text
+from covaria.compiler.spec import Spec, read_spec, spec_text
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.display import as_text
 from covaria.runtime.runs.search_tables import COLUMNS, deciding_tests, table_rows
@@ -42,13 +42,13 @@ def save_files(result: SearchResult, spec: Spec, data_file: Path | None) -> Path
     data = data_file.resolve().as_posix() if data_file else None
 
     def save_model(name: str, attempt: Attempt) -> None:
-        text = spec_text(spec, model_of(attempt), data)
+        text = spec_text(_reading(spec, attempt), model_of(attempt), data)
         (folder / f"{name}.model").write_text(text, encoding="utf-8")
 
     steps = [(test.phase, test.step) for test in result.candidates]
-    rows = table_rows(scope, result.candidates)
+    rows = table_rows(result.candidates)
     save_csv(folder / "scm_all_candidates.csv", COLUMNS, rows)
-    save_csv(folder / "scm_step_summary.csv", COLUMNS, table_rows(scope, deciding_tests(result)))
+    save_csv(folder / "scm_step_summary.csv", COLUMNS, table_rows(deciding_tests(result)))
     (folder / "scm_log.txt").write_text("\n".join([*_log(result, spec), ""]), encoding="utf-8")
     accepted = {(d.phase, d.step): d.fit for d in result.decisions if d.decision in _MOVES}
     for (phase, step), attempt in accepted.items():
@@ -62,6 +62,12 @@ def save_files(result: SearchResult, spec: Spec, data_file: Path | None) -> Path
     if not result.failure:
         save_model("final", result.final)
     return folder
+
+
+def _reading(spec: Spec, attempt: Attempt) -> Spec:
+    """With the `data` block of the attempt's own choices."""
+    structure = attempt.structure
+    return replace(spec, data=read_spec(structure.text).data) if structure.data else spec
 
 
 def _new_folder(plan: SearchPlan, stem: str) -> Path:
@@ -101,9 +107,9 @@ def _log(result: SearchResult, spec: Spec) -> Iterator[str]:
     if faulty := [attempt for attempt in result.attempts if attempt.cause]:
         yield from ["", "Attempts that went wrong"]
         for a in faulty:
-            model = relations_text(a.relations) or "base model"
+            model = str(a.variant) or "base model"
             yield f"  {model}, attempt {a.number}, {a.cause}: {a.message}"
     yield ""
-    final = f"Final OFV {result.final.ofv:.3f}: {relations_text(result.selected) or 'no relation'}"
+    final = f"Final OFV {result.final.ofv:.3f}: {str(result.final.variant) or 'no relation'}"
     yield result.failure or final
     yield from result.notes

@@ -6,7 +6,7 @@ from covaria.registry import records
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.search.results import Attempt, Candidate, Decision
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.variant import Structure
+from covaria.runtime.search.variant import Move, Structure, Tested
 
 
 def structure_record(structure: Structure) -> records.Structure:
@@ -56,7 +56,7 @@ def candidate_record(test: Candidate) -> records.Candidate:
     return records.Candidate(
         test.phase,
         test.step,
-        str(test.relation),
+        str(test.change),
         test.status,
         test.ofv,
         test.delta_ofv,
@@ -67,6 +67,7 @@ def candidate_record(test: Candidate) -> records.Candidate:
         test.parent.id,
         test.log_p,
         test.critical,
+        edits=_edits(test.change),
     )
 
 
@@ -79,7 +80,12 @@ def decision_record(decision: Decision) -> records.Decision:
         decision.threshold,
         decision.reason,
         decision.fit.id if decision.fit else None,
+        edits=_edits(decision.relation),
     )
+
+
+def _edits(change: Tested | None) -> dict[str, str] | None:
+    return change.values if isinstance(change, Move) else None
 
 
 def covariate_records(scope: Scope) -> Iterator[records.Covariate]:

@@ -1,10 +1,11 @@
 """A search's tests in runSCM's columns."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from covaria.compiler.model.parameters import eta_of
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.search.results import Candidate, SearchResult
-from covaria.runtime.search.scope import Scope
 
 COLUMNS = (
     *("step", "covar", "var", "shape", "objf", "deltObjf", "AIC", "BIC", "numParams", "qchisqr"),
@@ -13,17 +14,24 @@ COLUMNS = (
 _INCLUDED = {"added": "yes", "rejected": "no"}
 
 
-def table_rows(scope: Scope, tests: Sequence[Candidate]) -> list[tuple[object, ...]]:
+def table_rows(tests: Sequence[Candidate]) -> list[tuple[object, ...]]:
     """One row of COLUMNS for each test."""
-    parameters = {test.relation.parameter for test in tests}
-    etas = {parameter: eta_of(scope.plan.model, parameter) for parameter in parameters}
-    return [_row(scope, test, etas[test.relation.parameter]) for test in tests]
+    eta = cache(lambda structure, parameter: eta_of(structure.problem.model, parameter))
+    return [
+        _row(
+            test,
+            eta(test.fit.structure, test.change.parameter)
+            if isinstance(test.change, Relation)
+            else None,
+        )
+        for test in tests
+    ]
 
 
 def deciding_tests(result: SearchResult) -> list[Candidate]:
     """The test that each step's decision rests on."""
     decided = {(d.phase, d.step, d.relation, d.decision) for d in result.decisions}
-    return [c for c in result.candidates if (c.phase, c.step, c.relation, c.decision) in decided]
+    return [c for c in result.candidates if (c.phase, c.step, c.change, c.decision) in decided]
 
 
 def bsv_reduction(test: Candidate, eta: str | None) -> float | None:
@@ -34,12 +42,18 @@ def bsv_reduction(test: Candidate, eta: str | None) -> float | None:
     return 100 * (1 - after / before) if before else None
 
 
-def _row(scope: Scope, test: Candidate, eta: str | None) -> tuple[object, ...]:
-    relation, fit, valid = test.relation, test.fit.result, test.delta_ofv is not None
-    names = list(scope.terms[relation].start)
+def _row(test: Candidate, eta: str | None) -> tuple[object, ...]:
+    """A move has its text for `covar`, and the parameters that it brings for coefficients."""
+    change, fit, valid = test.change, test.fit.result, test.delta_ofv is not None
+    if isinstance(change, Relation):
+        what = change.label, change.parameter, change.shape
+        names = list(test.larger.structure.terms[change].start)
+    else:
+        what = str(change), "", ""
+        names = [n for n in test.larger.result.estimated if n not in test.smaller.result.estimates]
     effects = [test.larger.result.estimates[name] for name in names if valid]
     return (
-        *(test.step, relation.label, relation.parameter, relation.shape, test.ofv, test.delta_ofv),
+        *(test.step, *what, test.ofv, test.delta_ofv),
         *((fit.aic, fit.bic, len(fit.estimated)) if valid else (None, None, None)),
         *(test.critical, test.p, _INCLUDED.get(test.decision, test.decision), test.phase),
         ";".join(names),

@@ -4,6 +4,7 @@ import json
 from math import inf, nan
 from typing import cast
 
+from covaria.compiler.choices.block import Edit
 from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.compiler.text.parser import parse_expression
@@ -15,7 +16,7 @@ from covaria.runtime.estimate.job import Effect, FitJob, FitResult, Status
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.results import Attempt, Purpose
 from covaria.runtime.search.terms import Piece, Term
-from covaria.runtime.search.variant import Edit, Structure, Variant
+from covaria.runtime.search.variant import Structure, Variant
 
 
 def fit_result(fit: records.Fit) -> FitResult:
@@ -33,12 +34,13 @@ def fit_result(fit: records.Fit) -> FitResult:
         undetermined=fit.undetermined or (),
         start=fit.start,
         reason=fit.reason or "",
+        n_other=fit.n_other or 0,
     )
 
 
 def attempt_of(fit: records.Fit, inputs: Inputs) -> Attempt:
     """`inputs` are those of the fit's own structure."""
-    edits = tuple(Edit(*entry) for entry in (fit.edits or {}).items())
+    edits = tuple(Edit(k, x, k in fit.estimates) for k, x in (fit.edits or {}).items())
     variant = Variant(tuple(map(_relation, fit.relations)), edits)
     if fit.terms is None:  # Format 1 stored no terms.
         structure = inputs.structure

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from covaria.compiler.choices.space import Form
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.study.plan import Scenario
@@ -19,12 +20,13 @@ from covaria.runtime.estimate.draws import check_drawable
 from covaria.runtime.runs.batch import VERSIONS, Series, searched
 from covaria.runtime.runs.request import DATA, Request
 from covaria.runtime.runs.session import key_of
+from covaria.runtime.search.readings import Readings, read_forms
 from covaria.runtime.search.run import search_control
 from covaria.runtime.study.population import Columns
 from covaria.runtime.study.replicate import Seeds
 from covaria.runtime.study.schedule import copied_schedule, stated_schedule
 from covaria.runtime.study.simulated import Simulated
-from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.study.simulator import Simulator, in_compartments, numbered
 
 
 class StudyInputs:
@@ -66,14 +68,26 @@ class StudyInputs:
             search_control(scenario.control, plan)
         missing = scenario.data.missing_token, scenario.data.na_level
         files = [self._columns(source, *missing) for source in scenario.population.resampled]
-        if scenario.design.visits:
-            schedule = stated_schedule(scenario.design, scenario.occasions, scenario.control)
-            table = with_modelled(schedule.table, scenario.model, scenario.data.modelled)
-            schedule = replace(schedule, table=table)
-        else:
-            schedule = copied_schedule(scenario.design, scenario.model, self._table(scenario))
+        design, readings = scenario.design, Readings()
+        stated = design.visits and stated_schedule(design, scenario.occasions, scenario.control)
+
+        def table_of(form: Form | Scenario) -> EventTable:
+            if not stated:
+                return self._table(replace(scenario, model=form.model, data=form.data))
+            table = in_compartments(form.model, scenario, stated.table)
+            return with_modelled(table, form.model, form.data.modelled)
+
+        table = table_of(scenario)
+        if scenario.choices:
+            readings = read_forms(scenario.choices, table, table_of, scenario.data.missing_token)
+            table = numbered(table)
+        schedule = (
+            replace(stated, table=table)
+            if stated
+            else copied_schedule(design, scenario.model, table)
+        )
         check_dosing_lines(scenario.model, schedule.table)
-        return Simulator(scenario, schedule, files)
+        return Simulator(scenario, schedule, files, readings)
 
     def _data_name(self, scenario: Scenario) -> str:
         file = scenario.data.file

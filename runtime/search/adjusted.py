@@ -97,14 +97,15 @@ def _mean(z: float, cut: float, share: float) -> float:
 
 def _critical(search: Search, relation: Relation) -> float:
     """The OFV that it had to explain. Cross-validation asks about as much as AIC."""
-    scope, criterion = search.scope, search.criterion
+    scope = search.scope
     settings, df = scope.plan.settings, scope.terms[relation].df
     if settings.search_type == "lasso":
         rule = "aic" if settings.lasso_select == "cv" else settings.lasso_select
         return df * (penalty_of(rule, scope.table) or 0.0) + settings.lasso_margin
     entered = any(d.relation == relation and d.phase == "forward" for d in search.decisions)
     phases = [True] * entered + [False] * (settings.search_type != "forward")
-    return max((criterion.critical(df, forward) for forward in phases), default=0.0)
+    asked = (search.charges.relation(relation, search.variant.edits, df, way) for way in phases)
+    return max(asked, default=0.0)
 
 
 def _rivals(search: Search, relation: Relation, model: tuple[Relation, ...]) -> Iterator[Relation]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import erfc, exp, lgamma, log, pi, sqrt
+from math import comb, erfc, exp, inf, lgamma, log, pi, sqrt
 
 from covaria.compiler.search.settings import PValues
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.search.results import Candidate
 
+MIXED = "bicMixed"
 TIE = 1e-4
 """OFVs this close are equal: equivalent models, such as log and power, differ only by rounding."""
 _CERTAIN = -1e6
@@ -26,6 +27,21 @@ def chi_square_log_p(x: float, df: int) -> float:
         terms.append(_log_erfc(sqrt(half)))
     top = max(terms)
     return min(0.0, top + log(sum(exp(term - top) for term in terms)))
+
+
+def boundary_log_p(x: float, df: int, variances: int) -> float:
+    """Of a test on `df` parameters, some of them variances, which cannot fall below 0.
+
+    Each of those ends at 0 half of the time, and then adds no df (Stram and Lee 1994).
+    """
+    if not variances or x <= 0:
+        return chi_square_log_p(x, df)
+    free = [k for k in range(variances + 1) if df - variances + k]
+    terms = [
+        log(comb(variances, k) / 2**variances) + chi_square_log_p(x, df - variances + k)
+        for k in free
+    ]
+    return max(terms) + log(sum(exp(term - max(terms)) for term in terms))
 
 
 @cache
@@ -47,10 +63,13 @@ def _log_erfc(z: float) -> float:
 
 
 def penalty_of(criterion: str | float, table: EventTable) -> float | None:
-    """The OFV that a coefficient costs; None for the likelihood-ratio test."""
+    """The OFV that a coefficient costs; None for the likelihood-ratio test.
+
+    `Charges` knows the parameters for which the BIC for mixed models asks more.
+    """
     if not isinstance(criterion, str):
         return criterion
-    sizes = {"bic": table.n_observations, "bicSubjects": table.n_observed}
+    sizes = {"bic": table.n_observations, "bicSubjects": table.n_observed, MIXED: table.n_observed}
     return log(sizes[criterion]) if criterion in sizes else {"aic": 2.0, "lrt": None}[criterion]
 
 
@@ -86,11 +105,17 @@ class Criterion:
         sign = 1 if forward else -1
         _, change, best = max(ranked, key=lambda entry: (sign * entry[0], abs(entry[1])))
         tied = [c for _, delta, c in ranked if c.df == best.df and abs(delta - change) <= TIE]
-        return min(tied, key=lambda candidate: str(candidate.relation))
+        return min(tied, key=lambda candidate: str(candidate.change))
+
+    def best(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """Among changes of any kind, the valid one that gains most. Ties go to the smaller."""
+        most = max((candidate.gain for candidate in candidates), default=-inf)
+        tied = [c for c in candidates if c.delta_ofv is not None and c.gain >= most - TIE]
+        return min(tied, key=lambda c: (len(c.fit.result.estimated), str(c.change)), default=None)
 
     def evidence(self, candidate: Candidate, forward: bool) -> str:
         """A valid test's figures beside the threshold, as part of a sentence."""
-        explained = f"it explains {candidate.delta_ofv:.3f} of OFV on {candidate.df} df"
-        if self.penalty is not None:
+        explained = f"it explains {candidate.delta_ofv:z.3f} of OFV on {candidate.df} df"
+        if self.penalty is not None or candidate.p is None:
             return f"{explained}, against a penalty of {candidate.critical:.3f}"
         return f"{explained}, p = {candidate.p:.3g} against {self.threshold(forward):g}"

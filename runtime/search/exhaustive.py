@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from covaria.runtime.search.results import Ranked
+from covaria.runtime.search.moves import neighbours
+from covaria.runtime.search.results import Attempt, Ranked
+from covaria.runtime.search.retries import Found
 from covaria.runtime.search.selection import select, winner
 from covaria.runtime.search.state import MOST_REPEATS, Search
 from covaria.runtime.search.variant import Variant
@@ -19,21 +21,34 @@ def exhaustive(search: Search) -> list[Ranked]:
         ranking = _ranking(search)
     best = winner(ranking)
     reason = f"the best of {len(ranking)} subsets, with a penalised OFV of {best.score:.3f}"
-    select(search, best, reason, search.criterion.threshold(forward=False))
+    select(search, best, reason, search.threshold(forward=False))
     return sorted(ranking, key=lambda entry: (entry is not best, entry.score))
 
 
+def fit_all(search: Search) -> Iterator[Found]:
+    """Every other variant, the nearest first, each from the best of its neighbours before it."""
+    best_fits, base = search.best_fits, search.current
+    seen, layer = {base.variant}, [Found(base, True)]
+    while layer:
+        parents: dict[Variant, list[Attempt]] = {}
+        for fit, valid in layer:
+            for variant in neighbours(search.scope, fit.variant):
+                if variant not in seen:
+                    parents.setdefault(variant, []).extend([fit] * valid)
+        seen.update(parents)
+        tasks = [
+            best_fits.find(variant, min(near or [base], key=lambda fit: fit.ofv), candidate=True)
+            for variant, near in parents.items()
+        ]
+        layer = best_fits.fitter.run(tasks)
+        yield from layer
+
+
 def _ranking(search: Search) -> list[Ranked]:
-    scope, best_fits, criterion = search.scope, search.best_fits, search.criterion
-    cost = {r: criterion.critical(scope.terms[r].df, forward=False) for r in search.scope.pool}
-    base, search.lost = search.current, 0
-    ranking = [Ranked(base.relations, base.ofv)]
-    for layer in _layers(search):
-        tasks = [best_fits.find(m, best_fits.best_nested(m, base), candidate=True) for m in layer]
-        for attempt in search.valid_fits(tasks):
-            score = attempt.ofv + sum(cost.get(r, 0.0) for r in attempt.relations)
-            ranking.append(Ranked(attempt.relations, score))
-    return ranking
+    base, found, total = search.current, [*fit_all(search)], search.charges.total
+    fits = [base, *(fit for fit, valid in found if valid)]
+    search.lost = 1 + len(found) - len(fits)
+    return [Ranked(f.relations, f.ofv + (total(f.variant) - total(base.variant))) for f in fits]
 
 
 def _changed_basin(search: Search, best: Ranked) -> bool:
@@ -44,15 +59,3 @@ def _changed_basin(search: Search, best: Ranked) -> bool:
         for relation in sorted(set(best.relations) - search.relations)
         if variant.minus(relation) in known
     )
-
-
-def _layers(search: Search) -> Iterator[list[Variant]]:
-    """The models with one candidate, with two, and so on."""
-    relations, layer = search.scope.pool, [(search.variant, 0)]
-    while layer := [
-        (model.plus(relations[index]), index + 1)
-        for model, first in layer
-        for index in range(first, len(relations))
-        if search.scope.admits(model.relations, relations[index])
-    ]:
-        yield [model for model, _ in layer]

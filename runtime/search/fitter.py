@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from covaria.compiler.choices.block import Edit
 from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import Bound, FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder, other_key
-from covaria.runtime.search.variant import Edit, Structure, Variant
+from covaria.runtime.search.variant import Structure, Variant
 
 T = TypeVar("T")
 

@@ -14,6 +14,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from covaria.compiler.choices.block import Edit
 from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.compiler.model.edit import with_joined, with_term, with_thetas
 from covaria.compiler.model.parameters import eta_of
@@ -28,9 +29,9 @@ from covaria.runtime.search.full import admitted, by_shape, join
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.state import Search
 from covaria.runtime.search.terms import Piece, Term
-from covaria.runtime.search.variant import Edit, Structure
+from covaria.runtime.search.variant import Structure
 
-FREM = Edit("frem", "TRUE")
+FREM = Edit.entry("frem")
 MOST_ITERATIONS, SETTLED = 1000, 1e-9
 
 

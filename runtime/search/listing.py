@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covaria.compiler.choices.block import label_text
 from covaria.compiler.search.relation import Relation, level_text
 from covaria.runtime.data.table import EventTable, Floats
 from covaria.runtime.estimate.job import Effect
@@ -51,6 +52,7 @@ def scope_groups(scope: Scope) -> dict[str, list[str]]:
     plan = scope.plan
     overrides = {"in": plan.forced_in, "out": plan.forced_out}
     sections: dict[str, Iterable[str]] = {
+        f"Choices, each from its first value ({scope.size:,} variants in all)": _choices(scope),
         f"Candidates ({len(scope.candidates)})": _terms(scope, scope.candidates),
         "Joining at the backward phase": _terms(scope, scope.included),
         "In the base model, tested in a backward phase": _terms(scope, scope.start - scope.kept),
@@ -67,6 +69,15 @@ def scope_groups(scope: Scope) -> dict[str, list[str]]:
         ),
     }
     return {title: listed for title, lines in sections.items() if (listed := list(lines))}
+
+
+def _choices(scope: Scope) -> Iterator[str]:
+    if choices := scope.plan.choices:
+        declared = choices.declared
+        for name, values in declared.named.items():
+            yield f"{name}: {', '.join(map(label_text, values))}"
+        yield from [f"optional: {', '.join(declared.optional)}"] * bool(declared.optional)
+        yield from (f"may be correlated: {', '.join(etas)}" for etas in declared.correlated)
 
 
 def _terms(scope: Scope, relations: Iterable[Relation]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.model.dependence import dependents
 from covaria.compiler.model.families import family_of
 from covaria.compiler.model.outcomes import shapes_an_outcome
-from covaria.compiler.search.relation import Relation, relations_text
+from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.data.values import na_advice
 from covaria.runtime.estimate.job import ROUGH_OFV
@@ -16,12 +16,14 @@ from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.full import inseparable
 from covaria.runtime.search.results import Margin
 from covaria.runtime.search.state import Search
+from covaria.runtime.search.variant import Move
 
 FEW_SUBJECTS = 50
 
 
 def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     yield from _failures(search)
+    yield from _undetermined(search)
     for relation, margin in margins.items():
         if margin.stand_in:
             yield (
@@ -40,7 +42,7 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
             'est = "saem" gives a smoother likelihood for tests.'
         )
     close = {
-        test.relation
+        str(test.change)
         for test in search.candidates
         if test.delta_ofv is not None
         and abs(test.delta_ofv - test.critical)
@@ -49,12 +51,12 @@ def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     if close:
         yield (
             "These relations came within the OFV's sampling error of a threshold, so another seed "
-            f"may decide otherwise: {relations_text(sorted(close))}."
+            f"may decide otherwise: {'; '.join(sorted(close))}."
         )
-    table, etas = search.scope.table, len(search.scope.plan.model.etas)
+    table, etas = search.scope.table, len(search.current.structure.problem.model.etas)
     few = f"under {FEW_SUBJECTS} subjects" if table.n_observed < FEW_SUBJECTS else ""
     sparse = table.n_observations < etas * table.n_observed
-    if (few or sparse) and selects:
+    if (few or sparse) and scope.pool and selects:
         yield (
             f"With {few or 'fewer observations per subject than etas'}, the chi-square test may be "
             "inexact. `covaria calibrate` measures its real error rate."
@@ -86,7 +88,8 @@ def _without_etas(search: Search) -> Iterator[str]:
     events, table = search.scope.table.events, search.scope.table
     repeated = np.bincount(table.subject[events["scored"]]).max() > 1
     repeated &= all(family_of(endpoint).scale != "event" for endpoint in model.endpoints)
-    tested = {relation.parameter for relation in search.scope.pool}
+    edits = search.variant.edits
+    tested = {r.parameter for r in search.scope.pool if search.scope.has_place(r, edits)}
     tested = {p for p in tested if not shapes_an_outcome(model, p) or repeated}
     if lacking := sorted(tested - varying):
         yield (
@@ -96,10 +99,30 @@ def _without_etas(search: Search) -> Iterator[str]:
         )
 
 
+def _undetermined(search: Search) -> Iterator[str]:
+    """A variant may win by what it cannot estimate, as a lag does with a ka that runs off."""
+    final, total = search.current, search.charges.total
+    if not (search.scope.plan.choices and final.result.undetermined):
+        return
+    sound = [fit for fit in search.best_fits.known.values() if not fit.result.undetermined]
+    rival = min(sound, key=lambda fit: fit.ofv + total(fit.variant), default=None)
+    advice = "No variant that was fitted is free of such estimates."
+    if rival:
+        behind = rival.ofv + total(rival.variant) - final.ofv - total(final.variant)
+        advice = (
+            f"The best variant without such estimates is {behind:.1f} behind, and differs by: "
+            f"{Move(final.variant, rival.variant).difference}."
+        )
+    yield (
+        f"The data do not determine {', '.join(final.result.undetermined)} in the selected model "
+        f"({final.result.message}), so do not report it as it is. {advice}"
+    )
+
+
 def _failures(search: Search) -> Iterator[str]:
     failed = [test for test in search.candidates if test.decision == "failed"]
     if failed:
-        relations = relations_text(sorted({test.relation for test in failed}))
+        relations = "; ".join(sorted({str(test.change) for test in failed}))
         yield (
             f"{len(failed)} of {len(search.candidates)} tests failed for want of a valid fit, and "
             f"say nothing of their relations: {relations}."

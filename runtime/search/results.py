@@ -9,9 +9,20 @@ from covaria.compiler.search.relation import Relation
 from covaria.registry.records import outcome_of
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.variant import Structure, Variant
+from covaria.runtime.search.variant import Structure, Tested, Variant, is_removal
 
-Phase = Literal["scope", "override", "forward", "backward", "exhaustive", "lasso", "full", "frem"]
+Phase = Literal[
+    "scope",
+    "override",
+    "forward",
+    "backward",
+    "single",
+    "pair",
+    "exhaustive",
+    "lasso",
+    "full",
+    "frem",
+]
 Verdict = Literal["added", "rejected", "dropped", "retained", "failed"]
 Action = Literal[
     Verdict, "excluded", "included", "set_aside", "refitted", "forced_in", "forced_out"
@@ -58,20 +69,38 @@ class Attempt:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One test of a relation: `fit` is the parent with that relation added or taken out."""
+    """One test: `fit` is the parent with a relation added or taken out, or after a move."""
 
     phase: Phase
     step: int
-    relation: Relation
+    change: Tested
     fit: Attempt
     parent: Attempt
     df: int
     delta_ofv: float | None
-    """The smaller model's OFV minus the larger one's; None without a valid attempt."""
+    """The OFV without the change minus that with it; None without a valid attempt."""
     log_p: float | None
+    """None too where neither model is nested in the other."""
     critical: float
     """The delta_ofv that the criterion asks of this relation."""
     decision: Verdict
+
+    @property
+    def relation(self) -> Relation:
+        """For the strategies that test nothing else."""
+        assert isinstance(self.change, Relation)
+        return self.change
+
+    @property
+    def removes(self) -> bool:
+        return is_removal(self.change, self.parent.variant)
+
+    @property
+    def gain(self) -> float:
+        """How much better its fit is than its parent, by the criterion."""
+        if self.delta_ofv is None:
+            return -inf
+        return (self.delta_ofv - self.critical) * (-1 if self.removes else 1)
 
     @property
     def status(self) -> str:
@@ -91,11 +120,11 @@ class Candidate:
 
     @property
     def smaller(self) -> Attempt:
-        return self.parent if self.relation in self.fit.relations else self.fit
+        return self.fit if self.removes else self.parent
 
     @property
     def larger(self) -> Attempt:
-        return self.fit if self.relation in self.fit.relations else self.parent
+        return self.parent if self.removes else self.fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +133,7 @@ class Decision:
 
     phase: Phase
     step: int
-    relation: Relation | None
+    relation: Tested | None
     decision: Action
     reason: str
     threshold: float | None = None
@@ -115,11 +144,13 @@ class Decision:
 
 @dataclass(frozen=True)
 class Ranked:
-    """A model that an exhaustive search or the lasso compared. The lowest score wins."""
+    """A model that was compared whole with others. The lowest score wins."""
 
     relations: tuple[Relation, ...]
     score: float
     bound: float | None = None
+    fit: Attempt | None = None
+    """In a search over choices."""
 
 
 class Margin(NamedTuple):

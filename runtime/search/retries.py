@@ -12,12 +12,14 @@ from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.settings.control import Control
 from covaria.runtime.search.fitter import FitRequest, Fitter, Limits, Task
 from covaria.runtime.search.results import Attempt
-from covaria.runtime.search.starts import near_zero, perturbed
+from covaria.runtime.search.starts import inherited, near_zero, perturbed
 from covaria.runtime.search.terms import Term
-from covaria.runtime.search.variant import Variant
+from covaria.runtime.search.variant import Move, Variant
 
 NESTING_SLACK = 0.01
 SAEM_TOLERANCE = 10.0
+FAINT = 1e-3
+"""The share of its value in `ini` at which a new variance starts again."""
 
 
 def nesting_slack(settings: SearchSettings, control: Control) -> float:
@@ -68,10 +70,13 @@ class BestFits:
             self._outdated.remove(variant)
             again = again or "a later fit found a lower basin"
         if again or not _good(tried, limits):
-            new = self._terms_beyond(variant, parent) if candidate else []
+            alike = parent is not None and parent.variant.edits == variant.edits
+            new = self._terms_beyond(variant, parent) if candidate and alike else []
             reason = again or (limits.fault(tried[0].result)[1] if tried else "")
-            values = {**self._start(variant, parent), **start}
-            first = FitRequest(variant, values, reason, limits, warm=bool(parent or start))
+            values, warm = self._first_start(variant, parent, nested)
+            first = FitRequest(
+                variant, values | dict(start), reason, limits, warm=warm or bool(start)
+            )
             tried += yield from self._opening(first, new)
             yield from self._retries(first, nested, tried)
         found = self._chosen(tried, limits)
@@ -91,7 +96,7 @@ class BestFits:
     def lower_from(self, smaller: Attempt, larger: Attempt) -> Attempt | None:
         """Refits the smaller model from the larger one's estimates. If it ends lower than it did,
         every fit so far may be in a higher basin, and is made again when it is next asked for."""
-        added = larger.variant.minus(*smaller.variant.changes)
+        added = Move(smaller.variant, larger.variant)
         reason = f"from the estimates with {added}, to test their basin"
         start = self._start(smaller.variant, larger)
         attempt = self.fitter.one(FitRequest(smaller.variant, start, reason, purpose="basin"))
@@ -102,8 +107,9 @@ class BestFits:
         return found.attempt if found.valid else None
 
     def best_nested(self, variant: Variant, parent: Attempt | None) -> Attempt | None:
-        """The best fit that the model must match: its parent, or one with a relation less."""
-        smaller = [self.known.get(variant.minus(relation)) for relation in variant.relations]
+        """The best fit that the model must match: its parent, or one with a part less."""
+        entries = [edit for edit in variant.edits if edit.nested]
+        smaller = [self.known.get(variant.minus(c)) for c in (*entries, *variant.relations)]
         if parent and variant.nests(parent.variant):
             smaller.insert(0, parent)
         return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=None)
@@ -119,10 +125,28 @@ class BestFits:
         return [terms[relation] for relation in variant.relations if relation not in had]
 
     def _start(self, variant: Variant, parent: Attempt | None) -> dict[str, float]:
-        """The parent's estimates by name, whatever its structure."""
-        start = self.fitter.structure(variant).start_of(variant)
-        estimates = parent.result.estimates if parent else {}
-        return {name: estimates.get(name, value) for name, value in start.items()}
+        structure = self.fitter.structure(variant)
+        start = structure.start_of(variant)
+        return inherited(start, structure, parent) if parent else start
+
+    def _first_start(
+        self, variant: Variant, parent: Attempt | None, nested: Attempt | None
+    ) -> tuple[dict[str, float], bool]:
+        """The values, and whether they are near an optimum.
+
+        A form that is new to the search is not. One that was fitted before, with other relations
+        or etas, takes its thetas from there.
+        """
+        if parent is None or variant.has_form_of(parent.variant):
+            return self._start(variant, parent), parent is not None
+        if nested:
+            return self._start(variant, nested), True
+        start, structure = self._start(variant, parent), self.fitter.structure(variant)
+        relatives = (fit for other, fit in self.known.items() if variant.has_form_of(other))
+        if not (relative := min(relatives, key=lambda fit: fit.ofv, default=None)):
+            return start, False
+        own = self._start(variant, relative)
+        return start | {t.name: own[t.name] for t in structure.problem.model.thetas}, True
 
     def _opening(self, first: FitRequest, new: Sequence[Term]) -> Task[list[Attempt]]:
         if new and self.settings.profile_init:
@@ -159,10 +183,16 @@ class BestFits:
     def _other_start(
         self, first: FitRequest, nested: Attempt | None, retry: int
     ) -> tuple[Mapping[str, float], str]:
-        problem, settings = self.fitter.structure(first.variant).problem, self.settings
+        variant, settings = first.variant, self.settings
+        problem = self.fitter.structure(variant).problem
         optimum = self._start(first.variant, nested) if nested else first.start
         new = self._terms_beyond(first.variant, nested)
         small = near_zero(optimum, problem.model, new, settings.small_init)
+        if nested:
+            entries = {edit.name for edit in variant.minus(*nested.variant.edits).edits}
+            small |= {name: FAINT * optimum[name] for name in entries & optimum.keys()}
+        elif retry == 2 and variant.edits != self.fitter.root.edits:
+            return self._start(variant, None), "the values of ini"
         if retry == 2 and small != first.start:
             return small, "a start near zero"
         # A factor cannot move a coefficient from 0, and the same start would end the same way.

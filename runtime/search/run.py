@@ -20,7 +20,8 @@ from covaria.runtime.search.results import Memory, Ranked, Recorder, SearchResul
 from covaria.runtime.search.retries import BestFits, Found
 from covaria.runtime.search.scope import Scope, build_scope
 from covaria.runtime.search.state import DeadEnd, Search
-from covaria.runtime.search.stepwise import backward, forward
+from covaria.runtime.search.stepwise import backward, forward, over_choices
+from covaria.runtime.search.structures import fitter_of
 from covaria.runtime.search.terms import Term
 from covaria.runtime.search.variant import Structure, Variant
 
@@ -64,11 +65,9 @@ def run_search(
     """
     scope, settings = scope or build_scope(plan, problem.table), plan.settings
     workers = min(workers or settings.workers, cores())
-    fitter = Fitter(
-        Structure(problem, scope.terms), recorder or Memory(), settings.restart, workers
-    )
+    fitter = fitter_of(problem, scope, recorder or Memory(), workers)
     best_fits = BestFits(fitter, settings)
-    base, valid = best_fits.one(Variant.of(scope.start))
+    base, valid = best_fits.one(scope.base)
     criterion = Criterion(settings.p_values, penalty_of(settings.criterion, problem.table))
     search = Search(scope, best_fits, criterion, base)
     _announce(search)
@@ -76,7 +75,7 @@ def run_search(
     try:
         if not valid:
             raise DeadEnd("base model", base)
-        for phase in _PHASES[settings.search_type]:
+        for phase in (over_choices,) if plan.choices else _PHASES[settings.search_type]:
             ranking = phase(search)
         if adjusting and settings.selects:
             passed = margins(search)

@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 from typing import TypeVar
 
 import numpy as np
 
+from covaria.compiler.choices.block import Edits
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.plan import MOST_RELATIONS, SearchPlan
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.text.walk import assigned
 from covaria.runtime.data.table import EventTable, Flags
 from covaria.runtime.search.covariates import Summary
+from covaria.runtime.search.readings import Readings
 from covaria.runtime.search.terms import Term, Terms
+from covaria.runtime.search.variant import Variant
 
 T = TypeVar("T")
 
@@ -31,13 +35,42 @@ class Scope:
     start: frozenset[Relation]
     """The base model's relations: written in its text, listed, fixed, or forced in."""
     kept: frozenset[Relation]
-    """Those of them that are never tested."""
+    """Those that are never tested. With choices, each is in wherever its parameter is."""
     candidates: tuple[Relation, ...]
     included: tuple[Relation, ...]
     excluded: Mapping[Relation, str]
     """With the reason for each."""
     summaries: Mapping[tuple[str, bool], Summary]
     """By lower-case name, and whether it is read as a factor."""
+    readings: Readings = field(default_factory=Readings)
+
+    @property
+    def base(self) -> Variant:
+        return self.variant(self.plan.choices.start if self.plan.choices else (), self.start)
+
+    def variant(self, edits: Edits, relations: Iterable[Relation]) -> Variant:
+        """With those of these relations, and of the kept ones, that its structure has room for."""
+        return Variant.of(
+            [*edits, *(r for r in self.kept.union(relations) if self.has_place(r, edits))]
+        )
+
+    def has_place(self, relation: Relation, edits: Edits) -> bool:
+        plan = self.plan.of_edits(edits)
+        if relation in self.plan.written:
+            return relation in plan.written
+        return not plan.choices or relation.parameter in plan.targets
+
+    @cached_property
+    def size(self) -> int:
+        """How many variants there are, at most."""
+        choices = self.plan.choices
+        if not choices:
+            return _subsets(self.pool)
+        tested = {*self.pool, *self.start} - self.kept
+        return sum(
+            choices.count(form) * _subsets(r for r in tested if self.has_place(r, form.edits))
+            for form in choices.distinct
+        )
 
     @property
     def pool(self) -> list[Relation]:
@@ -47,7 +80,8 @@ class Scope:
     @property
     def untested(self) -> frozenset[Relation]:
         """The relations that every model of the search has."""
-        return self.kept if self.plan.settings.search_type in ("scm", "backward") else self.start
+        removes = self.plan.choices or self.plan.settings.search_type in ("scm", "backward")
+        return self.kept if removes else self.start
 
     def lacking(self, relation: Relation) -> Flags:
         """The rows that have no value of its covariate."""
@@ -85,7 +119,7 @@ class Scope:
         return rungs if self.plan.settings.shape_order == "parallel" else rungs[:1]
 
 
-def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
+def build_scope(plan: SearchPlan, table: EventTable, readings: Readings | None = None) -> Scope:
     """Refuses what the data cannot support. Fits nothing."""
     builder = _Builder(plan, Terms(table, plan.settings, plan.shapes))
     kept = builder.written() | builder.held({*plan.fixed, *plan.forced_in})
@@ -97,14 +131,18 @@ def build_scope(plan: SearchPlan, table: EventTable) -> Scope:
     excluded = {r: reason for r, reason in sorted(builder.excluded.items()) if r not in start}
     terms = builder.terms
     scope = Scope(plan, table, terms, start, kept, candidates, included, excluded, summaries)
+    if plan.choices:
+        start = frozenset(scope.base.relations)
+        scope = replace(scope, start=start, readings=readings or Readings())
     _check_size(scope)
     return scope
 
 
 def _check_size(scope: Scope) -> None:
     settings, at = scope.plan.settings, scope.plan.at
-    if settings.search_type == "exhaustive" and _subsets(scope) > settings.max_models:
-        cause = f"an exhaustive search of {len(scope.pool)} candidates is over maxModels"
+    if settings.search_type == "exhaustive" and scope.size > settings.max_models:
+        what = f"{scope.size:,} variants" if scope.plan.choices else f"{len(scope.pool)} candidates"
+        cause = f"an exhaustive search of {what} is over maxModels"
         remedy = f"List fewer, search stepwise, or raise maxModels from {settings.max_models:,}."
         raise Refusal(cause, remedy, at)
     if settings.search_type == "frem" and scope.pool:
@@ -118,10 +156,10 @@ def _check_size(scope: Scope) -> None:
         raise Refusal(cause, "Use fewer folds.", at)
 
 
-def _subsets(scope: Scope) -> int:
+def _subsets(relations: Iterable[Relation]) -> int:
     """At most: each pair is out, or in one shape with any of that shape's levels."""
     ways: Counter[tuple[str, str]] = Counter()
-    for (pair, _, _), n in Counter((r.pair, r.shape, not r.level) for r in scope.pool).items():
+    for (pair, _, _), n in Counter((r.pair, r.shape, not r.level) for r in relations).items():
         ways[pair] += 2**n - 1
     return prod(1 + n for n in ways.values())
 

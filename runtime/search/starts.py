@@ -1,16 +1,41 @@
-"""Other starts for a model whose fit went wrong."""
+"""A model's start from another's estimates, and other starts if its fit went wrong."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from covaria.compiler.choices.block import named_part
 from covaria.compiler.model.definition import Model
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.starts import scattered
+from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.terms import Term
+from covaria.runtime.search.variant import Structure
 
 Bounds = tuple[float, float]
+
+
+def inherited(
+    start: Mapping[str, float], structure: Structure, parent: Attempt
+) -> dict[str, float]:
+    """`start` with the parent's estimates, by name.
+
+    Another structure takes none that it declares differently, or that the data did not determine.
+    Its new covariances start at 0, which suits any variances.
+    """
+    estimates = dict(parent.result.estimates)
+    if structure.edits != parent.structure.edits:
+        ours, theirs = (_declared(s.problem.model) for s in (structure, parent.structure))
+        unfit = {name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]}
+        if named_part(structure.edits) != named_part(parent.structure.edits):
+            unfit.update(parent.result.undetermined)
+        estimates = {name: value for name, value in estimates.items() if name not in unfit}
+        for block in structure.problem.model.omegas:
+            for name in block.entries.keys() - block.etas if not block.fixed else ():
+                if not (name in estimates and unfit.isdisjoint(block.entries)):
+                    estimates[name] = 0.0
+    return {name: estimates.get(name, value) for name, value in start.items()}
 
 
 def near_zero(
@@ -39,6 +64,12 @@ def perturbed(
     parameters = Parameters(model, FitJob(effects, start))
     logs = rng.normal(0, sd, len(parameters.names))
     return {**start, **parameters.named(scattered(parameters, parameters.start, logs, False))}
+
+
+def _declared(model: Model) -> dict[str, object]:
+    start = model.start
+    entries = {name: (start[name], b.fixed, b.occasion) for b in model.omegas for name in b.entries}
+    return {**entries, **{theta.name: theta for theta in model.thetas}}
 
 
 def _free(model: Model, terms: Sequence[Term]) -> dict[str, Bounds]:

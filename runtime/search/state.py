@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.display import as_text
-from covaria.runtime.search.criterion import Criterion, chi_square_log_p
+from covaria.runtime.search.charges import Charges
+from covaria.runtime.search.criterion import MIXED, Criterion, boundary_log_p, chi_square_log_p
 from covaria.runtime.search.fitter import Task
 from covaria.runtime.search.results import Action, Attempt, Candidate, Decision, Phase, Verdict
 from covaria.runtime.search.retries import BestFits, Found
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.steps import step_table
-from covaria.runtime.search.variant import Variant
+from covaria.runtime.search.variant import Move, Tested, Variant
 
 MOST_REPEATS = 2
 
@@ -47,6 +49,16 @@ class Search:
     def relations(self) -> frozenset[Relation]:
         return frozenset(self.current.relations)
 
+    @cached_property
+    def charges(self) -> Charges:
+        return Charges(self.scope, self.criterion)
+
+    def threshold(self, forward: bool) -> float | None:
+        """None where it is not the same for every test."""
+        mixed = self.scope.plan.settings.criterion == MIXED
+        mixed |= bool(self.scope.plan.choices) and self.criterion.penalty is None
+        return None if mixed else self.criterion.threshold(forward)
+
     def fit(self, variant: Variant, role: str) -> Attempt:
         """A model that the search needs, started from the current one."""
         attempt, valid = self.best_fits.one(variant, self.current)
@@ -60,24 +72,27 @@ class Search:
         self.lost += len(tasks) - len(fits)
         return fits
 
-    def additions(self, parent: Attempt, relations: Sequence[Relation]) -> list[Candidate]:
-        """Tests each relation on top of the parent. None is accepted yet."""
-        variants = [parent.variant.minus(*self.scope.ladder(r)).plus(r) for r in relations]
+    def additions(self, parent: Attempt, changes: Sequence[Tested]) -> list[Candidate]:
+        """Tests each change on top of the parent. None is accepted yet."""
+        variants = [
+            c.variant
+            if isinstance(c, Move)
+            else parent.variant.minus(*self.scope.ladder(c)).plus(c)
+            for c in changes
+        ]
         tasks = [self.best_fits.find(variant, parent, candidate=True) for variant in variants]
         fits = self.best_fits.fitter.run(tasks)
-        return [self._test(r, o, parent, True) for r, o in zip(relations, fits, strict=True)]
+        return [self._test(c, found, parent, True) for c, found in zip(changes, fits, strict=True)]
 
-    def removals(self, relations: Sequence[Relation]) -> list[Candidate]:
-        """Tests the current model without each relation, and refits it if one of them is better."""
+    def removals(self, changes: Sequence[Tested]) -> list[Candidate]:
+        """Tests the current model without each, and refits it if one of them is better."""
         again = ""
+        variants = [c.variant if isinstance(c, Move) else self.variant.minus(c) for c in changes]
         for repeat in range(MOST_REPEATS + 1):
-            tasks = [
-                self.best_fits.find(
-                    self.variant.minus(r), self.current, candidate=True, again=again
-                )
-                for r in relations
-            ]
-            fits = dict(zip(relations, self.best_fits.fitter.run(tasks), strict=True))
+            find = partial(self.best_fits.find, parent=self.current, candidate=True, again=again)
+            fits = dict(
+                zip(changes, self.best_fits.fitter.run([*map(find, variants)]), strict=True)
+            )
             floor = self.current.ofv - self.best_fits.slack
             better = {r: fit for r, (fit, valid) in fits.items() if valid and fit.ofv < floor}
             best = min(better, key=lambda r: better[r].ofv, default=None)
@@ -94,7 +109,7 @@ class Search:
         fits = zip(pairs, self.best_fits.fitter.run(tasks), strict=True)
         return [self._test(relation, found, self.current, False) for (relation, _), found in fits]
 
-    def changed_basin(self, smaller: Attempt, larger: Attempt, relation: Relation) -> bool:
+    def changed_basin(self, smaller: Attempt, larger: Attempt, relation: Tested) -> bool:
         """Whether the relation only led to a lower basin, in which the search then stands."""
         lower = self.best_fits.lower_from(smaller, larger)
         if lower:
@@ -114,7 +129,7 @@ class Search:
             logging.getLogger("covaria").info("%s", as_text([step_table(candidates)]))
 
     def decide(
-        self, relation: Relation | None, action: Action, reason: str, threshold: float | None = None
+        self, relation: Tested | None, action: Action, reason: str, threshold: float | None = None
     ) -> None:
         decision = Decision(
             self.phase, self.step, relation, action, reason, threshold, self.current
@@ -127,28 +142,40 @@ class Search:
         model = self.current.relations
         return [relation for relation in relations if self.scope.may_enter(model, relation)]
 
-    def _refit(self, relation: Relation, smaller: Attempt) -> bool:
+    def _refit(self, relation: Tested, smaller: Attempt) -> bool:
         reason = (
             f"the model without {relation} ended {self.current.ofv - smaller.ofv:.3f} lower, "
             "so this one had missed its optimum"
         )
-        zero = dict.fromkeys(self.scope.terms[relation].start, 0.0)
+        zero = dict.fromkeys(self.current.result.estimates.keys() - smaller.result.estimates, 0.0)
         attempt, valid = self.best_fits.one(self.variant, smaller, start=zero, again=reason)
         if valid:
             self.current = attempt
             self.decide(relation, "refitted", reason)
         return valid
 
-    def _test(self, relation: Relation, found: Found, parent: Attempt, adding: bool) -> Candidate:
-        fit, terms = found.attempt, self.scope.terms
-        other = {*(parent if adding else fit).relations} & {*self.scope.ladder(relation)}
-        df = max(0, terms[relation].df - sum(terms[shape].df for shape in other))
+    def _test(self, change: Tested, found: Found, parent: Attempt, adding: bool) -> Candidate:
+        fit = found.attempt
+        without, within = (parent, fit) if adding else (fit, parent)
+        df, critical = self._price(change, without.variant, within.variant)
         delta = log_p = None
         verdict: Verdict = "failed"
         if found.valid:
-            delta = parent.ofv - fit.ofv if adding else fit.ofv - parent.ofv
-            log_p, verdict = chi_square_log_p(delta, df), "rejected" if adding else "retained"
-        critical = self.criterion.critical(df, self.phase == "forward")
+            delta, verdict = without.ofv - within.ofv, "rejected" if adding else "retained"
+            if isinstance(change, Relation):
+                log_p = chi_square_log_p(delta, df)
+            elif within.variant.nests(without.variant):
+                log_p = boundary_log_p(delta, df, change.variances)
         return Candidate(
-            self.phase, self.step, relation, fit, parent, df, delta, log_p, critical, verdict
+            self.phase, self.step, change, fit, parent, df, delta, log_p, critical, verdict
         )
+
+    def _price(self, change: Tested, without: Variant, within: Variant) -> tuple[int, float]:
+        """The parameters that a change adds, and the OFV that it must explain."""
+        charges, terms = self.charges, self.scope.terms
+        if isinstance(change, Move):
+            df = charges.parameters(within) - charges.parameters(without)
+            return df, charges.total(within) - charges.total(without)
+        replaced = {*without.relations} & {*self.scope.ladder(change)}
+        df = max(0, terms[change].df - sum(terms[shape].df for shape in replaced))
+        return df, charges.relation(change, within.edits, df, self.phase == "forward")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from typing import Any, Protocol
 
+from covaria.registry.records import Fit
 from covaria.runtime.display import Table, decimals, figure
 
 
@@ -11,6 +12,10 @@ class Test(Protocol):
     """A candidate, as the search holds it or as the registry does."""
 
     def __getattribute__(self, name: str) -> Any: ...
+
+
+def name(test: Test) -> str:
+    return str(test.relation if isinstance(test, tuple) else test.change)
 
 
 def step_table(tests: Iterable[Test], more: Mapping[str, Callable[[Any], str]] = {}) -> Table:
@@ -22,7 +27,7 @@ def step_table(tests: Iterable[Test], more: Mapping[str, Callable[[Any], str]] =
         for test in group:
             numbers = decimals(test.ofv), decimals(test.delta_ofv), str(test.df), p_text(test.p)
             others = (cell(test) for cell in more.values())
-            rows.append([str(test.relation), *numbers, test.decision, test.outcome, *others])
+            rows.append([name(test), *numbers, test.decision, test.outcome, *others])
     return Table("", header, "<>>>><<" + ">" * len(more), rows)
 
 
@@ -30,3 +35,26 @@ def p_text(p: float | None) -> str:
     if p is not None and p < 1e-3:
         return "<1e-300" if p < 1e-300 else figure(p, 2)
     return figure(p, 3)
+
+
+def variant_text(fit: Fit) -> str:
+    """Its choices and its relations."""
+    return "; ".join(_changes(fit))
+
+
+def difference_text(fit: Fit, other: Fit) -> str:
+    """What leads from the first to the second."""
+    before, after = _changes(fit), _changes(other)
+    replaced = {
+        f"{name} = {value}"
+        for name, value in (fit.edits or {}).items()
+        if name in (other.edits or {})
+    }
+    gone = (f"without {text}" for text in before if text not in after and text not in replaced)
+    return "; ".join([*(text for text in after if text not in before), *gone])
+
+
+def _changes(fit: Fit) -> list[str]:
+    """An eta or a covariance that is in has an estimate of its own name."""
+    edits = (fit.edits or {}).items()
+    return [*(n if n in fit.estimates else f"{n} = {value}" for n, value in edits), *fit.relations]

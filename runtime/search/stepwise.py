@@ -1,19 +1,24 @@
-"""Forward selection and backward elimination: one loop, with a criterion and a scope rule."""
+"""Forward, backward and over choices: one loop, with a criterion and a rule for what to test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import log
-from typing import Literal, Protocol
+from typing import Protocol
 
 from covaria.compiler.search.relation import Relation
+from covaria.runtime.search.exhaustive import fit_all
 from covaria.runtime.search.full import admitted, by_shape, join
-from covaria.runtime.search.results import Action, Candidate
+from covaria.runtime.search.moves import neighbours, pairs
+from covaria.runtime.search.results import Action, Candidate, Phase, Ranked
 from covaria.runtime.search.state import MOST_REPEATS, Search
+from covaria.runtime.search.variant import Tested, is_removal, tested
+
+_FIRST = {"forward": "strongest", "backward": "weakest"}
 
 
 class ScopeRule(Protocol):
-    def to_test(self, search: Search) -> list[Relation]:
-        """The relations of the next step. With none, the phase ends."""
+    def to_test(self, search: Search) -> Sequence[Tested]:
+        """The changes of the next step. With none, the phase ends."""
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None: ...
 
@@ -58,6 +63,32 @@ class Reduced(Everything):
                     search.decide(test.relation, "set_aside", reason, limit)
 
 
+@dataclass
+class AnyChange:
+    """The best single change until none helps, and then the best pair, which starts that again.
+
+    A search that begins by fitting every variant has no use for pairs. Its single changes cost no
+    fit, and show what each part of the winner is worth.
+    """
+
+    phase: Phase | None
+    paired: bool
+
+    def to_test(self, search: Search) -> list[Tested]:
+        if self.phase is None:
+            return []
+        search.phase, here = self.phase, search.variant
+        if self.phase == "exhaustive":
+            variants = [fit.variant for fit, _ in fit_all(search)]
+        else:
+            variants = (pairs if self.phase == "pair" else neighbours)(search.scope, here)
+        return [tested(here, variant) for variant in variants]
+
+    def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
+        stuck = self.phase == "single" and self.paired
+        self.phase = "single" if moved else "pair" if stuck else None
+
+
 def forward(search: Search) -> None:
     rule = Reduced() if search.scope.plan.settings.scope_reduction else Everything()
     _loop(search, "forward", rule)
@@ -74,57 +105,79 @@ def backward(search: Search) -> None:
     _loop(search, "backward", Everything())
 
 
-def _loop(search: Search, phase: Literal["forward", "backward"], rule: ScopeRule) -> None:
+def over_choices(search: Search) -> list[Ranked]:
+    """Returns every variant that has a valid fit, the final one first."""
+    settings = search.scope.plan.settings
+    whole = settings.search_type == "exhaustive" or search.scope.size <= settings.enumerated
+    _loop(search, "single", AnyChange("exhaustive" if whole else "single", paired=not whole))
+    ranking = [
+        Ranked(fit.relations, fit.ofv + search.charges.total(variant), fit=fit)
+        for variant, fit in search.best_fits.known.items()
+    ]
+    final = search.best_fits.known.get(search.variant)
+    return sorted(ranking, key=lambda entry: (entry.fit is not final, entry.score))
+
+
+def _loop(search: Search, phase: Phase, rule: ScopeRule) -> None:
     search.phase, search.step = phase, 0
-    most = search.scope.plan.settings.max_steps if phase == "forward" else None
-    while search.step != most and (relations := rule.to_test(search)):
+    most = None if phase == "backward" else search.scope.plan.settings.max_steps
+    while search.step != most and (changes := rule.to_test(search)):
         search.step += 1
-        before = search.relations
-        tests = _step(search, relations, phase == "forward")
-        rule.after(search, tests, search.relations != before)
+        before = search.variant
+        tests = _step(search, changes)
+        rule.after(search, tests, search.variant != before)
 
 
-def _additions(search: Search, relations: Sequence[Relation]) -> list[Candidate]:
-    """A relation gets no credit for a change of basin: the step is then made again from there."""
-    for _ in range(MOST_REPEATS + 1):
-        tests = search.additions(search.current, relations)
-        first = search.criterion.first(tests, forward=True)
-        enters = first and (first.delta_ofv or 0.0) > first.critical
-        if not (
-            first and enters and search.changed_basin(search.current, first.fit, first.relation)
-        ):
-            return tests
-    return search.additions(search.current, relations)
-
-
-def _removals(search: Search, relations: Sequence[Relation]) -> list[Candidate]:
-    """Of the ways down from each relation, the one that costs least."""
-    ways = [(r, lower) for r in relations for lower in search.scope.stand_ins(r)]
-    tests = search.removals([relation for relation, lower in ways if lower is None])
-    tests += search.replacements([(relation, lower) for relation, lower in ways if lower])
-    own = [[test for test in tests if test.relation == relation] for relation in relations]
-    return [search.criterion.first(each, forward=False) or each[0] for each in own]
-
-
-def _step(search: Search, relations: Sequence[Relation], forward: bool) -> list[Candidate]:
-    criterion, threshold = search.criterion, search.criterion.threshold(forward)
-    tests = _additions(search, relations) if forward else _removals(search, relations)
-    first = criterion.first(tests, forward)
-    if first is None or first.delta_ofv is None:
+def _step(search: Search, changes: Sequence[Tested]) -> list[Candidate]:
+    forward = search.phase == "forward"
+    tests, threshold = _tests(search, changes), search.threshold(forward)
+    first = _first(search, tests)
+    if first is None:
         search.report(tests)
         search.decide(None, "failed", "no candidate of this step has a valid fit", threshold)
         return tests
-    reason = f"the {'strongest' if forward else 'weakest'} of {len(tests)} tested: "
-    reason += criterion.evidence(first, forward)
-    if first.delta_ofv > first.critical if forward else first.delta_ofv < first.critical:
-        index, first = (
-            tests.index(first),
-            replace(first, decision="added" if forward else "dropped"),
-        )
-        tests[index], search.current = first, first.fit
+    reason = f"the {_FIRST.get(search.phase, 'best')} of {len(tests)} tested: "
+    reason += search.criterion.evidence(first, forward)
+    if first.gain > 0:
+        index = tests.index(first)
+        first = tests[index] = replace(first, decision="dropped" if first.removes else "added")
+        search.current = first.fit
     search.report(tests)
-    search.decide(first.relation, first.decision, reason, threshold)
-    for other in sorted((search.relations ^ {*first.parent.relations}) - {first.relation}):
-        action: Action = "dropped" if forward else "included"
-        search.decide(other, action, f"it changes places with {first.relation}", threshold)
+    search.decide(first.change, first.decision, reason, threshold)
+    if isinstance(first.change, Relation):
+        for other in sorted((search.relations ^ {*first.parent.relations}) - {first.change}):
+            action: Action = "dropped" if forward else "included"
+            search.decide(other, action, f"it changes places with {first.change}", threshold)
     return tests
+
+
+def _tests(search: Search, changes: Sequence[Tested]) -> list[Candidate]:
+    """A change gets no credit for a lower basin: the step is then made again from there."""
+    leaving = [change for change in changes if is_removal(change, search.variant)]
+    others = [change for change in changes if not is_removal(change, search.variant)]
+    for repeat in range(MOST_REPEATS + 2):
+        tests = _removals(search, leaving)
+        tests += search.additions(search.current, others)
+        first = _first(search, tests)
+        if repeat > MOST_REPEATS or not first or first.removes or first.gain <= 0:
+            break
+        if not search.changed_basin(search.current, first.fit, first.change):
+            break
+    return tests
+
+
+def _removals(search: Search, changes: Sequence[Tested]) -> list[Candidate]:
+    """Of the ways down from each, the one that costs least."""
+    stand_ins = search.scope.stand_ins
+    ways = {c: stand_ins(c) if isinstance(c, Relation) else [None] for c in changes}
+    lower = [(c, r) for c in changes if isinstance(c, Relation) for r in ways[c] if r]
+    tests = search.removals([change for change in changes if None in ways[change]])
+    tests += search.replacements(lower)
+    own = [[test for test in tests if test.change == change] for change in changes]
+    return [search.criterion.first(each, forward=False) or each[0] for each in own]
+
+
+def _first(search: Search, tests: Sequence[Candidate]) -> Candidate | None:
+    if search.phase in _FIRST:
+        return search.criterion.first(tests, search.phase == "forward")
+    return search.criterion.best(tests)

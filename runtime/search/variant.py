@@ -9,23 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 
+from covaria.compiler.choices.block import Edit, named_part
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.terms import Term
-
-
-@dataclass(frozen=True, order=True)
-class Edit:
-    """`peripherals = 1`, or `eta.ka = TRUE`. It replaces an earlier edit of the same name."""
-
-    name: str
-    value: str
-
-    def __str__(self) -> str:
-        return f"{self.name} = {self.value}"
-
 
 Change = Relation | Edit
 
@@ -55,11 +44,65 @@ class Variant:
         return Variant.of(change for change in self.changes if change not in changes)
 
     def nests(self, other: "Variant") -> bool:
-        """Whether `other` is this variant with some coefficients at 0."""
-        return self.edits == other.edits and set(self.relations).issuperset(other.relations)
+        """Whether `other` is this variant with some coefficients or entries of omega at 0."""
+        return self.has_form_of(other) and set(self.changes).issuperset(other.changes)
+
+    def has_form_of(self, other: "Variant") -> bool:
+        """Whether the two differ in no more than their relations, etas and covariances."""
+        return named_part(self.edits) == named_part(other.edits)
 
     def __str__(self) -> str:
         return "; ".join(map(str, self.changes))
+
+
+@dataclass(frozen=True)
+class Move:
+    """From one variant to another, where that takes more than a relation."""
+
+    parent: Variant
+    variant: Variant
+
+    @cached_property
+    def added(self) -> tuple[Change, ...]:
+        return self.variant.minus(*self.parent.changes).changes
+
+    @cached_property
+    def removed(self) -> tuple[Change, ...]:
+        """A value of a choice is replaced, and never removed."""
+        return self.parent.minus(*self.variant.changes, *named_part(self.parent.edits)).changes
+
+    @property
+    def variances(self) -> int:
+        """How many it adds or removes."""
+        edits = (change for change in (*self.added, *self.removed) if isinstance(change, Edit))
+        return sum(edit.nested and ":" not in edit.name for edit in edits)
+
+    @property
+    def values(self) -> dict[str, str]:
+        """What the choices that it changes come to."""
+        gone = {edit.name: "FALSE" for edit in self.removed if isinstance(edit, Edit)}
+        return {edit.name: edit.value for edit in self.added if isinstance(edit, Edit)} | gone
+
+    @property
+    def difference(self) -> str:
+        return "; ".join([*map(str, self.added), *(f"without {gone}" for gone in self.removed)])
+
+    def __str__(self) -> str:
+        """One that only removes is named by what it removes, as the test of a relation is."""
+        return self.difference if self.added else "; ".join(map(str, self.removed))
+
+
+Tested = Relation | Move
+
+
+def tested(parent: Variant, variant: Variant) -> Tested:
+    move = Move(parent, variant)
+    first, *more = (*move.added, *move.removed)
+    return first if isinstance(first, Relation) and not more else move
+
+
+def is_removal(change: Tested, parent: Variant) -> bool:
+    return not change.added if isinstance(change, Move) else change in parent.relations
 
 
 @dataclass(frozen=True, eq=False)

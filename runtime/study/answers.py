@@ -1,7 +1,7 @@
 """What a search should find. A relation matches when its parameter and its covariate do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.search.relation import Relation
@@ -21,6 +21,7 @@ class Answers:
     true: Mapping[Pair, Relation]
     null: Mapping[Pair, Relation]
     """The pairs without an effect that the search may select. It never tests the others."""
+    choices: Mapping[str, str] = field(default_factory=dict)
 
 
 def answers(plan: SearchPlan, truth: Truth) -> Answers:
@@ -32,7 +33,8 @@ def answers(plan: SearchPlan, truth: Truth) -> Answers:
     tested = sorted(
         {*plan.candidates, *plan.initial, *plan.included, *plan.written} - {*plan.forced_out}
     )
-    return Answers(true, {r.pair: r for r in tested if r.pair not in settled})
+    null = {r.pair: r for r in tested if r.pair not in settled}
+    return Answers(true, null, truth.choices if plan.choices else {})
 
 
 def tested_pairs(truth: Truth) -> dict[str, list[TrueEffect]]:

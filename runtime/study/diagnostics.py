@@ -29,7 +29,7 @@ from covaria.runtime.data.table import Covariate, Flags, Floats
 from covaria.runtime.estimate.event_times import event_rows
 from covaria.runtime.study.observe import chance_of_missing
 from covaria.runtime.study.population import Columns, level_codes
-from covaria.runtime.study.simulator import Trial
+from covaria.runtime.study.simulator import ROW, Trial
 from covaria.runtime.study.summaries import Diagnostic
 from covaria.runtime.study.tally import Tally
 
@@ -63,6 +63,7 @@ class Check(NamedTuple):
 def checks(scenario: Scenario, files: Sequence[Columns], trial: Trial) -> list[Check]:
     table = trial.schedule.table
     first = {key: column.take(table.starts[:-1]) for key, column in table.covariates.items()}
+    first.pop(ROW, None)
     groups = (
         _drawn(scenario.population, first),
         _others(scenario.population, files, first),

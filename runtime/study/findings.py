@@ -24,6 +24,7 @@ class Searched:
     adjusted: Estimates = field(default_factory=dict)
     overall: Mapping[str, float] = field(default_factory=dict)
     """Each true coefficient's estimate from whatever shape was selected; absent if none was."""
+    choices: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ class Scorecard:
         default_factory=lambda: defaultdict(Tally)
     )
     _included: Counter[tuple[str, Relation]] = field(default_factory=Counter)
+    _chosen: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, number: int, scenario: Scenario) -> "Scorecard":
@@ -79,6 +80,7 @@ class Scorecard:
             scores = list(self._scores(outcome, self.answers[name]))
             self._tally(name, scores)
             self._included.update((name, relation) for relation in outcome.selected)
+            self._chosen.update((name, *choice) for choice in outcome.choices.items())
             headlines[name] = {metric: value for metric, _, value in scores if metric in HEADLINE}
         for (name, one), (other, two) in combinations(headlines.items(), 2):
             self._tally(f"{name} - {other}", _differences(one, two))
@@ -92,6 +94,9 @@ class Scorecard:
             counted = self._tallies[name, "exact_selection", None].n
             rate = Tally(counted, count).rate()
             yield Metric(self.scenario, name, "inclusion", str(selected), *rate)
+        for (name, choice, value), count in sorted(self._chosen.items()):
+            rate = Tally(self._tallies[name, "exact_selection", None].n, count).rate()
+            yield Metric(self.scenario, name, "chosen", f"{choice} = {value}", *rate)
 
     def _tally(self, procedure: str | None, scores: Iterable[Score]) -> None:
         for metric, relation, value in scores:
@@ -171,6 +176,11 @@ def _selection(outcome: Searched, answers: Answers) -> Iterator[Score]:
     yield "any_missed", None, bool(missed)
     shaped = exact and all(same_curve(chosen[pair].shape, r.shape) for pair, r in true.items())
     yield "exact_with_shapes", None, shaped
+    if answers.choices:
+        right = {name: outcome.choices.get(name) == x for name, x in answers.choices.items()}
+        yield from (("right_choice", f"{k} = {x}", right[k]) for k, x in answers.choices.items())
+        yield "exact_choices", None, all(right.values())
+        yield "exact_model", None, exact and all(right.values())
     yield from (("false_inclusion", pair_text(r), pair in false) for pair, r in null.items())
     yield from (("missed", pair_text(r), pair in missed) for pair, r in true.items())
     active = {key: relation.covariate for (_, key), relation in true.items()}

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from numpy.linalg import LinAlgError
 from numpy.random import Generator, SeedSequence, default_rng
 
+from covaria.compiler.choices.block import label_texts
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.plan import SearchPlan
 from covaria.runtime.estimate.intervals import Intervals, intervals
@@ -106,6 +107,8 @@ def quiet(plan: SearchPlan) -> SearchPlan:
 
 
 def outcome_of(result: SearchResult, **more: Any) -> Searched:
+    if (choices := result.scope.plan.choices) and not result.failure:
+        more["choices"] = label_texts(choices.values(result.final.variant.edits))
     return Searched(
         result.failure,
         () if result.failure else result.selected,

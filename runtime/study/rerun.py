@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from covaria.compiler.choices.block import label_texts
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.spec import Spec
@@ -13,21 +14,22 @@ from covaria.compiler.study.truth import TrueEffect, Truth
 from covaria.compiler.text.syntax import Block
 from covaria.runtime.estimate.draws import check_drawable
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.results import Attempt, Memory
 from covaria.runtime.search.retries import BestFits
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.variant import Structure, Variant
+from covaria.runtime.search.structures import fitter_of
 from covaria.runtime.study.resampled import PROCEDURE
 from covaria.runtime.study.schedule import copied_schedule
-from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.study.simulator import Simulator, numbered
 
 
-def null_fit(problem: Problem, scope: Scope) -> Attempt:
-    """The base model, less the terms in its text that the search tests."""
+def null_fit(problem: Problem, scope: Scope, final: Attempt) -> Attempt:
+    """The base model with the choices that the search made, less every relation that it tests."""
+    choices = scope.plan.choices
     check_drawable(problem.model)
-    fitter = Fitter(Structure(problem, scope.terms), Memory())
-    attempt, valid = BestFits(fitter, scope.plan.settings).one(Variant.of(scope.untested))
+    variant = scope.variant(final.variant.edits if choices else (), scope.untested)
+    best_fits = BestFits(fitter_of(problem, scope, Memory()), scope.plan.settings)
+    attempt, valid = best_fits.one(variant, final if choices else None)
     if not valid:
         cause = f"the model without any tested relation has no valid fit: {attempt.message}"
         raise Refusal(cause, "Calibrate by permutation.")
@@ -37,7 +39,8 @@ def null_fit(problem: Problem, scope: Scope) -> Attempt:
 def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> Simulator:
     model, estimates, nothing = _without_dropped(scope, fit), fit.result.estimates, Block("", ())
     values = {name: estimates[name] for name in model.start}
-    design = read_design(nothing, spec.model)
+    design, choices, edits = read_design(nothing, spec.model), scope.plan.choices, fit.variant.edits
+    right = label_texts(choices.values(edits)) if choices else {}
     scenario = Scenario(
         {},
         StudySettings("separate"),
@@ -47,14 +50,16 @@ def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> Simulator:
         {PROCEDURE: scope.plan},
         read_population(nothing),
         design,
-        Truth(model, values, tuple(_effects(scope, fit))),
+        Truth(model, values, tuple(_effects(scope, fit)), edits if choices else None, right),
         (),
+        choices,
     )
-    return Simulator(scenario, copied_schedule(design, model, scope.table))
+    table = numbered(scope.table) if choices else scope.table
+    return Simulator(scenario, copied_schedule(design, model, table), readings=scope.readings)
 
 
 def _without_dropped(scope: Scope, fit: Attempt) -> Model:
-    model = scope.plan.model
+    model = scope.plan.of_edits(fit.variant.edits).model
     dropped = {
         t for r, thetas in scope.plan.written.items() if r not in fit.relations for t in thetas
     }

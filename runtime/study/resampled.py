@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from covaria.compiler.choices.block import Edits, named_part
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.settings.control import Control
@@ -49,7 +50,8 @@ class _Resampled:
 @dataclass(eq=False)
 class Bootstrap(_Resampled):
     selected: Sequence[Relation]
-    """By the run."""
+    edits: Edits = ()
+    """Both as the run ended."""
 
     @cached_property
     def shown(self) -> dict[Pair, list[Relation]]:
@@ -68,16 +70,18 @@ class Bootstrap(_Resampled):
         problem = self.problem(self.scope.table.take(subjects))
         rows = self.scope.table.rows_of(subjects)
         scope = _moved(self.scope, problem.table, rows, self.scope.terms)
-        result = log.search(PROCEDURE, problem, scope)
+        result = log.search(PROCEDURE, problem, replace(scope, readings=scope.readings.take(rows)))
         estimates = {} if result.failure else self._estimates(result)
         return Findings({PROCEDURE: outcome_of(result, estimates=estimates)})
 
     def _estimates(self, result: SearchResult) -> Estimates:
         """A pair's coefficients are those of its shown shape, whichever shape was selected."""
-        values, model = result.final.result.estimates, self.scope.plan.model
-        found: Estimates = {
-            n: (values[n], None) for n in result.final.result.estimated if n in model.start
-        }
+        final, model = result.final, self.scope.plan.of_edits(self.edits).model
+        values, found = final.result.estimates, Estimates()
+        if not self.scope.plan.choices or named_part(final.variant.edits) == named_part(self.edits):
+            # In another form, a name may mean another thing. An eta that is left out is one of 0.
+            found = {edit.name: (0.0, None) for edit in self.edits if edit.name in model.start}
+            found |= {n: (values[n], None) for n in final.result.estimated if n in model.start}
         for pair, shown in self.shown.items():
             fitted = self._effects([r for r in result.selected if r.pair == pair])
             if fitted and (true := self._effects(shown)):

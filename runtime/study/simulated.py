@@ -18,6 +18,7 @@ from covaria.runtime.search.results import SearchResult
 from covaria.runtime.search.retries import nesting_slack
 from covaria.runtime.search.run import fit_terms
 from covaria.runtime.search.scope import build_scope
+from covaria.runtime.search.structures import check_likelihoods
 from covaria.runtime.search.terms import Term
 from covaria.runtime.study.answers import answers, tested_pairs
 from covaria.runtime.study.contrasts import Estimates, merged_levels, re_expressed
@@ -76,9 +77,8 @@ class Simulated:
 
     def _outcome(self, name: str, plan: SearchPlan, problem: Problem, log: Log) -> Searched:
         try:
-            result = log.search(
-                name, problem, build_scope(plan, problem.table), not self.calibrating
-            )
+            scope = build_scope(plan, problem.table, self.simulator.readings_of(problem.table))
+            result = log.search(name, problem, scope, not self.calibrating)
         except Refusal as refusal:
             return Searched(refusal.cause)
         if result.failure:
@@ -110,7 +110,7 @@ def _checked(simulator: Simulator, rng: Generator) -> Problem:
     simulator.problem(table, true=True)
     problem = simulator.problem(table, true=False)
     for plan in simulator.scenario.procedures.values():
-        build_scope(plan, problem.table)
+        check_likelihoods(problem, build_scope(plan, problem.table, simulator.readings_of(table)))
     return problem
 
 

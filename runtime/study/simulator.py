@@ -1,7 +1,7 @@
 """One simulated trial: subjects, their schedule, the truth's concentrations, and the record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -13,16 +13,19 @@ from covaria.compiler.study.design import Dose
 from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import TrueEffect, Truth
 from covaria.runtime.data.covariates import uses
-from covaria.runtime.data.table import DOSE, EventTable
+from covaria.runtime.data.table import DOSE, Covariate, EventTable
 from covaria.runtime.estimate.event_times import Lengthened, event_rows, simulate_timed
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.simulate import Simulation
+from covaria.runtime.search.readings import Readings
 from covaria.runtime.search.terms import Term, Terms
 from covaria.runtime.study.observe import with_recorded_covariates, with_samples
 from covaria.runtime.study.population import Columns, with_population
 from covaria.runtime.study.schedule import Schedule
+
+ROW = "row of the design"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,13 @@ class Simulator:
     schedule: Schedule
     files: Sequence[Columns] = ()
     """What the population resamples."""
+    readings: Readings = field(default_factory=Readings)
+    """By the rows that `numbered` counted."""
+
+    def readings_of(self, table: EventTable) -> Readings:
+        """For the rows of a trial."""
+        column = table.covariates.get(ROW)
+        return self.readings.take(column.values.astype(np.int64)) if column else self.readings
 
     def trial(self, rng: Generator, subjects: int | None = None) -> Trial:
         scenario, truth = self.scenario, self.scenario.truth
@@ -64,8 +74,10 @@ class Simulator:
         """The fitted model on this table, or with `true` the generating one."""
         scenario = self.scenario
         model = scenario.truth.model if true else scenario.model
-        if model.states != scenario.model.states:
-            table = _in_true_compartments(scenario, table)
+        if true and scenario.truth.edits is not None:
+            table = self.readings_of(table).table(scenario.truth.edits, table)
+        elif model.states != scenario.model.states:
+            table = in_compartments(model, scenario, table)
         return Problem(model, table, alone(control or scenario.control), scenario.targets(model))
 
     def _simulate(
@@ -81,6 +93,12 @@ class Simulator:
             reason = f": {error}"
         cause = f"the generating model gives no finite value for some samples{reason}"
         raise Refusal(cause, "Check its parameters and effects.", self.scenario.design.at)
+
+
+def numbered(table: EventTable) -> EventTable:
+    """With a column that tells, in any trial that is made of it, where each row came from."""
+    rows = Covariate(ROW, np.arange(table.events.size, dtype=np.float64))
+    return replace(table, covariates={**table.covariates, ROW: rows})
 
 
 def alone(control: Control) -> Control:
@@ -119,9 +137,9 @@ def _check_covariates(model: Model, table: EventTable) -> None:
                 raise Refusal(f"{use.name} has no level {level}", remedy, at)
 
 
-def _in_true_compartments(scenario: Scenario, table: EventTable) -> EventTable:
-    """A dose enters the state of the same name, or else of the same number."""
-    true, design = scenario.truth.model.states, scenario.design
+def in_compartments(model: Model, scenario: Scenario, table: EventTable) -> EventTable:
+    """For another model, a dose enters the state of the same name, or else of the same number."""
+    true, design = model.states, scenario.design
     doses = [visit.action for visit in design.visits if isinstance(visit.action, Dose)]
     if doses and all(dose.compartment is None for dose in doses):
         return table
@@ -130,6 +148,6 @@ def _in_true_compartments(scenario: Scenario, table: EventTable) -> EventTable:
     dosed = events["kind"] == DOSE
     events["compartment"][dosed] = np.array(numbers, np.int64)[events["compartment"][dosed]]
     if (events["compartment"][dosed] >= len(true)).any():
-        cause = "the generating model lacks a compartment that is dosed"
+        cause = "a model of the study lacks a compartment that is dosed"
         raise Refusal(cause, "Give it the name that it has in the fitted model.", design.at)
     return replace(table, events=events)

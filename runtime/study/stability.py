@@ -2,14 +2,15 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from math import sqrt
 
 import numpy as np
 
-from covaria.compiler.search.relation import Relation, relations_text
+from covaria.compiler.choices.block import label_texts
+from covaria.compiler.search.relation import Relation
 from covaria.registry.records import Metric
 from covaria.runtime.study.answers import pair_text
 from covaria.runtime.study.findings import Findings
@@ -35,6 +36,7 @@ class Stability:
 
     bootstrap: Bootstrap
     _models: Counter[Selection] = field(default_factory=Counter)
+    _variants: Counter[str] = field(default_factory=Counter)
     _values: dict[str, "array[float]"] = field(
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
@@ -43,6 +45,7 @@ class Stability:
         outcome = findings.outcomes[PROCEDURE]
         if not outcome.failure:
             self._models[tuple(outcome.selected)] += 1
+            self._variants[self._text(outcome.choices, outcome.selected)] += 1
             for name, (value, _) in outcome.estimates.items():
                 self._values[name].append(value)
 
@@ -59,10 +62,14 @@ class Stability:
             yield row(
                 "inclusion_pair", pair_text(relation), self._count(lambda r, p=pair: r.pair == p)
             )
-        own = tuple(sorted(self.bootstrap.selected))
-        yield row("same_model", relations_text(own) or NO_RELATION, self._models[own])
-        for model, count in sorted(self._models.items(), key=lambda x: (-x[1], x[0]))[:MOST_MODELS]:
-            yield row("model_frequency", relations_text(model) or NO_RELATION, count)
+        choices, edits = scope.plan.choices, self.bootstrap.edits
+        made = label_texts(choices.values(edits)) if choices else {}
+        own = self._text(made, sorted(self.bootstrap.selected))
+        yield row("same_model", own, self._variants[own])
+        for text, count in sorted(self._variants.items(), key=lambda x: (-x[1], x[0]))[
+            :MOST_MODELS
+        ]:
+            yield row("model_frequency", text, count)
 
     def stand_ins(self) -> list[StandIn]:
         """By the correlation of their inclusions, the most negative first."""
@@ -88,7 +95,7 @@ class Stability:
         }
         for name in {**naive, **owners}:
             values = np.array(self._values[name])
-            everyone = np.pad(values, (0, self._models.total() - values.size))
+            everyone = np.pad(values, (0, (self._models.total() - values.size) * (name in owners)))
             yield Interval(
                 name,
                 owners.get(name),
@@ -97,6 +104,13 @@ class Stability:
                 *_percentiles(values),
                 values.size,
             )
+
+    def _text(self, made: Mapping[str, str], relations: Sequence[Relation]) -> str:
+        choices = self.bootstrap.scope.plan.choices
+        entries = choices.entries if choices else ()
+        named = [f"{name} = {value}" for name, value in made.items() if name not in entries]
+        present = [name for name in entries if made[name] == "TRUE"]
+        return "; ".join([*named, *present, *map(str, relations)]) or NO_RELATION
 
     def _count(self, wanted: Callable[..., bool]) -> int:
         return sum(count for model, count in self._models.items() if any(map(wanted, model)))

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import ceil, exp, floor, sqrt
 
+from covaria.compiler.search.relation import Relation
 from covaria.compiler.search.settings import PValues, SearchSettings
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Z_95
@@ -31,7 +32,9 @@ def strongest(
     if settings.search_type == "lasso":
         empty = [m.score for m in result.ranking if m.relations == result.base.relations]
         return min(empty) - min(model.score for model in result.ranking) if empty else None
-    if settings.search_type == "exhaustive":
+    if result.scope.plan.choices:
+        tests = list(_beside_the_final(result, null))
+    elif settings.search_type == "exhaustive":
         tests = list(_subsets(result, null))
     else:
         tests = list(_steps(_strictest(problem, result, null, log), null))
@@ -83,6 +86,16 @@ def _steps(result: SearchResult, null: Collection[Pair]) -> Iterable[tuple[float
     for test in result.candidates:
         met = test.decision == "dropped" or (test.phase, test.step) == ("forward", 1)
         if met and test.df and test.delta_ofv is not None and test.relation.pair in null:
+            yield test.delta_ofv, test.df
+
+
+def _beside_the_final(result: SearchResult, null: Collection[Pair]) -> Iterable[tuple[float, int]]:
+    """A threshold that strict would also move the choices. So this is for relations alone, tested
+    on the choices that the search made."""
+    for test in result.candidates:
+        beside = result.final.variant in (test.parent.variant, test.fit.variant)
+        single = isinstance(test.change, Relation) and test.change.pair in null
+        if beside and single and test.delta_ofv is not None:
             yield test.delta_ofv, test.df
 
 

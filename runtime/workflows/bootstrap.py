@@ -52,7 +52,8 @@ def bootstrap(
 def perform(request: Request) -> BootstrapRun:
     with examining("bootstrap", request) as search:
         inputs, selected = search.inputs, search.final.attempt.relations
-        experiment = Bootstrap(inputs.scope, inputs.control, search.strata(), selected)
+        edits = search.final.attempt.variant.edits
+        experiment = Bootstrap(inputs.scope, inputs.control, search.strata(), selected, edits)
         names = [*map(str, selected)]
         work, options = partial(searched, experiment), request.options
         series = [search.series("bootstrap", work, options["replicates"], options["strata"], names)]
@@ -69,7 +70,7 @@ def perform(request: Request) -> BootstrapRun:
         intervals = [*stability.intervals(naive)]
         search.session.add(
             *stability.metrics(),
-            *(row for row in card.metrics() if row.metric in FAILURES),
+            *(row for row in card.metrics() if row.metric in (*FAILURES, "chosen")),
             SELECTED.of(names),
             STAND_INS.of(stability.stand_ins()),
             INTERVALS.of(intervals),

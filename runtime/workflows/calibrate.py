@@ -131,7 +131,7 @@ def _permuted(search: Examination, number: int) -> tuple[Series, Scorecard]:
 
 def _simulated(search: Examination, number: int) -> tuple[Series, Scorecard]:
     inputs = search.inputs
-    base = null_fit(inputs.problem, inputs.scope)
+    base = null_fit(inputs.problem, inputs.scope, search.final.attempt)
     simulator = simulator_of(inputs.spec, inputs.scope, base)
     experiment = Simulated(simulator, calibrating=True)
     series = _series(search, "base model", experiment, base.result.estimates)

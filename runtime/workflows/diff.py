@@ -117,5 +117,6 @@ def _results(reader: Reader, stored: Stored) -> dict[str, Any]:
     results: dict[str, Any] = {"status": stored.status}
     for model in stored.rows(Model):
         if model.role == "final" and (fit := reader.one(Fit, stored.run_id, fit=model.fit)):
+            results |= {f"choice {name}": value for name, value in (fit.edits or {}).items()}
             results |= {"relations": [*fit.relations], "OFV": fit.ofv, **fit.estimates}
     return results

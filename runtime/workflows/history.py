@@ -1,15 +1,17 @@
-"""What one search did with one relation, in sentences."""
+"""What one search did with one relation or one choice, in sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import isclose
+from itertools import groupby
+from math import inf, isclose
 from typing import Any
 
 from covaria.registry.records import Candidate, Decision, Fit
-from covaria.runtime.display import decimals
+from covaria.runtime.display import counted, decimals
 from covaria.runtime.results.search import OF_A_TEST
-from covaria.runtime.search.steps import p_text
+from covaria.runtime.search.steps import p_text, variant_text
 
+_STEPWISE = ("forward", "backward", "single", "pair")
 _ACTIONS = {
     "forced_in": "The analyst forced it in",
     "forced_out": "The analyst forced it out",
@@ -20,14 +22,20 @@ _ACTIONS = {
 }
 
 
+def state_of(name: str, fit: Fit) -> str | bool:
+    """A named choice's value, or whether the fit has this relation, eta or covariance."""
+    return name in (*fit.relations, *fit.estimates) or (fit.edits or {}).get(name, False)
+
+
 @dataclass(frozen=True)
 class History:
     relation: str
+    """Or the name of a choice, an optional eta or a covariance."""
     procedure: str | None
-    selected: Sequence[str] | None
-    """The final model's relations; None if the search did not finish."""
+    final: Fit | None
+    """None if the search did not finish."""
     tests: Sequence[Candidate]
-    """Of this relation."""
+    """Those that changed it."""
     decisions: Sequence[Decision]
     """Of the whole search."""
     fits: Mapping[int, Fit]
@@ -38,7 +46,7 @@ class History:
         return {
             "relation": self.relation,
             "procedure": self.procedure,
-            "selected": None if self.selected is None else self.relation in self.selected,
+            "selected": self.final and state_of(self.relation, self.final),
             "tests": [
                 test._asdict()
                 | {
@@ -54,20 +62,31 @@ class History:
 
     def sentences(self) -> Iterator[str]:
         under = f" of {self.procedure}" if self.procedure else ""
-        if self.selected is None:
+        if self.final is None:
             yield f"{self.relation}: the search{under} did not finish, and has no final model."
         else:
-            state = "in" if self.relation in self.selected else "not in"
-            yield f"{self.relation} is {state} the final model{under}."
-        waiting = {(test.phase, test.step): test for test in self.tests}
+            state = state_of(self.relation, self.final)
+            words = f"{state} in" if isinstance(state, str) else "in" if state else "not in"
+            yield f"{self.relation} is {words} the final model{under}."
+        waiting = {step: [*tests] for step, tests in groupby(self.tests, lambda test: test[:2])}
         for decision in self.decisions:
-            if test := waiting.pop(decision[:2], None):
-                yield self._test(test)
+            yield from self._of_a_step(waiting.pop(decision[:2], []))
             if decision.relation == self.relation and decision.decision in _ACTIONS:
                 yield f"{_ACTIONS[decision.decision]}: {decision.reason.rstrip('.')}."
             elif self._displaced_by(decision):
                 yield f"With {decision.relation} in the model, other shapes are out."
-        yield from map(self._test, waiting.values())
+        for tests in waiting.values():
+            yield from self._of_a_step(tests)
+
+    def _of_a_step(self, tests: list[Candidate]) -> Iterator[str]:
+        """Of many pairs or whole variants, the best with each value."""
+        ranked = sorted(
+            tests, key=lambda t: inf if t.delta_ofv is None else (t.critical or 0) - t.delta_ofv
+        )
+        best = {state_of(self.relation, self.fits[test.fit]): test for test in reversed(ranked)}
+        yield from (self._test(test) for test in tests if test in best.values())
+        if others := len(tests) - len(best):
+            yield f"In that step, {counted(others, 'other test')} that changed it did worse."
 
     def _displaced_by(self, decision: Decision) -> bool:
         entered = decision[0] == "forward" and decision.decision == "added"
@@ -81,51 +100,59 @@ class History:
 
     def _test(self, test: Candidate) -> str:
         fit, parent = self.fits[test.fit], self.fits[test.parent_fit]
-        adding = self.relation in fit.relations
-        model = f"the model with {'; '.join(parent.relations) or 'no relation'}"
-        change = f"{'adding it to' if adding else 'taking it out of'} {model}"
+        model = f"the model with {variant_text(parent) or 'no relation'}"
+        if test.relation != self.relation:
+            change = f"{'taking out' if _removes(test) else 'changing to'} {test.relation}"
+            change += f" in {model}"
+        else:
+            change = (
+                f"{'adding it to' if state_of(self.relation, fit) else 'taking it out of'} {model}"
+            )
         start = f"{test.phase.capitalize()} step {test.step}: {test.decision}. {_capital(change)}"
         if test.delta_ofv is None:
-            evidence = f"{start} gave no valid fit, so the test says nothing of the relation."
+            subject = "relation" if test.edits is None else "change"
+            evidence = f"{start} gave no valid fit, so the test says nothing of the {subject}."
         else:
+            p = "" if test.p is None else f" (p = {p_text(test.p)})"
             evidence = (
                 f"{start} moved the OFV from {decimals(parent.ofv)} to {decimals(test.ofv)}, so it "
-                f"explains {decimals(test.delta_ofv)} on {test.df} df (p = {p_text(test.p)}). "
+                f"explains {decimals(test.delta_ofv)} on {test.df} df{p}. "
                 + self._rule(test, test.delta_ofv)
             )
         return " ".join([evidence, *self._retries(test)])
 
     def _rule(self, test: Candidate, explained: float) -> str:
         step = self._step(test)
-        if step is None or step.threshold is None or test.critical is None:
+        if step is None or test.critical is None:
             return ""
-        if test.phase not in ("forward", "backward"):
+        if test.phase not in _STEPWISE and not self.fits[test.fit].edits and test.edits is None:
             return f"Whole models were compared, not single tests: {step.reason}."
-        penalty = isclose(step.threshold * test.df, test.critical)
-        rule = (
-            f"a penalty of {step.threshold:.4g} per coefficient"
-            if penalty
-            else f"p < {step.threshold:g}"
-        )
-        forward = test.phase == "forward"
-        needed = f"{'Entering' if forward else 'Staying'} takes {decimals(test.critical)} ({rule})"
+        if step.threshold is None:
+            rule = "what the criterion charges for it"
+        elif isclose(step.threshold * test.df, test.critical, abs_tol=1e-9):
+            unit = "parameter" if test.edits else "coefficient"
+            rule = f"a penalty of {step.threshold:.4g} per {unit}"
+        else:
+            rule = f"p < {step.threshold:g}"
+        stays = _removes(test) or test.phase == "backward"
+        needed = f"{'Staying' if stays else 'Entering'} takes {decimals(test.critical)} ({rule})"
         if test.decision == "added":
             return f"{needed}, and it was the strongest of this step."
         if test.decision == "dropped":
             return f"{needed}; it fell short, and was the weakest of this step."
-        if forward and explained > test.critical:
+        if not stays and explained > test.critical:
             return (
                 f"{needed}. It passed, but one enters per step, and {step.relation} was stronger."
             )
-        if not forward and explained < test.critical:
-            return (
-                f"{needed}. It fell short, but one leaves per step, and {step.relation} was weaker."
-            )
-        return f"{needed}, and it {'fell short' if forward else 'passed'}."
+        if stays and explained < test.critical:
+            rival = "was weaker" if test.phase == "backward" else "gained more"
+            return f"{needed}. It fell short, but one leaves per step, and {step.relation} {rival}."
+        return f"{needed}, and it {'passed' if stays else 'fell short'}."
 
     def _attempts(self, test: Candidate) -> list[Fit]:
-        relations = self.fits[test.fit].relations
-        return [f for f in self.fits.values() if (f.relations, f.purpose) == (relations, "model")]
+        own = self.fits[test.fit]
+        model = own.relations, own.edits, "model"
+        return [f for f in self.fits.values() if (f.relations, f.edits, f.purpose) == model]
 
     def _retries(self, test: Candidate) -> Iterator[str]:
         attempts = self._attempts(test)
@@ -137,6 +164,10 @@ class History:
             outcome = fit.explanation or f"{fit.status}, OFV {decimals(fit.ofv)}"
             used = ", which was used" * (fit.fit == test.fit and test.delta_ofv is not None)
             yield f"Attempt {fit.attempt}{reason}: {outcome}{used}."
+
+
+def _removes(test: Candidate) -> bool:
+    return test.decision in ("dropped", "retained")
 
 
 def _capital(text: str) -> str:

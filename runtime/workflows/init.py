@@ -22,10 +22,13 @@ from covaria.runtime.runs.location import File, output_path, writing
 TRIAL_SUBJECTS = 100
 
 
-def init(data: File, out: File | None = None, *, set: Sequence[str] = ()) -> Path:
+def init(
+    data: File, out: File | None = None, *, set: Sequence[str] = (), choices: bool = False
+) -> Path:
     """Writes a spec with starting values from the data, by default as NAME.model here.
 
     `set` says how to read the file, as in `data.encoding="cp1252"`. Nothing is overwritten.
+    With `choices`, the spec searches the usual PK models and the data's covariates.
     """
     path = output_path(out or f"{Path(data).stem}.model")
     if path.exists():
@@ -36,7 +39,7 @@ def init(data: File, out: File | None = None, *, set: Sequence[str] = ()) -> Pat
     if len(blocks) > 1:
         raise Refusal("init takes settings of the data block only", "Edit the spec afterwards.")
     settings = read_settings(DataSettings, blocks[0].statements)
-    text = starter_spec(Path(data), path.parent, settings, _determines_ka)
+    text = starter_spec(Path(data), path.parent, settings, _determines_ka, choices)
     with writing():
         path.write_text(text, encoding="utf-8")
     return path

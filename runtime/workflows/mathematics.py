@@ -15,7 +15,7 @@ from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.models import written_in
@@ -36,6 +36,7 @@ def compile(spec: File, *, format: str = "numpy", **options: Unpack[Options]) ->
         raise Refusal(f"a model cannot be compiled to {format}", f"Use {', '.join(FORMATS)}.")
     request = Request.of(spec, options)
     model, search = request.spec.model, request.spec.search
+    announce_start(request.spec)
     if format == "native":
         return listing(model, search.targets if search else ())
     if search and not request.spec.study:
@@ -49,7 +50,9 @@ def _with_relations(inputs: Inputs) -> Model:
         return inputs.spec.model
     scope = build_scope(inputs.plan, inputs.dataset.table)
     terms = [scope.terms[relation] for relation in sorted(scope.start)]
-    for term in (scope.terms[relation] for relation in scope.pool):
+    for term in (
+        scope.terms[relation] for relation in scope.pool if relation.parameter in scope.plan.targets
+    ):
         if all(term.start.keys().isdisjoint(other.start) for other in terms):
             terms.append(replace(term, start=dict.fromkeys(term.start, 0.0)))
         if sum(term.df for term in terms) > MOST_COEFFICIENTS:

@@ -13,6 +13,7 @@ from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run,
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.runs.study_inputs import StudyInputs
+from covaria.runtime.study.simulator import ROW
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -94,7 +95,7 @@ def _columns(table: EventTable) -> Columns:
         own = True if column.gaps is None else ~column.gaps
         values = _only(own & ~np.isnan(column.values), column.values)
         texts = [x if x is None or not column.levels else column.levels[int(x)] for x in values]
-        if column.name.upper() not in columns:
+        if column.name.upper() not in columns and column.name != ROW:
             columns[column.name] = texts
     return Columns(columns)
 

@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Unpack
 
-from covaria.runtime.results.search import EXPLAINED, NOTES, RANKING, RankedModel, SearchRun
+from covaria.runtime.results.search import (
+    CHOICES,
+    EXPLAINED,
+    NOTES,
+    RANKING,
+    RankedModel,
+    SearchRun,
+)
 from covaria.runtime.runs.facts import FOLDER
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
@@ -15,7 +22,7 @@ from covaria.runtime.runs.search_records import covariate_records
 from covaria.runtime.runs.session import Session, recorded
 from covaria.runtime.search.frem import explained
 from covaria.runtime.search.listing import scope_lines
-from covaria.runtime.search.results import SearchResult
+from covaria.runtime.search.results import Ranked, SearchResult
 from covaria.runtime.search.run import run_search
 from covaria.runtime.search.scope import build_scope
 
@@ -69,9 +76,16 @@ def _approve(inputs: Inputs) -> None:
         raise KeyboardInterrupt
 
 
+def _ranked(model: Ranked) -> RankedModel:
+    return RankedModel(
+        [*map(str, model.relations)], model.score, model.bound, model.fit and model.fit.id
+    )
+
+
 def _conclude(session: Session, inputs: Inputs, result: SearchResult) -> None:
-    ranking = [RankedModel([*map(str, m.relations)], m.score, m.bound) for m in result.ranking]
-    session.add(NOTES.of([*result.notes]), RANKING.of(ranking))
+    session.add(NOTES.of([*result.notes]), RANKING.of([*map(_ranked, result.ranking)]))
+    if choices := result.scope.plan.choices:
+        session.add(CHOICES.of(choices.values(result.final.variant.edits)))
     if not session.request.replay_into:
         with writing():
             folder = save_files(result, inputs.spec, inputs.data_file)

@@ -1,6 +1,6 @@
-"""Why a relation is in a search's final model, or is not."""
+"""Why a relation or a choice is in a search's final model, or is not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,22 @@ from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim
 from covaria.runtime.runs.location import AnyRun, File, read_run
-from covaria.runtime.workflows.history import History
+from covaria.runtime.workflows.history import History, state_of
 
 _KNOWN = """
-    SELECT relation FROM candidates WHERE run_id = $1
-    UNION SELECT relation FROM decisions WHERE run_id = $1 AND relation IS NOT NULL ORDER BY 1
+    SELECT relation FROM candidates WHERE run_id = $1 AND edits IS NULL
+    UNION SELECT relation FROM decisions
+    WHERE run_id = $1 AND edits IS NULL AND relation IS NOT NULL
+    ORDER BY 1
 """
+_CHOICES = "SELECT DISTINCT unnest(map_keys(edits)) FROM fits WHERE run_id = ? ORDER BY 1"
 _TALLY = """
     SELECT relation, scenario, procedure, count(*) AS tests,
         count(*) FILTER (decision = 'added') AS added,
         count(*) FILTER (decision = 'dropped') AS dropped,
         count(*) FILTER (decision = 'failed') AS failed
-    FROM candidates WHERE run_id = ? AND list_contains(string_split(?, chr(10)), relation)
+    FROM candidates WHERE run_id = $1
+        AND (list_contains(string_split($2, chr(10)), relation) OR map_keys(edits) = [$2])
     GROUP BY ALL ORDER BY ALL
 """
 
@@ -64,24 +68,21 @@ def why(
     replicate: int | None = None,
     registry: File | None = None,
 ) -> Explanation:
-    """Every test of a relation. `cl ~ wt` stands for all shapes and levels of that pair."""
-    asked = _asked(relation)
+    """Every test of a relation or of a choice, such as `delayed` or `eta.ka`.
+
+    `cl ~ wt` stands for all shapes and levels of that pair.
+    """
     with read_run(run, registry) as (reader, run_id):
         if lost := reader.one(Failure, run_id, cause=DAMAGED):
             raise Refusal(f"run {run_id} has lost some of its tests", lost.message)
-        known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
-        rivals = [text for text, other in known.items() if other.pair == asked.pair]
-        texts = [text for text in rivals if _means(asked, known[text])]
-        written = _in_the_text(reader.one(Setup, run_id), asked)
-        if written and not texts:
-            return Explanation(run_id, written=written)
-        if not known:
-            remedy = "Name a search by its id, which `covaria runs` lists."
-            raise Refusal(f"run {run_id} tested no relation", remedy)
+        choices = reader.column(_CHOICES, run_id) if "~" not in relation else []
+        texts, rivals, written = (
+            ([_choice(relation, choices, run_id)], [], "")
+            if choices
+            else _relations(reader, run_id, relation)
+        )
         if not texts:
-            hint = f"It tested {'; '.join(rivals)}. " if rivals else nearest(relation, known)
-            remedy = hint + f"`covaria show {run_id}` shows its tests."
-            raise Refusal(f"run {run_id} never considered {relation}", remedy)
+            return Explanation(run_id, written=written)
         if replicate is None and reader.column(
             "SELECT 1 FROM replicates WHERE run_id = ? LIMIT 1", run_id
         ):
@@ -92,6 +93,33 @@ def why(
         return Explanation(
             run_id, [*_histories(reader, run_id, texts, rivals, place)], written=written
         )
+
+
+def _choice(text: str, choices: list[str], run_id: str) -> str:
+    """A covariance may be named in either order."""
+    name = text.partition("=")[0].strip()
+    for spelling in (name, ":".join(name.split(":")[::-1])):
+        if spelling in choices:
+            return spelling
+    remedy = f"{nearest(name, choices)}Its choices were {', '.join(choices)}."
+    raise Refusal(f"run {run_id} never considered {text}", remedy)
+
+
+def _relations(reader: Reader, run_id: str, relation: str) -> tuple[list[str], list[str], str]:
+    """Those that are meant, all of their pair, and what the model's text says of that pair."""
+    asked = _asked(relation)
+    known = {text: _asked(text) for text in reader.column(_KNOWN, run_id)}
+    rivals = [text for text, other in known.items() if other.pair == asked.pair]
+    texts = [text for text in rivals if _means(asked, known[text])]
+    written = _in_the_text(reader.one(Setup, run_id), asked)
+    if texts or written:
+        return texts, rivals, written
+    if not known:
+        remedy = "Name a search by its id, which `covaria runs` lists."
+        raise Refusal(f"run {run_id} tested no relation", remedy)
+    hint = f"It tested {'; '.join(rivals)}. " if rivals else nearest(relation, known)
+    remedy = hint + f"`covaria show {run_id}` shows its tests."
+    raise Refusal(f"run {run_id} never considered {relation}", remedy)
 
 
 def _in_the_text(setup: Setup | None, asked: Relation) -> str:
@@ -130,21 +158,25 @@ def _histories(
     )
     if not decisions:
         raise Refusal(f"run {run_id} has no such replicate", "See the view replicates.")
-    finals: dict[str | None, tuple[str, ...]] = {
-        row.procedure: row.selected
-        for row in reader.rows(Replicate, run_id, **place)
-        if row.status != "failed"
+    finals: dict[str | None, Fit] = {
+        row.procedure: fits[row.fit] for row in reader.rows(Replicate, run_id, **place) if row.fit
     }
     if model := reader.one(Model, run_id, role="final"):
-        finals[None] = fits[model.fit].relations
+        finals[None] = fits[model.fit]
     for procedure in dict.fromkeys(decision.procedure for decision in decisions):
         for text in texts:
             yield History(
                 text,
                 procedure,
                 finals.get(procedure),
-                [test for test in tests if (test.relation, test.procedure) == (text, procedure)],
+                [t for t in tests if t.procedure == procedure and _is_of(text, t, fits)],
                 [decision for decision in decisions if decision.procedure == procedure],
                 fits,
                 rivals,
             )
+
+
+def _is_of(name: str, test: Candidate, fits: Mapping[int, Fit]) -> bool:
+    if test.edits is None:
+        return test.relation == name
+    return state_of(name, fits[test.fit]) != state_of(name, fits[test.parent_fit])

@@ -9,6 +9,7 @@ from pytest import approx
 from recorded_runs import NO_FILES, SPEC, project, rows  # noqa: F401
 
 import covaria
+from covaria.compiler.choices.block import Edit
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.spec import read_spec
@@ -21,7 +22,7 @@ from covaria.runtime.runs.session import recorded
 from covaria.runtime.search import terms
 from covaria.runtime.search.fitter import Fitter
 from covaria.runtime.search.retries import BestFits
-from covaria.runtime.search.variant import Edit, Variant
+from covaria.runtime.search.variant import Variant
 
 RELEASED = Path(__file__).with_name("release-0.1.0.duckdb.gz")
 RELEASED_DIGEST = "c6c119a43573e022501d19e8a2b27379518d025e8f7880837f26003cfa06c49d"

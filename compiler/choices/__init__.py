@@ -1,0 +1,1 @@
+"""The `choices` block, and the models that it spans."""

@@ -1,0 +1,162 @@
+"""A search over choices from end to end, on data that a known variant generated."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import covaria
+from covaria.compiler.choices.check import check_forms
+from covaria.compiler.errors import Refusal
+from covaria.compiler.spec import load_spec
+
+CHOICES = """
+data({ if (input == "zero-order") modelled <- c(central = "dur") })
+choices({ input <- c("first-order", "zero-order"); optional(eta.v) })
+ini({
+  tcl <- log(4); tv <- log(40); tka <- 0; tdur <- log(2.5); sd <- 0.1
+  eta.cl ~ 0.1; eta.v ~ 0.1
+})
+model({
+  cl <- exp(tcl + eta.cl)
+  v <- exp(tv + eta.v)
+  if (input == "first-order") ka <- exp(tka) else dur(central) <- exp(tdur)
+  linCmt() ~ prop(sd)
+})
+scm({ cl ~ power(WT); saveModels <- FALSE; enumerateUpTo <- 0 })
+"""
+STUDY = """
+procedures({ whole <- scm(); held <- scm(searchChoices = FALSE) })
+population({ WT ~ lognormal(median = 70, sdlog = 0.3) })
+design({ subjects <- 30; dose(amt = 100, time = 0); sample(0.5, 1, 2, 3, 5, 9, 16) })
+truth({ input <- "zero-order"; eta.v <- TRUE; cl ~ 1.5 * power(WT, center = 70) })
+study({ replicates <- 2; failures <- "count" })
+"""
+TRUE = {"input": "zero-order", "eta.v": True}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(path := tmp_path_factory.mktemp("choices"))
+        patch.delenv("COVARIA_REGISTRY", raising=False)
+        yield path
+
+
+@pytest.fixture(scope="module")
+def study(folder):
+    return covaria.study(CHOICES + STUDY, workers=1)
+
+
+@pytest.fixture(scope="module")
+def data(study):
+    covaria.replicate_data(study, replicate=1).to_csv("trial.csv", index=False)
+    return Path("trial.csv").resolve()
+
+
+@pytest.fixture(scope="module")
+def search(data):
+    return covaria.run(CHOICES, data=data)
+
+
+def test_a_study_counts_how_often_each_choice_was_right(study, data):
+    whole, held = study.to_dict()["scenarios"]
+    assert whole["exact_model"]["rate"] == 1
+    assert [(c["choice"], c["value"], c["rate"], c["true"]) for c in whole["choices"]] == [
+        ("eta.v", "TRUE", 1, True),
+        ("input", "zero-order", 1, True),
+    ]
+    assert held["choices"] == []
+    assert any("fitted (under held) with" in line for line in held["differences"])
+    assert [*pd.read_csv(data)] == ["ID", "TIME", "EVID", "AMT", "DV", "WT"]
+
+
+def test_the_search_finds_the_truth_and_ranks_the_rest(search):
+    assert (search.choices, search.selected) == (TRUE, ["cl ~ power(WT)"])
+    variants = search.variants
+    assert variants.weight.sum() == pytest.approx(1)
+    assert variants.score.is_monotonic_increasing
+    assert covaria.show(search).to_dict()["variants"] == search.to_dict()["variants"]
+
+
+def test_the_winner_is_written_as_a_plain_spec_with_its_own_data_block(search):
+    search.write(None, Path("winner.model"))
+    assert load_spec("winner.model").choices is None
+    again = covaria.fit("winner.model", set=["control.maxOuterIterations=0"])
+    assert again.ofv == pytest.approx(search.final.ofv, abs=1e-4)
+
+
+def test_why_answers_for_choices_etas_and_relations(search):
+    found = {name: covaria.why(search, name).to_dict()["relations"][0] for name in TRUE}
+    assert {name: history["selected"] for name, history in found.items()} == TRUE
+    assert found["input"]["text"][0] == "input is zero-order in the final model."
+    assert [test["decision"] for test in found["eta.v"]["tests"]][-1] == "retained"
+    assert "is in the final model" in str(covaria.why(search, "cl ~ WT"))
+    with pytest.raises(Refusal, match="Did you mean input"):
+        covaria.why(search, "inputs")
+
+
+def test_the_search_replays_and_is_reused(search, data):
+    assert covaria.replay(search).ok
+    again = covaria.run(CHOICES, data=data)
+    assert covaria.sql(f"SELECT bool_and(reused) FROM fits WHERE run_id = '{again.run}'").iloc[0, 0]
+
+
+def test_a_bootstrap_and_a_calibration_run_the_whole_search(search):
+    resampled = covaria.bootstrap(search, replicates=2, workers=1).to_dict()
+    assert resampled["models"][0]["relation"] == "input = zero-order; eta.v; cl ~ power(WT)"
+    assert {c["choice"]: c["rate"] for c in resampled["choices"]} == {"eta.v": 1, "input": 1}
+    simulated = covaria.calibrate(search, replicates=1, workers=1).to_dict()
+    assert simulated["final"]["exact_model"]["rate"] == 1
+    assert simulated["nulls"][0]["exact_choices"]["rate"] == 1
+
+
+def test_a_plain_fit_takes_the_starting_choices_and_says_so(data, search, caplog):
+    with caplog.at_level(logging.WARNING, "covaria"):
+        assert covaria.fit(CHOICES, data=data).ofv == pytest.approx(search.base.ofv)
+    assert "starts with (input = first-order, no optional eta" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (
+            'modelled <- c(central = "dur")',
+            '{ modelled <- c(central = "dur"); keep <- TIME < 10 }',
+            "other rows",
+        ),
+        (
+            'modelled <- c(central = "dur")',
+            '{ modelled <- c(central = "dur"); rename <- c(DV = "WT", WT = "DV") }',
+            "cannot be compared",
+        ),
+        ("sd <- 0.1", "sd <- 0.1; prior(tka) ~ dnorm(0, 1)", "different priors"),
+        (
+            "linCmt() ~ prop(sd)",
+            'f <- linCmt(); if (input == "zero-order") f ~ prop(sd) else ll(y) ~ -sd * (DV - f)^2',
+            "cannot be compared",
+        ),
+    ],
+)
+def test_variants_that_cannot_be_compared_are_refused_by_check(data, old, new, words):
+    with pytest.raises(Refusal, match=words):
+        covaria.check(CHOICES.replace(old, new), data=data)
+
+
+def test_init_writes_a_space_that_can_be_checked_and_pruned(data):
+    spec = covaria.init(data, "usual.model", choices=True)
+    choices = load_spec(spec).choices
+    assert len(choices.distinct) == 3 * 5 * 3 * 3
+    assert 'covarsVec <- c("WT")' in spec.read_text()
+    pruned = ['choices.absorption=c("transit", "zero-order")', "choices.peripherals=0"]
+    check_forms(load_spec(spec, pruned).choices)
+    assert "variants in all" in str(covaria.check(spec, set=pruned))
+
+
+def test_init_offers_no_proportional_error_beside_a_sample_before_the_dose(data):
+    rows = pd.read_csv(data)
+    early = rows[rows.EVID == 0].head(1).assign(TIME=-1.0, DV=0.0)
+    pd.concat([early, rows]).to_csv("early.csv", index=False)
+    spec = covaria.init("early.csv", choices=True)
+    assert load_spec(spec).choices.declared.named["error"] == ("combined", "additive")
