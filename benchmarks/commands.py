@@ -68,6 +68,7 @@ def _calls(spec: Path, relation: str, subjects: int, registry: str) -> list[Call
     unrecorded = [
         Call("init", (load_spec(spec).data_path,), {"out": ".model"}),
         Call("check", (spec,), {}),
+        Call("explore", (spec,), {"out": ".html"}),
         Call("compile", (spec,), {}),
         Call("simulate", (spec,), {"out": ".csv"}),
     ]
@@ -78,6 +79,7 @@ def _calls(spec: Path, relation: str, subjects: int, registry: str) -> list[Call
         Call("study", (_short_study(),), study, "5 trials"),
         Call("calibrate", (run,), few, "5 replicates"),
         Call("bootstrap", (run,), few, "5 replicates"),
+        Call("vpc", (run,), AFRESH, "1,000 trials"),
         Call("runs", (), {}),
         Call("show", (run,), {}),
         Call("why", (run, relation), {}),

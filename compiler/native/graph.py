@@ -85,7 +85,7 @@ class Graph:
         self._nodes: dict[object, Node] = {}
         self.names: dict[Node, str] = {}
         self.meanings: dict[Node, tuple[str, tuple[Node, ...]]] = {}
-        """The function and arguments that a node stands for. Only people read these."""
+        """The function and arguments that a node stands for, whatever the steps to it."""
         self.zero, self.one = self.node(0.0), self.node(1.0)
 
     def node(self, term: Term) -> Node:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from covaria.compiler.settings.data import EVENT_COLUMNS
+from covaria.runtime.analysis.strata import column_of
 from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats, Integers
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.search.covariates import Summary, continuous, factor
@@ -41,13 +42,9 @@ def by_misfit(table: EventTable, rows: Flags, iwres: Floats) -> Integers:
 def _other_columns(inputs: Inputs) -> Iterator[Covariate]:
     table, settings = inputs.dataset.table, inputs.spec.data
     skipped = {*EVENT_COLUMNS, *table.covariates, *map(str.lower, settings.ignore)}
-    for key, column in inputs.dataset.sheet.columns.items():
-        if key in skipped:
-            continue
-        levels, codes = column.levels() if column.is_text.any() else ((), None)
-        values = column.numbers if codes is None else np.where(codes < 0, np.nan, codes)
-        values = np.where(np.isinf(values), np.nan, values)
-        ends = (pick.reduceat(values, table.starts[:-1]) for pick in (np.fmin, np.fmax))
-        lowest, highest = ends
-        if len(levels) <= MOST_LEVELS and not (lowest < highest).any():
-            yield Covariate(column.name, highest[table.subject], levels)
+    for key in inputs.dataset.sheet.columns:
+        if key not in skipped:
+            column = column_of(inputs.dataset, key)
+            ends = (pick.reduceat(column.values, table.starts[:-1]) for pick in (np.fmin, np.fmax))
+            if len(column.levels) <= MOST_LEVELS and not np.less(*ends).any():
+                yield column
