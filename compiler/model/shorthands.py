@@ -18,8 +18,8 @@ from covaria.compiler.text.walk import (
     substituted,
 )
 
-_TRANSIT = """bio * podo(x) * ktr * ifelse(tad(x) > 0,
-  1e-10 * exp(-ktr * tad(x)) + exp(n * log(ktr * tad(x)) - ktr * tad(x) - lgamma(n + 1)), 0)"""
+_TRANSIT = """sumDoses(ifelse(tad(x) > 0, bio * podo(x) * ktr *
+  (1e-10 * exp(-ktr * tad(x)) + exp(n * log(ktr * tad(x)) - ktr * tad(x) - lgamma(n + 1))), 0))"""
 """The outflow of n transit compartments (Savic et al. 2007, with the exact factorial).
 
 No step has a small relative error on a power of time that starts from nothing, hence the 1e-10.

@@ -28,6 +28,7 @@ def readings(system: System, roots: Sequence[Node]) -> Readings:
         {time - system.compartment(i, field) for i in range(len(system.states) + 1)}
         for field in (layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
     )
+    since_last.add(time - system.registers[layout.EARLIER_TIME])
     timed, every = {time}, Readings({}, {time: larger(time, origin)}, {})
     for node in ancestors(roots):
         if not timed.isdisjoint(node.args):

@@ -24,8 +24,10 @@ TIME, SPAN = 0, 1
 FRACTION, AMOUNT, RATE, DURATION, DV, CENS, LIMIT, NOISE, LAG_SCALE, TRUSTED, ORIGIN = range(2, 13)
 # The endpoint's last scored DV, and the subject's subpopulation, from 1.
 PREVIOUS_DV, SUBPOPULATION = 13, 14
+# A dose before a state's last one. Its time is a jet.
+EARLIER_TIME, EARLIER_AMOUNT = 15, 16
 # Then these for each compartment, and once more for all compartments together.
-FIRST_COMPARTMENT = 15
+FIRST_COMPARTMENT = 17
 INFUSION, LAST_DOSE_TIME, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT = range(4)
 PER_COMPARTMENT = 4
 # Then the inputs (thetas, etas, relation offsets, data columns), the values carried from the row

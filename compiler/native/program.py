@@ -9,6 +9,7 @@ from typing import NamedTuple
 from covaria.compiler.native import layout
 from covaria.compiler.native.clock import held, readings
 from covaria.compiler.native.derive import FORMULAS, derivative
+from covaria.compiler.native.earlier import earlier_inputs
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
 from covaria.compiler.native.linear import closed_form
 from covaria.compiler.native.observations import Observations
@@ -161,6 +162,7 @@ class Program:
         if moving:
             jets += [self._registers[layout.TIME], self._registers[layout.SPAN]]
             jets += self._compartments(layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
+            jets += [self._registers[layout.EARLIER_TIME]]
         self._depends |= dict.fromkeys(jets, Depends.ALL)
 
     def _add(self, name: str, purpose: str, outputs: Sequence[Node], order: int = 2) -> Kernel:
@@ -216,6 +218,7 @@ class Program:
         """
         time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
         rates = held(self.system, self.system.of_states("d/dt"))
+        earlier = earlier_inputs(self.system)
         steps, times = switches(self.system, rates)
         changes = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
         hazards = self._hazards_of_time()
@@ -231,6 +234,10 @@ class Program:
         self._add(
             "rates", "d(states)/d(fraction)", [span * pace * (x + given) for x, given in flows]
         )
+        for state, inputs in earlier.items():
+            added = [span * pace * x for x in substitute(inputs, changes)]
+            purpose = f"what an earlier dose into {self.system.model.states[state]} adds to those"
+            self._add(f"earlier{state}", purpose, added)
         self._add("switches", "the next times at which a rate jumps", times)
         return times
 

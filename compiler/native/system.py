@@ -17,6 +17,7 @@ from covaria.compiler.native.residual import ErrorModel
 from covaria.compiler.native.special import FUNCTIONS
 from covaria.compiler.text.functions import CONSTANTS, DOSE_FUNCTIONS, TIME_NAMES
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Text
+from covaria.compiler.text.walk import nodes
 
 Bindings = dict[Expr, Node]
 
@@ -43,11 +44,14 @@ class System:
         self.inputs = [graph.leaf(n, static=True, estimated=n not in fixed) for n in names]
         self.own = self.inputs[: len(names) - len(offsets)]
         self.etas = self.own[len(model.thetas) :]
+        self.summed: dict[Node, tuple[int, Position]] = {}
+        """Each sumDoses(), with the state whose doses it sums."""
         self.steps: dict[Node, Position] = {}
         """The conditions and roundings that the model's text asks for."""
         self.states = [graph.leaf(state) for state in model.states]
         self.registers = [graph.leaf(name) for name in ("t", "span", *ROW_FIELDS)]
         self.registers += [graph.leaf("previous_DV"), graph.leaf("subpopulation", static=True)]
+        self.registers += [graph.leaf("earlier_dose_time"), graph.leaf("earlier_dose_amount")]
         self.shares: list[Node] = []
         """Each subpopulation's."""
         self._places: dict[int, Position] = {}
@@ -139,6 +143,8 @@ class System:
                 return self.graph.total(tests) > 0
             case Call("==" | "!=" as op, (Name(name), Text(level))):
                 return self._call(op, self._column(name, level), self.graph.one)
+            case Call("sumDoses", (of_one_dose,)):
+                return self._summed(of_one_dose)
             case Call(function, args) if function in DOSE_FUNCTIONS:
                 return self._dose_function(function, args)
             case Call(function, args):
@@ -179,6 +185,21 @@ class System:
             label = name if level is None else f"[{name} is {level!r}]"
             self.columns[name, level] = self.graph.leaf(label, static=True)
         return self.columns[name, level]
+
+    def _summed(self, of_one_dose: Expr) -> Node:
+        """The last dose's part. The engine adds the others' to the rates."""
+        calls = (n for n in nodes(of_one_dose) if isinstance(n, Call))
+        match [*{call.args for call in calls if call.function in ("tad", "podo")}]:
+            case [(Name(state),)]:
+                index = self.model.states.index(state)
+            case _:
+                remedy = "Write podo() and tad() inside it, all with that state's name."
+                raise Refusal("sumDoses() needs the doses of one state", remedy, of_one_dose.at)
+        # A choice stays one node, where a product would be merged with the factors around it.
+        given = self.compartment(index, layout.LAST_DOSE_AMOUNT) > 0
+        node = given.choose(self._value(of_one_dose), 0)
+        self.summed[node] = index, of_one_dose.at
+        return node
 
     def _dose_function(self, function: str, args: tuple[Expr, ...]) -> Node:
         states = [Name(state) for state in self.model.states]

@@ -11,6 +11,7 @@ from covaria.compiler.native.layout import (
     TIME,
     TRUSTED,
 )
+from covaria.runtime.engine.earlier import drop_spent, keep_last
 from covaria.runtime.engine.exponential import exponential, load_matrix
 from covaria.runtime.engine.jets import add, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, inlined, lanes, run
@@ -101,13 +102,16 @@ def aim(w: Walk, dose: Bank, shift: float, at_end: bool) -> None:
 
 
 @compiled
-def arrive(w: Walk, row: int, dose: Bank) -> None:
+def arrive(w: Walk, row: int, dose: Bank) -> bool:
     """A dose reaches its compartment now."""
     event, registers = w.wiring.events[row], w.registers
     if value(dose, DOSE_LENGTH) == 0:
         add(w.x, event.compartment, 1.0, dose, DOSE_AMOUNT, w.state_slabs)
     restart_steps(w)
     if w.code.reads_doses:
+        if not keep_last(w, event.compartment):
+            return False
+        drop_spent(w)
         # With f() = 0 and an input made from podo(), nothing else gives the errors a scale.
         w.solver.peak[event.compartment] = max(w.solver.peak[event.compartment], event.amount)
         for compartment in (event.compartment, w.x.shape[1]):
@@ -118,3 +122,4 @@ def arrive(w: Walk, row: int, dose: Bank) -> None:
                         registers, of_compartment(compartment, field), registers, TIME, w.time_slabs
                     )
             assign(registers, amount, event.amount, 1)
+    return True

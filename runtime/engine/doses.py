@@ -2,6 +2,7 @@
 
 from covaria.compiler.native.layout import DOSE_LENGTH, FIRST_DOSE_TIME, LAST_DOSE_AMOUNT, ORIGIN
 from covaria.runtime.engine.advance import aim
+from covaria.runtime.engine.earlier import keep_last
 from covaria.runtime.engine.jets import add_all, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, run
 from covaria.runtime.engine.run_in import run_in
@@ -46,6 +47,9 @@ def _settle(w: Walk, slot: int) -> bool:
             first = of_compartment(compartment, FIRST_DOSE_TIME)
             assign(w.registers, first, event.time, w.time_slabs)
     if event.steady == 2:
+        if not keep_last(w, event.compartment):
+            return False
+        w.first_earlier = w.n_earlier
         move_all(w.saved, w.x, w.state_slabs)
         if not _steady_state(w, slot, False):
             return False
@@ -54,6 +58,7 @@ def _settle(w: Walk, slot: int) -> bool:
         return False
     if event.steady == 2:
         add_all(w.x, 1.0, w.saved, w.state_slabs)
+    w.first_earlier = 0
     set_infusions(w)
     return True
 

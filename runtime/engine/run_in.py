@@ -23,7 +23,8 @@ def _after(w: Walk, row: int, dose: Bank, dosed: bool, count: int) -> bool:
     event, first = w.wiring.events[row], last_arrived(w, row, dose) - count
     w.n_trains = w.first_train
     move_all(w.x, w.trough, w.state_slabs)
-    rewind(w, row, dose, first)
+    if not rewind(w, row, dose, first):
+        return False
     if dosed and event.amount == 0:
         infuse(w, row, dose, 1)
     elif dosed:

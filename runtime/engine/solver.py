@@ -8,6 +8,7 @@ import math
 
 from covaria.compiler.native.layout import FRACTION, LANES, SPAN, TIME
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
+from covaria.runtime.engine.earlier import add_earlier
 from covaria.runtime.engine.jets import add_all, assign, move_all, value
 from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, magnitude, run
 from covaria.runtime.engine.state import SOLVER_STALLED, STEP_LIMIT, Walk
@@ -80,6 +81,8 @@ def relative_size(w: Walk, error: Bank, x: Bank) -> float:
 def _rates(w: Walk, fraction: float, x: Bank, result: Bank, blocks: int) -> None:
     assign(w.registers, FRACTION, fraction, 1)
     run(w.code.rates, w.registers, x, result, blocks, w.n_etas)
+    if w.n_earlier:
+        add_earlier(w, result, blocks)
 
 
 @compiled

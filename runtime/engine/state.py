@@ -32,7 +32,7 @@ FAULTS = {
     STEP_LIMIT: "the ODE solver passed maxsteps",
     NO_STEADY_STATE: "the doses reach no steady state",
     NO_MODE: "its etas have no mode with positive curvature",
-    TOO_MANY_DOSES: "too many repeats of a dose, all different, are under way at once",
+    TOO_MANY_DOSES: "too many doses are under way at once, in transit or as differing repeats",
 }
 
 FOCEI, FOCE, FO, LAPLACE, QUADRATURE = range(5)
@@ -77,6 +77,7 @@ class Code(Struct):
     covary: int  # 0, like `eliminate`, unless residuals are correlated
     eliminate: int
     dose: Indices = given("n")
+    earlier: Indices = given("n")  # 0 unless the state's doses are summed in a rate
     observe: Indices = given("endpoint")
     report: Indices = given("endpoint")
     cumulative: Indices = given("endpoint")  # the state that sums its hazard, or -1
@@ -177,6 +178,13 @@ class Walk(Struct):
     n_trains: int
     n_slots: int  # those that `order` lists
     last_given: float  # the time of the last dose, before its lag; NaN if there was none
+    # The doses from `first_earlier` to `n_earlier` still arrive through sumDoses().
+    earlier_times: Bank = scratch("slab", "earlier")
+    earlier_amounts: Vector = scratch("earlier")
+    earlier_states: Indices = scratch("earlier")
+    earlier_rates: Bank = scratch("slab", "n")
+    first_earlier: int
+    n_earlier: int
     # Steady state
     saved: Bank = scratch("slab", "n")
     trough: Bank = scratch("slab", "n")

@@ -6,9 +6,16 @@ solve for the values, and one more for each order of derivative.
 
 import math
 
-from covaria.compiler.native.layout import DOSE_LENGTH, DOSE_START, LAST_DOSE_TIME, TIME
+from covaria.compiler.native.layout import (
+    DOSE_LENGTH,
+    DOSE_START,
+    LAST_DOSE_AMOUNT,
+    LAST_DOSE_TIME,
+    TIME,
+)
 from covaria.runtime.engine.advance import advance, advance_to, aim, arrive, set_order
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
+from covaria.runtime.engine.earlier import is_spent, keep_last
 from covaria.runtime.engine.jets import add_all, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, everywhere, lanes
 from covaria.runtime.engine.solver import fail, relative_size, restart_steps, set_scales
@@ -39,15 +46,24 @@ def oldest_running(w: Walk, row: int, dose: Bank) -> int:
 
 
 @compiled
-def rewind(w: Walk, row: int, dose: Bank, repeat: int) -> None:
-    """Sets the clock to the arrival of an earlier repeat."""
+def rewind(w: Walk, row: int, dose: Bank, repeat: int) -> bool:
+    """Sets the clock to the arrival of an earlier repeat. Those before it may be in transit."""
+    state = w.wiring.events[row].compartment
     aim(w, dose, repeat * _period(w, row), False)
     move(w.registers, TIME, w.goal, 0, w.time_slabs)
     stop_infusions(w)
     restart_steps(w)
     if w.code.reads_doses:
-        for compartment in (w.wiring.events[row].compartment, w.x.shape[1]):
+        for compartment in (state, w.x.shape[1]):
             move(w.registers, of_compartment(compartment, LAST_DOSE_TIME), w.goal, 0, w.time_slabs)
+    w.n_earlier, last = w.first_earlier, of_compartment(state, LAST_DOSE_TIME)
+    while w.code.earlier[state] and value(w.registers, of_compartment(state, LAST_DOSE_AMOUNT)):
+        w.registers[0, last] -= lanes(_period(w, row), 0)
+        if not keep_last(w, state):
+            return False
+        if is_spent(w, w.n_earlier - 1):
+            break
+    return True
 
 
 @compiled
@@ -61,9 +77,8 @@ def _cycle(w: Walk, row: int, dose: Bank, dosed: bool, whole: bool) -> bool:
     """From the last arrival to the next one, or only to the row's time."""
     event, period = w.wiring.events[row], _period(w, row)
     last, oldest = last_arrived(w, row, dose), oldest_running(w, row, dose)
-    rewind(w, row, dose, last)
-    if dosed:
-        arrive(w, row, dose)
+    if not rewind(w, row, dose, last) or (dosed and not arrive(w, row, dose)):
+        return False
     if dosed and event.amount == 0:
         infuse(w, row, dose, 1)
     elif dosed and value(dose, DOSE_LENGTH):

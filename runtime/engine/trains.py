@@ -137,7 +137,8 @@ def _start_or_end(w: Walk, slot: int, ends: bool, until: float) -> bool:
     if not advance(w):
         return False
     if not ends:
-        arrive(w, row, dose)
+        if not arrive(w, row, dose):
+            return False
         w.started[slot] += 1
     if ends or value(dose, DOSE_LENGTH) == 0:
         w.ended[slot] += 1

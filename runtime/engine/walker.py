@@ -19,6 +19,7 @@ from covaria.compiler.native.layout import (
 from covaria.runtime.data.table import DOSE
 from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.doses import give
+from covaria.runtime.engine.earlier import drop_spent
 from covaria.runtime.engine.jets import assign, move, move_all, of_compartment, slab_of, value
 from covaria.runtime.engine.jit import compiled, everywhere, flat, inlined, lanes, run
 from covaria.runtime.engine.solver import restart_steps
@@ -91,6 +92,7 @@ def _reset(w: Walk, row: int, time: float) -> None:
     stop_infusions(w)
     restart_steps(w)
     w.n_trains, w.last_given = 0, math.nan
+    w.first_earlier = w.n_earlier = 0
 
 
 @compiled
@@ -166,6 +168,8 @@ def _act(w: Walk, row: int) -> bool:
         _load(w, row)
         if not deliver(w, event.time, True):
             return False
+    if w.n_earlier:
+        drop_spent(w)
     assign(w.registers, DV, event.dv, 1)
     assign(w.registers, CENS, event.censored, 1)
     assign(w.registers, LIMIT, event.limit, 1)

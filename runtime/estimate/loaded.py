@@ -43,6 +43,7 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
         {"n": len(layout.sinks), "endpoint": len(model.endpoints)},
         **{name: address(name) for name in (*KERNELS, *KERNELS_OF_SOME)},
         dose=each("dose", len(layout.sinks)),
+        earlier=each("earlier", len(layout.sinks)),
         observe=each("observe", len(model.endpoints)),
         report=each("report", len(model.endpoints)),
         cumulative=np.array(layout.cumulative, dtype=np.int64),

@@ -21,7 +21,7 @@ from covaria.runtime.estimate.nodes import Rule
 from covaria.runtime.estimate.parameters import Parameters
 
 SPARE_TRAINS = 100
-"""For repeats that differ from their row's dose, and are under way at once."""
+"""For repeats that differ from their row's dose, or doses in transit, under way at once."""
 
 
 def _blocks(directions: int) -> int:
@@ -50,6 +50,7 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
         "subject + 1": subjects + 1,
         "batch": -(-subjects // BATCH),
         "observation": arrays.most_observations + 1,
+        "earlier": SPARE_TRAINS if problem.code.earlier.any() else 0,
         "slot": arrays.most_doses + SPARE_TRAINS,
         "endpoint": len(problem.model.endpoints),
         "hazard": problem.code.n_hazards,

@@ -152,6 +152,24 @@ def test_transit_delivers_a_gamma_distributed_dose():
     np.testing.assert_allclose(predicted(problem), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("n", "mtt"), [(0.5, 30), (3, 2), (60, 40)])
+def test_transit_delivers_all_of_doses_that_overlap(n, mtt):
+    model = "d/dt(x) <- 0.5 * a * transit(n, mtt); f(x) <- 0; alag(x) <- 1; x ~ add(1)"
+    times = np.array([5, 13, 30, 45, 70, 900])
+    rows = [dose(0, 20, ADDL=3, II=12), dose(0, 20), *samples(times)]
+    expected = 20 * gamma.cdf(times[:, None] - [1, 1, 13, 25, 37], n + 1, scale=mtt / (n + 1))
+    problem = problem_of(f"n <- {n}; mtt <- {mtt}; a <- 2", model, rows)
+    np.testing.assert_allclose(predicted(problem), expected.sum(axis=1), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "rate", ["sqrt(transit(3, 2))", "x * transit(3, 2)", "sumDoses(exp(-tad()))"]
+)
+def test_an_input_that_cannot_be_summed_over_doses_is_refused(rate):
+    with pytest.raises(Refusal, match=r"line 2: .*doses"):
+        problem_of("", f"d/dt(x) <- {rate}; f(x) <- 0; x ~ add(1)", [dose(), *samples()])
+
+
 @pytest.mark.parametrize(
     ("statements", "words"),
     [

@@ -117,6 +117,12 @@ MODELS = {
         "cl <- cl * exp(o); linCmt() ~ add(a)",
         OCCASIONS,
     ),
+    "doses that overlap in transit": (
+        "n <- 2.5; " + LAG[0] + ADD,
+        LAG[1] + "d/dt(depot) <- transit(n, 8 / ka) - depot; f(depot) <- 0; cp <- central / v; "
+        "d/dt(central) <- depot - cl * cp; cp ~ add(a)",
+        [dose(SS=1, II=6, ADDL=1), *samples((1, 3, 7, 14))],
+    ),
     "repeats on two occasions": (
         "o ~ 0.04 | OCC; " + LAG[0] + ADD,
         LAG[1] + "f(depot) <- exp(o); linCmt() ~ add(a)",

@@ -103,9 +103,9 @@ def test_the_time_after_the_first_dose_is_held_at_a_steady_states_row():
     assert got == pytest.approx(100 / -np.expm1(-1.2), rel=1e-5)
 
 
-def test_an_added_steady_state_leaves_an_earlier_input_by_transit_alone():
-    model = "d/dt(x) <- transit(3, 1) - 0.1 * x; f(x) <- 0"
-    steady = [dose(SS=1, II=24), dose(12, SS=2, II=24), *samples(12 + T[:5])]
-    np.testing.assert_allclose(
-        predict(model, steady), predict(model, [dose(SS=1, II=12), *samples(T[:5])]), rtol=1e-5
-    )
+@pytest.mark.parametrize("rhythm", ["", " * (2 + cos(pi * t / 12))"])
+def test_steady_states_hold_the_doses_that_are_still_in_transit(rhythm):
+    model = f"d/dt(x) <- transit(3, 20) - 0.1 * x{rhythm}; f(x) <- 0"
+    many = predict(model, [dose(ADDL=41, II=12), *samples(492 + T)])
+    for doses in [dose(12, SS=1, II=12)], [dose(SS=1, II=24), dose(12, SS=2, II=24)]:
+        np.testing.assert_allclose(predict(model, [*doses, *samples(12 + T)]), many, rtol=1e-5)
