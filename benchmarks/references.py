@@ -26,9 +26,9 @@ def _cases(bench: Bench, pattern: str) -> Iterator[tuple[Path, Json]]:
             yield path.with_suffix(".model"), want
 
 
-def _run(bench: Bench, path: Path, want: Json) -> Any:
+def _run(bench: Bench, path: Path, want: Json, *options: object) -> Any:
     settings = [word for setting in want.get("set", []) for word in ("--set", setting)]
-    return bench.once(want["command"], path, *settings)
+    return bench.once(want["command"], path, *settings, *options)
 
 
 def nonmem(bench: Bench) -> Rows:
@@ -42,6 +42,21 @@ def nonmem(bench: Bench) -> Rows:
             "MB": figure(ours.megabytes),
             "NONMEM s, other hardware": figure(theirs),
         } | at_least(theirs, seconds, 50)
+
+
+def streams(bench: Bench) -> Rows:
+    for folder, group in groupby(_cases(bench, "nonmem-runs/*/*"), lambda case: case[0].parent):
+        row = {"run": folder.name, "at its estimates": "", "fit": ""}
+        for path, want in group:
+            start = ["--start", folder / want["start"]] if "start" in want else []
+            ours = _run(bench, folder / want["spec"], want, *start).json
+            agrees = verdict(all(met for _, met in _fit_checks(want, ours)))
+            row["fit" if path.stem == "fit" else "at its estimates"] = agrees
+            if path.stem == "fit" and (theirs := want.get("nonmem_seconds", 0)) > 5:
+                seconds = ours["seconds"]["estimate"]
+                row |= {"Covaria s": figure(seconds), "NONMEM s, other hardware": figure(theirs)}
+                row |= at_least(theirs, seconds, 50)
+        yield row
 
 
 def agreement(bench: Bench) -> Rows:
