@@ -121,6 +121,9 @@ class SearchSettings:
     enumerated: int = setting(
         "enumerateUpTo", 32, "With choices, a space of up to so many is fitted whole.", minimum=0
     )
+    max_pairs: int = setting(
+        "maxPairs", 16, "The most pairs of named choices that one step fits anew.", minimum=0
+    )
     p_values: PValues = setting("pVal", PValues(), "The thresholds of the likelihood-ratio test.")
     scope_reduction: bool = setting(
         "scopeReduction", False, "SCM+: sets weak candidates aside after the first step."

@@ -46,6 +46,11 @@ _MEANING = {
 }
 _ORAL = "# Doses are absorbed from a depot. If they are intravenous, remove all that names ka."
 _DIRECT = "# The data show no absorption, so doses enter the blood. If they are oral, add a ka."
+_ECONOMIES = (
+    "maxStarts <- 3 # a variant that is too large for the data would try all 10,",
+    "ofvTol <- 0.001 # and would crawl along a ridge for gains that decide nothing",
+    "rtol <- 1e-6",
+)
 _MOST_LEVELS = 6
 _ABSORPTION_GAIN = 0.9  # of the misfit, to prefer a depot
 
@@ -182,7 +187,7 @@ def _with_choices(dataset: Dataset, data: list[str], fit: Pooled) -> list[str]:
         _block("choices", space.choices),
         _ini(dataset.table, space.typical | thetas, space.etas),
         _block("model", [*infusions, *space.model]),
-        _block("control", ["maxStarts <- 3 # many variants are too large, and would try all 10"]),
+        _block("control", _ECONOMIES),
         _block("scm", [*search, 'criterion <- "bicMixed"']),
     ]
 

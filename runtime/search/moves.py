@@ -22,11 +22,17 @@ def neighbours(scope: Scope, variant: Variant) -> list[Variant]:
     return found + [variant.plus(r) for r in possible if scope.admits(relations, r)]
 
 
-def pairs(scope: Scope, variant: Variant) -> list[Variant]:
-    """Those two changes away, where the two may be worth more together than they are apart."""
-    singles = neighbours(scope, variant)
-    found = {other: None for first in singles for other in _joint(scope, variant, first, singles)}
-    return [other for other in found if other != variant and other not in singles]
+def pairs(scope: Scope, variant: Variant) -> dict[Variant, list[Variant]]:
+    """Those two changes away, where the two may be worth more together than they are apart.
+
+    With each, the neighbours through which it is reached.
+    """
+    singles, found = neighbours(scope, variant), dict[Variant, list[Variant]]()
+    for first in singles:
+        for other in _joint(scope, variant, first, singles):
+            if other != variant and other not in singles:
+                found.setdefault(other, []).append(first)
+    return found
 
 
 def _joint(

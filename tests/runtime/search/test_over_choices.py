@@ -97,6 +97,12 @@ def test_what_pays_only_beside_another_change_is_found_as_a_pair(names, move):
     assert taken(search(STEPWISE + "q ~ power(wt)", {names: 40})) == [f"pair: added {move}"]
 
 
+def test_pairs_beyond_the_limit_are_set_aside_on_the_record():
+    result = search(STEPWISE + "maxPairs <- 0", {"tq tlag": 40})
+    aside = [str(d.relation) for d in result.decisions if d.decision == "set_aside"]
+    assert (taken(result), aside) == ([], ["delayed = TRUE; peripherals = 1"])
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_small_space_is_fitted_whole_and_its_lowest_score_wins(seed):
     rng = np.random.default_rng(seed)
