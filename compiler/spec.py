@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.nonmem.records import is_stream
+from covaria.compiler.psn.configuration import FOLLOWS, is_configuration, read_configuration
 from covaria.compiler.search.plan import SearchPlan, read_search
 from covaria.compiler.settings.control import Control, read_control
 from covaria.compiler.settings.data import DataSettings
@@ -64,7 +65,19 @@ def load_spec(path: str | Path, overrides: Iterable[str] = ()) -> Spec:
 
 
 def spec_source(path: str | Path) -> str:
-    """The text of a spec file."""
+    """The text of a spec file. That of a PsN configuration is followed by its control stream."""
+    text = _file_text(path)
+    if not is_configuration(text) or FOLLOWS in text:
+        return text
+    configuration = read_configuration(text, str(path))
+    stream = _file_text(Path(path).parent / configuration.model)
+    if not is_stream(stream):
+        at = configuration.required("model").at
+        raise Refusal("the model is not a control stream", "Name NONMEM's model file.", at)
+    return text + FOLLOWS + stream
+
+
+def _file_text(path: str | Path) -> str:
     at, most = Position(str(path)), 4 * limits.SPEC_CHARACTERS
     try:
         with open(path, "rb") as file:
@@ -77,12 +90,21 @@ def spec_source(path: str | Path) -> str:
 
 
 def read_spec(text: str, file: str = "", overrides: Iterable[str] = ()) -> Spec:
-    """`text` is in the language of specs, or is a NONMEM control stream."""
-    if not is_stream(text):
-        return _read_blocks(parse(text, file), file, overrides)
+    """`text` is in the language of specs, or is a control stream, alone or with a configuration."""
+    if is_stream(text) or is_configuration(text):
+        return stream_spec(translated(text, file), file, overrides)
+    return _read_blocks(parse(text, file), file, overrides)
+
+
+def translated(text: str, file: str, constants: Mapping[str, float] = {}) -> Stream:
+    """`constants` are columns that are known to hold one value."""
+    if is_configuration(text):
+        from covaria.compiler.psn.search import translate_search
+
+        return translate_search(text, file, constants)
     from covaria.compiler.nonmem.translate import translate
 
-    return stream_spec(translate(text, file), file, overrides)
+    return translate(text, file, (), constants)
 
 
 def stream_spec(stream: Stream, file: str, overrides: Iterable[str] = ()) -> Spec:
@@ -118,7 +140,10 @@ def build_spec(blocks: Iterable[Block], file: str = "") -> Spec:
     if search and (token := search.settings.missing_token) is not None:
         if data.missing_token not in (None, token):
             raise Refusal("data and scm differ in missingToken", "Set it once.", search.at)
-        data = replace(data, missing_token=token)
+        if data.columns:
+            data = replace(data, relation_token=token)
+        else:
+            data = replace(data, missing_token=token)
     return Spec(file, blocks, model, data, control, search, choices=choices)
 
 

@@ -76,3 +76,5 @@ class DataSettings:
     initially_off: tuple[str, ...] = setting(
         "initiallyOff", (), "With `columns`: states that stay empty until a row turns them on."
     )
+    relation_token: float | None = None
+    """With `columns`: the `missingToken` of the search. To the model it stays a number."""

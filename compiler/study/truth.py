@@ -10,6 +10,7 @@ from covaria.compiler.choices.block import Edits
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.search.relation import Relation, read_relation
+from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.search.shapes import CENTER, Shape
 from covaria.compiler.study.distributions import Categorical
 from covaria.compiler.study.population import Population
@@ -36,6 +37,8 @@ class TrueEffect:
     at: Position = field(default=NOWHERE, repr=False)
     held: bool = False
     """The true model does not estimate it."""
+    settings: SearchSettings = field(default_factory=SearchSettings, repr=False)
+    """Of the search that estimated it, which say how its covariate is read."""
 
     @property
     def null(self) -> bool:

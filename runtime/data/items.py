@@ -39,7 +39,9 @@ class Items:
     def __init__(self, sheet: Sheet, model: Model, settings: DataSettings, faults: Faults) -> None:
         self.settings, self.model, self.faults = settings, model, faults
         literal = frozenset(name.lower() for name in (*model.covariates, "dv"))
-        self.sheet = sheet = replace(sheet, without_codes=literal)
+        self.sheet = sheet = replace(
+            sheet, without_codes=literal, relation_token=settings.relation_token
+        )
         self.given = Rows(sheet, _subjects(sheet, faults), model, faults)
         self.evid, self.mdv = self._kinds()
         self.fresh = self.given.subjects.first | (self.evid == 3) | (self.evid == 4)

@@ -154,6 +154,8 @@ class Sheet:
     """Of an extract: the lower-case names of the file's other columns."""
     without_codes: frozenset[str] = frozenset()
     """The columns in which -99 is a number like any other."""
+    relation_token: float | None = None
+    """A number that no column refuses as a code, since relations take it for missing."""
 
     def __len__(self) -> int:
         return self.lines.size

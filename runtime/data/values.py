@@ -43,10 +43,10 @@ def numbers(sheet: Sheet, key: str, faults: Faults, *, finite: bool = True) -> F
 
 def refuse_codes(sheet: Sheet, key: str, found: Floats, faults: Faults) -> None:
     """A code for a missing value, unless measurements lie around it: within a factor of two."""
-    negative = np.unique(found[found < 0])
+    negative = np.unique(found[(found < 0) & (found != sheet.relation_token)])
     measured = negative[~np.isin(negative, (*MISSING_CODES, *_OTHER_CODES))]
     codes = [c for c in MISSING_CODES if not ((measured > 2 * c) & (measured < c / 2)).any()]
-    coded = np.isin(found, codes if measured.size else negative)
+    coded = np.isin(found, np.intersect1d(codes, negative) if measured.size else negative)
     if coded.any() and key not in sheet.without_codes:
         column = sheet.columns[key]
         cause = (

@@ -106,13 +106,17 @@ def output_of_run(given: File, stored: Stored) -> Path:
 
 
 def own_data(text: str, file: str, overrides: Sequence[str]) -> list[Path]:
-    """The data that a spec names, which stays an input when `--data` or `--set` names another."""
+    """The data that a spec names, which stays an input when `--data` or `--set` names another.
+
+    Also the control stream of a configuration.
+    """
     from covaria.compiler.spec import read_spec
 
     found = []
     for changes in {(), tuple(overrides)}:
         with suppress(Refusal):
-            found.append(read_spec(text, file, changes).data_path)
+            spec = read_spec(text, file, changes)
+            found += [spec.data_path, spec.stream and Path(spec.stream.records[0].at.file)]
     return [path for path in found if path]
 
 

@@ -65,7 +65,7 @@ def candidate_record(test: Candidate) -> records.Candidate:
         test.decision,
         test.fit.id,
         test.parent.id,
-        test.log_p,
+        None if test.p is None else test.log_p,
         test.critical,
         edits=_edits(test.change),
     )

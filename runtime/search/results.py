@@ -112,7 +112,8 @@ class Candidate:
 
     @property
     def p(self) -> float | None:
-        return None if self.log_p is None else exp(self.log_p)
+        """One shape in place of another, with no coefficient more, has none."""
+        return None if self.log_p is None or not self.df else exp(self.log_p)
 
     @property
     def outcome(self) -> str:

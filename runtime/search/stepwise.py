@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import log
 from typing import Protocol
 
 from covaria.compiler.choices.block import named_part
@@ -58,7 +57,7 @@ class Reduced(Everything):
         limit = search.criterion.p_values.forward
         if search.step == 1 and moved:
             for test in tests:
-                if test.decision == "rejected" and (test.log_p or 0.0) > log(limit):
+                if test.decision == "rejected" and (test.p or 0.0) > limit:
                     self.aside.add(test.relation)
                     reason = f"p = {test.p:.3g} in the first step: it waits until no other enters"
                     search.decide(test.relation, "set_aside", reason, limit)

@@ -75,4 +75,6 @@ def _effects(scope: Scope, fit: Attempt) -> Iterator[TrueEffect]:
             own = relation._replace(level=level)
             sizes = {name: fit.result.estimates[name] for name in map(own.coefficient, shape.terms)}
             center = scope.summaries[relation.covariate.lower(), shape.factor].center
-            yield TrueEffect(own, shape, sizes, center, held=term.held)
+            yield TrueEffect(
+                own, shape, sizes, center, held=term.held, settings=scope.plan.settings
+            )

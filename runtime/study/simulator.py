@@ -107,7 +107,8 @@ def alone(control: Control) -> Control:
 
 
 def true_terms(effects: Sequence[TrueEffect], table: EventTable) -> list[tuple[TrueEffect, Term]]:
-    terms = Terms(table, shapes={effect.relation.shape: effect.shape for effect in effects})
+    shapes = {effect.relation.shape: effect.shape for effect in effects}
+    terms = Terms(table, effects[0].settings, shapes) if effects else Terms(table)
     return [(e, terms.term(e.relation, center=e.center, at=e.at)) for e in effects]
 
 

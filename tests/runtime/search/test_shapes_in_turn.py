@@ -57,6 +57,7 @@ def test_any_gain_that_costs_no_coefficient_comes_first():
     plan = LADDER % ('"proportional", "power"', "sequential") + "cl ~ lin(age)"
     result = search(plan, gains(50, 0, 50.5) | {"age_lin_cl": 30})
     assert "forward 2 added v ~ power(wt)" in moves(result)
+    assert {c.p for c in result.candidates if not c.df} == {None}
     assert texts(result.selected) == ["cl ~ lin(age)", "v ~ power(wt)"]
 
 

@@ -1,0 +1,1 @@
+"""A configuration of PsN's scm as the `scm` block of its control stream."""
