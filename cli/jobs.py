@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import covaria
-from covaria.cli.options import Data, Json, Registry, Restart, Scheduler, Set, Spec, Start, Workers
+from covaria.cli.options import (
+    Data,
+    Json,
+    Registry,
+    Restart,
+    Run,
+    Scheduler,
+    Set,
+    Spec,
+    Start,
+    Workers,
+)
 
 if TYPE_CHECKING:
     from covaria.runtime.results.run import RunResult
@@ -129,21 +140,44 @@ def check(
 
 
 def convert(
-    spec: Spec,
-    out: Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")],
+    spec: Annotated[
+        Path, Argument(metavar="FILE", help="A spec, a stream, a PsN configuration, or a run.")
+    ],
+    out: Annotated[Path, Option("--out", metavar="FILE", help="A .model, .ctl or .mod file.")],
     data: Data = None,
     set: Set = None,
     start: Start = None,
     json: Json = False,
+    registry: Registry = None,
 ) -> None:
-    """Write a NONMEM control stream as a spec.
+    """Write a control stream as a spec, or a spec or a run as a control stream.
 
     \b
     covaria convert run106.ctl --out run106.model --start run106.ext
+    covaria convert last --out final.ctl
     """
-    from covaria.cli.terminal import present
+    from covaria.cli.terminal import present, working
 
-    present(covaria.convert(spec, out, data=data, set=set or (), start=start), json)
+    with working():
+        done = covaria.convert(spec, out, data=data, set=set or (), start=start, registry=registry)
+        present(done, json)
+
+
+def tables(
+    run: Run,
+    out: Annotated[Path, Option("--out", metavar="FOLDER", help="A new folder.")],
+    json: Json = False,
+    registry: Registry = None,
+) -> None:
+    """Write the $TABLE, .ext, .phi and .cov files of a control stream's fit.
+
+    \b
+    covaria tables last --out run106
+    """
+    from covaria.cli.terminal import present, working
+
+    with working():
+        present(covaria.tables(run, out, registry=registry), json)
 
 
 class Form(StrEnum):

@@ -14,7 +14,7 @@ from covaria import __version__
 from covaria.cli import doses, jobs, qualify, record, relevance, report, study
 
 COMMANDS: list[Callable[..., None]] = [
-    *(jobs.run, jobs.fit, jobs.scm, jobs.init, jobs.check, jobs.compile, jobs.convert),
+    *(jobs.run, jobs.fit, jobs.scm, jobs.init, jobs.check, jobs.compile, jobs.convert, jobs.tables),
     *(study.study, study.calibrate, study.bootstrap, study.replicate),
     *(doses.exposure, doses.simulate),
     *(qualify.sir, qualify.profile, qualify.influence, qualify.compare),

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
     from covaria.runtime.workflows.study import study as study
+    from covaria.runtime.workflows.tables import tables as tables
     from covaria.runtime.workflows.vpc import vpc as vpc
     from covaria.runtime.workflows.why import why as why
 
@@ -73,6 +74,7 @@ _MODULES = {
     "sir": "runtime.workflows.intervals",
     "sql": "runtime.workflows.audit",
     "study": "runtime.workflows.study",
+    "tables": "runtime.workflows.tables",
     "tag": "runtime.workflows.audit",
     "verify": "runtime.workflows.audit",
     "vpc": "runtime.workflows.vpc",

@@ -1,6 +1,7 @@
 """A model in the other language."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,17 +11,24 @@ from typing import Any
 import numpy as np
 
 from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.fortran.stream import stream_text
+from covaria.compiler.model.definition import Model
 from covaria.compiler.nonmem.tidy import tidied
-from covaria.compiler.nonmem.translate import translate
 from covaria.compiler.settings.data import ROW_CMT
 from covaria.compiler.settings.table import written
-from covaria.compiler.spec import Spec, read_spec, stream_spec
+from covaria.compiler.spec import Spec, read_spec, stream_spec, translated
 from covaria.compiler.text.printer import block_text
 from covaria.compiler.text.syntax import Block
 from covaria.runtime.data.load import load_data
 from covaria.runtime.display import Part, Shown
-from covaria.runtime.runs.location import File, output_path, own_data, writing
+from covaria.runtime.exchange.rows import Rows
+from covaria.runtime.results.fit import ModelRun
+from covaria.runtime.runs.fitted import Fitted
+from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.location import AnyRun, File, output_path, own_data, writing
 from covaria.runtime.runs.request import Request
+from covaria.runtime.search.models import written_in
+from covaria.runtime.workflows.kinds import show
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,22 +45,70 @@ class Converted(Shown):
 
 
 def convert(
-    spec: File,
+    spec: File | AnyRun,
     out: File,
     *,
     data: File | None = None,
     set: Sequence[str] = (),
     start: File | None = None,
+    registry: File | None = None,
 ) -> Converted:
-    """Writes a NONMEM control stream as a spec that gives the same OFV."""
+    """Writes the model in the language that the name `out` calls for, with the same OFV.
+
+    A .model spec is made of a control stream or a PsN configuration. A .ctl or .mod stream, with
+    its data beside it, is made of a spec or of a run's final model.
+    """
+    to_stream = Path(out).suffix.lower() in (".ctl", ".mod")
+    if not isinstance(spec, str | os.PathLike) or _is_run(str(spec)):
+        if data or set or start or not to_stream:
+            cause = "a run becomes a control stream as it is, with its own data and estimates"
+            raise Refusal(cause, "Name a .ctl file, and leave out --data, --set and --start.")
+        run = str(spec) if isinstance(spec, os.PathLike) else spec
+        fitted = final_model(run, registry)
+        return _to_stream(fitted.inputs, fitted.model, Path(out))
     request = Request.of(spec, {"data": data, "set": tuple(set), "start": start})
+    if to_stream:
+        inputs = Inputs.of(request)
+        terms = [inputs.structure.terms[relation] for relation in inputs.base.relations]
+        model = written_in(inputs.spec.model, terms, inputs.structure.dropped(inputs.base))
+        left_out = ["The search is left out: this is its base model."] * bool(inputs.spec.search)
+        return _to_stream(inputs, model, Path(out), left_out)
+    return _to_spec(request, out, data, start)
+
+
+def _is_run(name: str) -> bool:
+    return bool(re.fullmatch("last|[0-9a-f]{1,12}", name)) and not os.path.exists(name)
+
+
+def final_model(run: AnyRun, registry: File | None) -> Fitted:
+    result = show(run, registry=registry)
+    if not isinstance(result, ModelRun):
+        raise Refusal(f"run {result.run} has no final model", "Name a finished fit or search.")
+    return result.final.fitted
+
+
+def _to_stream(inputs: Inputs, model: Model, out: Path, notes: Sequence[str] = ()) -> Converted:
+    paths = [output_path(path) for path in (out, out.with_name(f"{out.stem}_data.csv"))]
+    for path in filter(Path.exists, paths):  # It may be one of NONMEM's own.
+        raise Refusal(f"{path} exists, and is never overwritten", "Give a new name.")
+    rows = Rows(inputs.problem, model, notes=list(notes))
+    items, title = rows.items(paths[1].name), f"From {Path(inputs.spec.file).name}"
+    text, header = stream_text(rows.model, inputs.problem.control, items, title)
+    with writing():
+        paths[1].write_text(rows.text(header), encoding="utf-8")
+        out.write_text(text, encoding="utf-8")
+    return Converted(paths, items.notes)
+
+
+def _to_spec(request: Request, out: File, data: File | None, start: File | None) -> Converted:
     stream = request.spec.stream
     if not stream:
-        raise Refusal("this is not a control stream", "Name one.", Position(request.file))
+        remedy = "To make one of it, end the name in .ctl or .mod."
+        raise Refusal("this is not a control stream", remedy, Position(request.file))
     own = own_data(request.spec_text, request.file, request.overrides)
     path = output_path(out, request.file, data, start, *own)
     if path.suffix.lower() != ".model":  # which also keeps NONMEM's own files safe
-        raise Refusal(f"{path} is no name for a spec", "End it in .model.")
+        raise Refusal(f"{path} is no name for a spec", "End it in .model, or for a stream in .ctl.")
     notes = [*stream.notes, *["The stream's $SIMULATION is left out."] * bool(stream.unfit)]
     heading = [f"Converted from {Path(request.file).name}.", *notes]
     lines = "".join(f"# {' '.join(line.split())}\n" for line in heading)
@@ -71,7 +127,7 @@ def _specialised(request: Request) -> Spec:
             table = load_data(request.source(), spec.model, spec.data).table
             observed = np.unique(table.covariate(ROW_CMT).values[table.events["scored"]])
             if observed.size == 1:
-                stream = translate(request.spec_text, spec.file, (), {ROW_CMT: float(observed[0])})
+                stream = translated(request.spec_text, spec.file, {ROW_CMT: float(observed[0])})
                 return stream_spec(stream, spec.file, request.overrides)
     return spec
 

@@ -1,0 +1,1 @@
+"""A model written out as a NONMEM control stream."""

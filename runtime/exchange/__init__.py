@@ -1,0 +1,1 @@
+"""Files for NONMEM, and files such as NONMEM writes."""
