@@ -9,12 +9,23 @@ from contextlib import chdir
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks import accuracy, commands, coverage, fits, outcomes, references, searches, studies
+from benchmarks import (
+    accuracy,
+    commands,
+    coverage,
+    fits,
+    outcomes,
+    previous,
+    references,
+    searches,
+    studies,
+)
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.tables import markdown, stamp, write
 
 GROUPS = {
+    "previous": previous.beside_previous,
     "search": searches.warfarin,
     "fits": fits.beside_peer,
     "likelihoods": outcomes.beside_peers,
@@ -25,6 +36,7 @@ GROUPS = {
     "overheads": commands.overheads,
     "commands": commands.every_command,
     "references": references.agreement,
+    "streams": references.streams,
     "starts": accuracy.starts,
     "scaling": accuracy.scaling,
     "recovery": accuracy.recovery,
@@ -40,6 +52,7 @@ def options() -> argparse.Namespace:
     add("--rscript", default="Rscript", help="the command line that starts R with nlmixr2")
     add("--no-peer", action="store_true", help="measures Covaria alone")
     add("--cases", type=Path, help="the folder of reference cases; without it they are skipped")
+    add("--previous", type=Path, help="the covaria command of an earlier release")
     add("--quick", action="store_true", help="a fifth of the subjects, replicates and starts")
     add("--write", action="store_true", help="also puts the tables into the pages in docs/")
     chosen = parser.parse_args()
@@ -55,9 +68,10 @@ def options() -> argparse.Namespace:
 def main() -> int:
     chosen, failed = options(), False
     cases = chosen.cases and chosen.cases.resolve()
+    earlier = chosen.previous and chosen.previous.absolute()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         peer = Peer([] if chosen.no_peer else shlex.split(chosen.rscript))
-        bench = Bench(peer, cases, chosen.quick)
+        bench = Bench(peer, cases, chosen.quick, earlier)
         for name in chosen.groups or GROUPS:
             started, rows = perf_counter(), []
             try:

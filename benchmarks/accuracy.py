@@ -1,10 +1,11 @@
 """Does a fit find the optimum from poor starts, in any units, and with honest intervals?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from math import inf, log
 from pathlib import Path
 from typing import TypeVar
@@ -34,6 +35,17 @@ MODELS = {
     "turnover": ("tbase", "tic50", "pd.sd"),
 }
 """With the parameters that are in units of amount."""
+HARD = {
+    "lag": w.dense,
+    "varying-lag": w.dense,
+    "zero-order": lambda subjects: w.dense(subjects).assign(RATE=lambda rows: -2 * rows["EVID"]),
+    "occasions": w.two_occasions,
+    "two-compartments": w.dense,
+    "three-compartments": w.dense,
+    "saturable-two-compartments": w.dense,
+}
+"""Models that are fitted to a simulated trial of this design."""
+HARD_SUBJECTS = 30
 SAME_OFV = 0.01
 SCALE = 1e-6
 TYPICAL = ("tka", "tcl", "tv")
@@ -83,29 +95,35 @@ def _swapped(result: FitResult) -> bool:
     return set(TYPICAL) <= set(values) and values["tka"] < values["tcl"] - values["tv"]
 
 
+def _hard_specs() -> Iterator[tuple[str, Spec]]:
+    for name, design in HARD.items():
+        truth = w.OWN / f"{name}.model"
+        path = w.trial(name, truth, w.simulated(truth, design(HARD_SUBJECTS)))
+        yield name, load_spec(path, ["control.cores=1"])
+
+
 def starts(bench: Bench) -> Rows:
-    for name, spec in _specs(bench, MODELS).items():
+    for name, spec in chain(_specs(bench, [*MODELS, "target-mediated"]).items(), _hard_specs()):
         table, count = w.dataset(spec).table, bench.size(100)
         own = _fit(spec, table)
         results = _each(partial(_from_poor_start, spec, table, own), count)
-        least = min(r.ofv or inf for r in [own, *results] if not _swapped(r))
-        gaps = [(result.ofv or inf) - least for result in results]
-        lower = [gap for gap in gaps if gap < -SAME_OFV]
-        misses = Counter(
-            f"{r.status} at {gap:+.2f}{', ka and k swapped' * _swapped(r)}"
-            + (f" ({r.message})" if r.message else "")
-            for r, gap in zip(results, gaps, strict=True)
-            if gap > SAME_OFV or not r.converged
-        )
+        one_compartment = "tq" not in spec.model.start
+        swapped = [r for r in results if one_compartment and _swapped(r)]
+        others = [r for r in results if not (one_compartment and _swapped(r))]
+        least = min(r.ofv or inf for r in [own, *others])
+        misses = [r for r in others if not r.converged or (r.ofv or inf) > least + SAME_OFV]
+        kinds = Counter(f"{r.status} at {(r.ofv or inf) - least:+.1f}" for r in misses)
+        # A fit on the other side of ka and k must say so, unless that side is the lower one.
+        doubtful = [*misses, *(r for r in swapped if (r.ofv or inf) > least)]
         yield {
             "model": Path(name).name,
-            "starts": str(count),
             "best OFV": f"{least:.3f}",
-            "reach it": str(count - len(lower) - misses.total()),
-            "lower, with ka and k swapped": f"{len(lower)} at {min(lower):+.2f}" if lower else "0",
-            "miss": str(misses.total()),
-            "at most 2% miss": verdict(misses.total() <= 0.02 * count),
-            "the misses": "; ".join(f"{n} {text}" for text, n in misses.items()),
+            "reach it": f"{len(others) - len(misses)} of {count}",
+            "ka and k swapped": str(len(swapped)),
+            "miss": str(len(misses)),
+            "silent": str(sum(r.status == "converged" and not r.message for r in doubtful)),
+            "at most 2% miss": verdict(len(misses) <= 0.02 * count),
+            "the misses": "; ".join(f"{n} {text}" for text, n in kinds.most_common()),
         }
 
 

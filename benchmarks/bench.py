@@ -15,6 +15,8 @@ class Bench:
     peer: Peer
     cases: Path | None
     quick: bool
+    previous: Path | None = None
+    """The command of an earlier release."""
     _done: dict[tuple[object, ...], Measured] = field(default_factory=dict)
 
     def size(self, full: int) -> int:

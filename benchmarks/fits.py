@@ -19,11 +19,11 @@ BESIDE_PEER = [
     ("closed form", "nonmem-closed/bolus-2cpt-single", "focei", 200),
     ("censored", "methods/theophylline-censored", "focei", 200),
     ("linear ODE", "transit", "focei", 200),
-    ("nonlinear ODE", "nonmem-ode/oral-1cpt-saturable-single", "focei", 30),
-    ("nonlinear ODE", "methods/warfarin-pkpd", "focei", 30),
-    ("stiff ODE", "target-mediated", "focei", 30),
-    ("SAEM", "core/theophylline", "saem", 20),
-    ("SAEM", "warfarin", "saem", 20),
+    ("nonlinear ODE", "nonmem-ode/oral-1cpt-saturable-single", "focei", 300),
+    ("nonlinear ODE", "methods/warfarin-pkpd", "focei", 300),
+    ("stiff ODE", "target-mediated", "focei", 300),
+    ("SAEM", "core/theophylline", "saem", 60),
+    ("SAEM", "warfarin", "saem", 60),
 ]
 LINEAR = 15
 """Ten times the work may take this many times as long: the number of steps varies too."""

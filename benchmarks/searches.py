@@ -24,7 +24,7 @@ def warfarin(bench: Bench) -> Rows:
     answer, ours = _same_models(bench)
     warm = best(partial(job, "run", w.WARFARIN))
     work = f"estimation of {len(ours)} models"
-    row = timed(work, warm, answer, 1000, seconds=warm.json["seconds"]["estimate"])
+    row = timed(work, warm, answer, 5000, seconds=warm.json["seconds"]["estimate"])
     yield row | _agreement(ours, answer)
     yield timed("whole command, warm", warm, answer, 100, megabytes=400)
 

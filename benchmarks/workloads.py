@@ -52,6 +52,10 @@ def single_dose(subjects: int) -> pd.DataFrame:
     return repeated(subject([0], TIMES), subjects)
 
 
+def dense(subjects: int) -> pd.DataFrame:
+    return repeated(subject([0], (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 24, 48)), subjects)
+
+
 def rich(subjects: int) -> pd.DataFrame:
     """Sixteen samples of one endpoint, and eight of another between them."""
     rows = subject([0], np.geomspace(0.25, 120, 24).round(2).tolist())

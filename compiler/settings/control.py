@@ -73,8 +73,12 @@ class Control:
     max_steps: int = setting(
         "maxsteps", 100_000, "The most ODE steps between two events.", minimum=1
     )
-    n_burn: int = setting("nBurn", 200, "SAEM iterations that explore.", minimum=0, maximum=_MANY)
-    n_em: int = setting("nEm", 300, "SAEM iterations that average.", minimum=1, maximum=_MANY)
+    n_burn: int = setting(
+        "nBurn", 200, "The most SAEM iterations that explore.", minimum=0, maximum=_MANY
+    )
+    n_em: int = setting(
+        "nEm", 300, "The most SAEM iterations that average.", minimum=1, maximum=_MANY
+    )
     chains: int = setting("nmc", 3, "SAEM chains for each subject.", minimum=1, maximum=1000)
     threads: int = setting(
         "cores", 0, "Threads for one large fit; 0 for all cores. Results are the same.", minimum=0

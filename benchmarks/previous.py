@@ -1,0 +1,112 @@
+"""Heavy work beside an earlier release of Covaria, which is installed elsewhere."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import workloads as w
+from benchmarks.bench import Bench
+from benchmarks.measure import COVARIA, Measured, best, measure
+from benchmarks.tables import Rows, at_least, figure
+
+LOOP = """
+import sys, time, covaria
+def once():
+    started = time.perf_counter()
+    covaria.fit(sys.argv[1], restart=True, workers=1)
+    return time.perf_counter() - started
+print(sorted(once() for _ in range(21))[10])
+"""
+REPLICATES = 200
+
+
+class Work(NamedTuple):
+    name: str
+    target: float
+    seconds: Callable[[Path], float]
+    """Given the `covaria` command of one release."""
+
+
+def beside_previous(bench: Bench) -> Rows:
+    for work in _works(bench) if bench.previous else ():
+        theirs, ours = work.seconds(bench.previous), work.seconds(COVARIA)
+        row = {"work": work.name, "earlier s": figure(theirs), "Covaria s": figure(ours)}
+        yield row | at_least(theirs, ours, work.target)
+
+
+def _works(bench: Bench) -> Iterator[Work]:
+    yield Work("a recorded `covaria.fit` in a loop", 5, _in_a_loop)
+    yield Work("the warfarin search", 2, _part("estimate", "scm", w.WARFARIN))
+    settings = 'varsVec <- c("ka", "cl", "v"); shapes <- "power"'
+    wide = w.search_trial("wide", bench.size(1000), 4, settings)
+    yield Work("a search of 1,000 subjects", 2, _part("estimate", "scm", wide))
+    yield Work(f"{REPLICATES} bootstrap searches, whole", 2, _bootstrap)
+    study = "study", w.SPECS / "selection-study.model", "--set", "study.replicates=20"
+    yield Work("a study of 20 replicates a scenario, whole", 2, _whole(*study, "--restart"))
+    for name, label in {
+        "nonmem-ode/oral-2cpt-saturable-all": "a nonlinear ODE with many doses",
+        "target-mediated": "a stiff ODE",
+        "nonmem-closed/bolus-2cpt-single": "a closed form",
+        "hard/fentanyl": "six etas with rival modes",
+    }.items():
+        if path := bench.spec(name):
+            target = 3 if "many" in label or "six" in label else 2
+            yield Work(label, target, _part("estimate", "fit", path))
+            yield Work("its standard errors", 3, _part("standard_errors", "fit", path))
+    for occasions in (20, 40):
+        name = f"one OFV of 2 subjects with {occasions} occasions"
+        yield Work(name, 10, _part("estimate", "fit", _occasions(occasions)))
+    yield Work(
+        "SAEM on warfarin", 3, _part("estimate", "fit", w.WARFARIN, "--set", "control.est=saem")
+    )
+    yield Work("the warfarin search, whole command", 1, _whole("run", w.WARFARIN, "--restart"))
+    yield Work("`--help`", 1, lambda command: best(lambda: measure([command, "--help"])).seconds)
+    yield Work("the same search with nothing cached", 1, _cold)
+
+
+def _own(command: Path, label: str = "") -> dict[str, str]:
+    """Each release has a registry and a cache of its own."""
+    name = ("ours" if command == COVARIA else "earlier") + label
+    return {"COVARIA_REGISTRY": f"{name}.duckdb", "COVARIA_CACHE": str(Path(name).resolve())}
+
+
+_RUNS: dict[tuple[object, ...], Measured] = {}
+
+
+def _run(command: Path, *words: object) -> Measured:
+    line = (command, *words, "--json", "--workers", 1)
+    if line not in _RUNS:
+        _RUNS[line] = best(lambda: measure(line, env=_own(command)))
+    return _RUNS[line]
+
+
+def _part(part: str, *words: object) -> Callable[[Path], float]:
+    return lambda command: _run(command, *words, "--restart").json["seconds"][part]
+
+
+def _whole(*words: object) -> Callable[[Path], float]:
+    return lambda command: _run(command, *words).seconds
+
+
+def _in_a_loop(command: Path) -> float:
+    words = [command.with_name("python"), "-c", LOOP, w.WARFARIN]
+    return float(measure(words, env=_own(command)).output)
+
+
+def _bootstrap(command: Path) -> float:
+    search = _run(command, "scm", w.WARFARIN, "--restart").json["run"]
+    return _run(command, "bootstrap", search, "--replicates", REPLICATES, "--restart").seconds
+
+
+def _cold(command: Path) -> float:
+    return measure([command, "run", w.WARFARIN], env=_own(command, "-cold")).seconds
+
+
+def _occasions(count: int) -> Path:
+    days = 24.0 * np.arange(count)
+    rows = w.subject(days.tolist(), (days[:, None] + (1, 4, 12)).ravel().tolist())
+    truth = w.OWN / "occasions.model"
+    data = w.simulated(truth, w.repeated(rows.assign(OCC=1 + rows["TIME"] // 24), 2))
+    return w.trial(f"occasions-{count}", truth, data, "control({ maxOuterIterations <- 0 })")
