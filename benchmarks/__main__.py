@@ -14,6 +14,7 @@ from benchmarks import (
     commands,
     coverage,
     fits,
+    intervals,
     outcomes,
     previous,
     references,
@@ -41,6 +42,7 @@ GROUPS = {
     "scaling": accuracy.scaling,
     "recovery": accuracy.recovery,
     "coverage": coverage.coverage,
+    "intervals": intervals.coverage,
     "outcomes": outcomes.operating,
 }
 
