@@ -81,6 +81,8 @@ class Endpoint:
     """An event is only seen at the next row."""
     correlations: tuple[tuple[str, Expr], ...] = ()
     """Of its residual with that of each of these endpoints, within a sample."""
+    shared: tuple[Expr, ...] = ()
+    """The parts of its standard deviation that independent errors of a whole sample make."""
     sample: Expr | None = None
     """The column whose value the rows of a sample share, in place of their time."""
 
@@ -122,7 +124,11 @@ class Model:
 
     @property
     def correlated(self) -> bool:
-        return any(endpoint.correlations for endpoint in self.endpoints)
+        return any(endpoint.correlations or endpoint.shared for endpoint in self.endpoints)
+
+    @property
+    def shared_errors(self) -> int:
+        return max(len(endpoint.shared) for endpoint in self.endpoints)
 
     @cached_property
     def etas(self) -> tuple[str, ...]:

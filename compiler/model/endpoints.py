@@ -29,7 +29,7 @@ def _correlation(other: Expr, value: Expr, by: Expr | None = None) -> dict[str, 
     return {"correlations": ((default_name(other), value),), "sample": by}
 
 
-ERROR_TERMS: dict[str, tuple[tuple[int, ...], Callable[..., dict[str, Any]]]] = {
+ERROR_TERMS: dict[str, tuple[Sequence[int], Callable[..., dict[str, Any]]]] = {
     "add": ((1,), lambda sd: {"add": sd}),
     "prop": ((1,), lambda sd: {"prop": sd}),
     "pow": ((2,), lambda sd, power: {"prop": sd, "power": power}),
@@ -44,11 +44,12 @@ ERROR_TERMS: dict[str, tuple[tuple[int, ...], Callable[..., dict[str, Any]]]] = 
     "cauchy": ((0,), lambda: {"family": "t", "arguments": (Number(1.0),)}),
     "ll": ((1,), lambda loglik, when=None: {"family": "ll", "arguments": (loglik,), "when": when}),
     "cor": ((2,), _correlation),
+    "shared": (range(1, 21), lambda *parts, by=None: {"shared": parts, "sample": by}),
 }
 """For each term: how many arguments it takes, and the fields of the endpoint that it sets."""
 
 
-_KEYWORDS = {"ll": "when", "cor": "by"}
+_KEYWORDS = {"ll": "when", "cor": "by", "shared": "by"}
 _NAMED = [name for name, family in FAMILIES.items() if family.mean and name != "ll"]
 _SPELLINGS = {prefix + name: name for name in _NAMED for prefix in ("", "d")}
 """As in nlmixr2, a family may be named with R's d in front."""
@@ -134,21 +135,25 @@ def check_correlations(endpoints: Sequence[Endpoint], at: Position) -> None:
     """Those of the last endpoint, with itself and with earlier ones."""
     last, by_name = endpoints[-1], {endpoint.name: endpoint for endpoint in endpoints}
     named = [name for name, _ in last.correlations]
+    if any(e.shared for e in endpoints) and any(e.correlations for e in endpoints):
+        raise Refusal("a model cannot have both cor() and shared()", "Keep one of them.", at)
+    if last.shared and last.family != "normal" and not last.when:
+        raise Refusal("only normal residuals can be correlated", "Remove shared().", at)
     for name in named:
         if name not in by_name or named.count(name) > 1:
             remedy = nearest(name, by_name) + "Name this endpoint or an earlier one, once."
             raise Refusal(f"cor() cannot take {name} here", remedy, at)
         if any(e.family != "normal" and not e.when for e in (last, by_name[name])):
             raise Refusal("only normal residuals can be correlated", "Remove cor().", at)
-    if len({endpoint.sample for endpoint in endpoints if endpoint.correlations}) > 1:
-        raise Refusal("cor() differs from an earlier one in `by`", "Write them alike.", at)
+    if len({e.sample for e in endpoints if e.correlations or e.shared}) > 1:
+        raise Refusal("this endpoint differs from an earlier one in `by`", "Write them alike.", at)
 
 
 def endpoint_expressions(endpoint: Endpoint) -> list[Expr]:
     """Everything that an endpoint reads."""
     parts = [endpoint.prediction, endpoint.add, endpoint.prop, endpoint.power]
     parts += [endpoint.when, endpoint.sample, *(value for _, value in endpoint.correlations)]
-    return [*filter(None, parts), *endpoint.transform_args, *endpoint.arguments]
+    return [*filter(None, parts), *endpoint.transform_args, *endpoint.arguments, *endpoint.shared]
 
 
 def mapped_endpoint(endpoint: Endpoint, change: Callable[[Expr], Expr]) -> Endpoint:
@@ -162,6 +167,7 @@ def mapped_endpoint(endpoint: Endpoint, change: Callable[[Expr], Expr]) -> Endpo
         arguments=tuple(map(change, endpoint.arguments)),
         when=endpoint.when and change(endpoint.when),
         correlations=tuple((name, change(value)) for name, value in endpoint.correlations),
+        shared=tuple(map(change, endpoint.shared)),
         sample=endpoint.sample and change(endpoint.sample),
     )
 

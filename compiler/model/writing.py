@@ -64,6 +64,7 @@ def endpoint_line(endpoint: Endpoint) -> Tilde:
         terms.append(Call("ll" if when else "dt", endpoint.arguments, when))
     by = (("by", endpoint.sample),) if endpoint.sample else ()
     terms += [Call("cor", (Name(name), value), by) for name, value in endpoint.correlations]
+    terms += [Call("shared", endpoint.shared, by)] if endpoint.shared else []
     named = None if endpoint.name == default_name(endpoint.prediction) else Name(endpoint.name)
     return Tilde(endpoint.prediction, _sum(terms), named)
 

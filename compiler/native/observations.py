@@ -21,8 +21,7 @@ class Observations:
         self._normal_width = layout.OTHER if censoring else layout.JACOBIAN + transformed
         extended = model.correlated or not model.normal
         self.fields = [*RECORD_FIELDS[: layout.CORRELATIONS if extended else self._normal_width]]
-        if model.correlated:
-            self.fields += [f"cor({endpoint.name})" for endpoint in model.endpoints]
+        self.fields += [f"cor{i + 1}" for i in range(len(system.correlations[0]))]
         self._densities = [density for density in system.densities if density]
         self.family_width = max((1 + len(d.parameters) for d in self._densities), default=0)
 

@@ -229,9 +229,15 @@ class System:
         return Density(family_of(endpoint), parameters, applies)
 
     def _correlations(self, endpoint: Endpoint) -> list[Node]:
-        """With each endpoint, whichever of the two states it."""
+        """With each shared error; or else with each endpoint, whichever of the two states it."""
         if not self.model.correlated:
             return []
+        if size := self.model.shared_errors:
+            error = self._endpoint(endpoint)
+            sd = error.variance(error.prediction).call("sqrt")
+            return [*(self._value(x) / sd for x in endpoint.shared), *[self.graph.zero] * size][
+                :size
+            ]
         endpoints = self.model.endpoints
         stated = {frozenset((e.name, name)): x for e in endpoints for name, x in e.correlations}
         pairs = (frozenset((endpoint.name, other.name)) for other in endpoints)

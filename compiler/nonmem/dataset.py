@@ -19,7 +19,7 @@ _RESERVED = (
     *("CALL", "CONT", *_DATES),
 )
 _OF_PREDPP = ("CALL", "CONT", "XVID1")
-_UNSUPPORTED = ("RAW_", "MRG_", "RPT_", "REPL_", "L2")
+_UNSUPPORTED = ("RAW_", "MRG_", "RPT_", "REPL_")
 """Data items that change how NONMEM goes through the rows."""
 _IDLE = ("WIDE", "NOWIDE", "REWIND", "NOREWIND", "NOOPEN", "NOFDATACSV", "FDATACSV", "CHECKOUT")
 _VALUED = ("IGNORE", "ACCEPT", "NULL", "TRANSLATE", "LRECL", "LAST20")

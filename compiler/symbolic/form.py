@@ -99,6 +99,9 @@ def _linear_system(system: System) -> dict[Key, Node]:
 
 def _correlations(system: System) -> dict[Key, Node]:
     names = [endpoint.name for endpoint in system.model.endpoints]
+    if system.model.shared_errors:
+        rows = zip(names, system.correlations, strict=True)
+        return {f"{name}:shared{k}": node for name, row in rows for k, node in enumerate(row, 1)}
     return {
         f"{names[j]}:{names[i]}": node
         for i, row in enumerate(system.correlations)

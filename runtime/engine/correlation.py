@@ -9,7 +9,7 @@ which are its residual and variance given the earlier ones. It is then scored li
 """
 
 from covaria.compiler.native.layout import CORRELATIONS, OTHER, RESIDUAL, VARIANCE
-from covaria.runtime.engine.jets import move, value
+from covaria.runtime.engine.jets import assign, move, value
 from covaria.runtime.engine.jit import compiled, run
 from covaria.runtime.engine.state import Marginal
 from covaria.runtime.engine.struct import Bank
@@ -38,6 +38,21 @@ def _eliminate(m: Marginal, target: Bank, to: int, member: int, other: Bank, of:
 
 
 @compiled
+def _load_correlation(m: Marginal, record: Bank, earlier: int) -> None:
+    """As stated for that endpoint, or else the sum of products of those with each shared error."""
+    w = m.walk
+    if not w.code.shared_errors:
+        _load(m, 0, record, CORRELATIONS + w.wiring.events[w.record_row[earlier]].endpoint)
+        return
+    assign(m.operands, 0, 0.0, w.slabs)
+    assign(m.operands, 3, -1.0, w.slabs)
+    for k in range(w.code.shared_errors):
+        _load(m, 1, record, CORRELATIONS + k)
+        _load(m, 2, w.records[earlier], CORRELATIONS + k)
+        _run(m, w.code.eliminate, m.operands, 0)
+
+
+@compiled
 def condition(m: Marginal, j: int) -> None:
     """Records come in order, with `n_members` at 0 before the first."""
     w, record = m.walk, m.walk.records[j]
@@ -50,7 +65,7 @@ def condition(m: Marginal, j: int) -> None:
     move(own, n, record, VARIANCE, w.slabs)
     for i in range(n):
         earlier = m.members[i]
-        _load(m, 0, record, CORRELATIONS + w.wiring.events[w.record_row[earlier]].endpoint)
+        _load_correlation(m, record, earlier)
         _load(m, 1, own, n)
         _load(m, 2, m.covariances[i], i)
         _run(m, w.code.covary, own, i)

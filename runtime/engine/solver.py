@@ -156,6 +156,9 @@ def _attempt(w: Walk, method: int, start: float, h: float) -> float:
     if method == IMPLICIT:  # stiff components would swamp the raw estimate
         lu_solve(solver.matrix, solver.pivots, solver.change, w.state_slabs)
     set_scales(w, w.x, w.y)
+    if start == 0 and h < 1e-12:  # from 0 by a root of time, no step has a small relative error
+        for i in range(len(solver.scale)):
+            solver.scale[i] = solver.scale[i] if value(w.x, i) else math.inf
     # A step that suits the first derivatives suits the second, which follow the same modes.
     return _size(w, solver.change, w.y, 1 + w.n_etas) / w.rtol
 

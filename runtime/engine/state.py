@@ -76,6 +76,7 @@ class Code(Struct):
     carry: int  # 0 unless the model has previous()
     covary: int  # 0, like `eliminate`, unless residuals are correlated
     eliminate: int
+    shared_errors: int  # a record's correlations are with these, if there are any
     dose: Indices = given("n")
     earlier: Indices = given("n")  # 0 unless the state's doses are summed in a rate
     observe: Indices = given("endpoint")

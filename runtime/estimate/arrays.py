@@ -48,7 +48,7 @@ class TableArrays:
         if self.largest_sample > LARGEST_SAMPLE:
             line = int(events["line"][self.sample == np.bincount(self.sample + 1)[1:].argmax()][0])
             cause = f"a sample has more than {LARGEST_SAMPLE} correlated observations"
-            raise Refusal(cause, "Check the column that cor() goes by.", Position(table.file, line))
+            raise Refusal(cause, "Check the column that `by` names.", Position(table.file, line))
 
     def changing(self, values: Floats | Integers) -> NDArray[np.bool_]:
         """Along the last axis: where a value differs from that on the subject's row before."""
@@ -93,13 +93,15 @@ class TableArrays:
 def _samples(model: Model, table: EventTable) -> Integers:
     """A number for each run of rows whose residuals are correlated, and -1 on other rows."""
     events, sample = table.events, np.full(len(table.events), -1, dtype=np.int64)
-    stating = [endpoint for endpoint in model.endpoints if endpoint.correlations]
+    stating = [endpoint for endpoint in model.endpoints if endpoint.correlations or endpoint.shared]
     if stating:
         names = {name for e in stating for name in (e.name, *dict(e.correlations))}
         involved = np.array([e.name in names for e in model.endpoints])[events["endpoint"]]
         rows = involved & events["scored"] & (events["censored"] == 0) & np.isnan(events["limit"])
         by = stating[0].sample
         key = table.covariate(by.name).values if isinstance(by, Name) else events["time"]
+        if model.shared_errors:  # as with NONMEM's L2, any row with another value ends a sample
+            key = np.cumsum(np.diff(key, prepend=np.nan) != 0)
         changed = np.diff(key[rows], prepend=np.nan) != 0
         sample[rows] = np.cumsum(changed | (np.diff(table.subject[rows], prepend=-1) != 0)) - 1
     return sample

@@ -64,7 +64,11 @@ def correlation_roots(predictor: Predictor, details: Details, rows: Integers) ->
         return identity
     sample, endpoint = problem.arrays.sample[rows], problem.table.events["endpoint"][rows]
     together = (sample[:, :, None] == sample[:, None]) & (sample[:, None] >= 0)
-    stated = np.nan_to_num(details.correlations[rows[:, :, None], endpoint[:, None]])
+    stated = np.nan_to_num(details.correlations[rows])
+    if problem.model.shared_errors:
+        stated = stated @ stated.transpose(0, 2, 1)
+    else:
+        stated = np.take_along_axis(stated, endpoint[:, None], axis=2)
     pairs = np.tril(stated * together, -1)
     variances, axes = np.linalg.eigh(identity + pairs + pairs.transpose(0, 2, 1))
     spread = np.sqrt(np.where(variances > -1e-9, np.abs(variances), np.nan))

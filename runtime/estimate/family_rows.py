@@ -25,7 +25,7 @@ def rows_with_error_model(problem: LoadedModel) -> Flags:
     for subpopulation in range(1, model.subpopulations + 1):
         etas[:, len(predictor.omega) :] = subpopulation
         details = predictor.details(etas)
-        _check_mixing(table, details)
+        _check_mixing(table, details, not model.shared_errors)
         for number, endpoint in enumerate(model.endpoints):
             own = table.events["endpoint"] == number
             other = details.other if endpoint.when else endpoint.family != "normal"
@@ -35,7 +35,7 @@ def rows_with_error_model(problem: LoadedModel) -> Flags:
     return found
 
 
-def _check_mixing(table: EventTable, details: Details) -> None:
+def _check_mixing(table: EventTable, details: Details, stated: bool) -> None:
     """Rows that could not be solved are NaN, and are the fit's to report."""
     firsts = table.starts[:-1]
     refuse_rows(
@@ -46,7 +46,9 @@ def _check_mixing(table: EventTable, details: Details) -> None:
     )
     refuse_rows(
         table,
-        np.flatnonzero((np.abs(details.correlations) >= 1).any(axis=1) & table.events["scored"]),
+        np.flatnonzero(
+            (np.abs(details.correlations) >= 1).any(axis=1) & table.events["scored"] & stated
+        ),
         "at the start, a correlation in cor() is not between -1 and 1",
         "Change its value in ini, and bound it: c(-0.99, 0.5, 0.99).",
     )

@@ -48,6 +48,7 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
         report=each("report", len(model.endpoints)),
         cumulative=np.array(layout.cumulative, dtype=np.int64),
         n_hazards=sum(state >= 0 for state in layout.cumulative),
+        shared_errors=model.shared_errors,
         first_input=layout.first_input,
         linear=layout.linear,
         moving=layout.moving,

@@ -41,7 +41,7 @@ class Details(NamedTuple):
     parameters: Floats
     """Of that family, in its order."""
     correlations: Floats
-    """With each endpoint."""
+    """With each endpoint, or with each shared error."""
     shares: Floats
     """Of each subpopulation."""
 
@@ -126,7 +126,7 @@ class Predictor:
         table = np.full((self._rows, self._width), np.nan)
         self._run(etas, None, False, table=table)
         model, width = self.problem.model, self.problem.compiled.layout.family_width
-        ends = [width, width + len(model.endpoints) * model.correlated]
+        ends = [width, width + (model.shared_errors or len(model.endpoints) * model.correlated)]
         family, correlations, shares = np.split(table[:, self._first_detail :], ends, axis=1)
         other = (family[:, :1] == 1).any(axis=1)
         return Details(table[:, PREDICTION], other, family[:, 1:], correlations, shares)

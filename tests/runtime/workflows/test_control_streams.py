@@ -125,6 +125,21 @@ def test_the_variance_of_any_y_is_that_of_its_slopes_in_eps(code, slopes):
     assert found == pytest.approx(deviance(LINE, variances))
 
 
+def test_rows_with_one_l2_share_their_eps():
+    code = "Y=(THETA(1)+THETA(2)*X)*(1+EPS(1))+EPS(2)\nIF (X>1) Y=THETA(1)+THETA(2)*X+X*EPS(2)"
+    h, samples = np.array([LINE * (X == 1), X]).T, np.array([1, 1, 2, 1])
+    together = np.array([0, 0, 1, 2])[:, None] == [0, 0, 1, 2]
+    given = [(*point, sample) for point, sample in zip(POINTS, samples, strict=True)]
+    expected = deviance(LINE, h @ [[0.04, 0.05], [0.05, 0.5]] @ h.T * together)
+    assert ofv(algebraic(code, SIGMA, "ID X DV L2"), given) == pytest.approx(expected)
+
+
+def test_a_state_may_rise_from_0_by_a_root_of_time():
+    stream = kinetic("ADVAN6 TOL=6\n$MODEL NCOMP=2", "K=1\n$DES\nDADT(1)=T**0.26\nDADT(2)=0")
+    found = predictions(stream, [(1, 0, 0, 1), (1, 2, 0, 1)])
+    assert found[1] == pytest.approx(2**1.26 / 1.26, rel=1e-5)
+
+
 def test_f_flag_mixes_predictions_with_likelihoods():
     code = "Y=THETA(1)+THETA(2)*X\nIF (X==1) THEN\nF_FLAG=1\nY=PHI(DV-Y)\nELSEIF (X==2) THEN\n"
     stream = algebraic(code + "F_FLAG=2\nY=X\nELSE\nY=Y+EPS(1)\nENDIF", "$THETA 2 3\n$SIGMA 1")
@@ -235,3 +250,10 @@ def test_a_stream_that_simulates_is_not_fitted_to_the_files_own_dv(run1):
         covaria.fit(stream)
     with pytest.raises(Refusal, match="not linear in EPS"):
         covaria.simulate(stream.replace("(1 + EPS(1))", "EXP(EPS(1))"))
+
+
+def test_simulated_rows_with_one_l2_share_their_eps():
+    stream = algebraic("Y=EPS(1)+(2-X)*2*EPS(2)+(X-1)*EPS(3)", "$SIGMA 1 1 3", "ID X DV L2")
+    ofv(stream, [(i, x, 0, 1) for i in range(2000) for x in (1, 2)])
+    drawn = covaria.simulate("run1.ctl")["DV"].to_numpy().reshape(-1, 2)
+    assert np.cov(drawn.T) == pytest.approx(np.array([[5, 1], [1, 4]]), abs=0.4)
