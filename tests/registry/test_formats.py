@@ -12,11 +12,14 @@ from covaria.registry.errors import RegistryError, Rejected
 from covaria.registry.reader import reading
 from covaria.registry.verify import verify
 
-DIGESTS = {1: "d1f20c8967a19afafc1cfc5ef0ed219c7c8787337451fc1ed8e24e5ff15dd763"}
+DIGESTS = {
+    1: "d1f20c8967a19afafc1cfc5ef0ed219c7c8787337451fc1ed8e24e5ff15dd763",
+    2: "f9f8b7071f724827272e063c901d1187df8502f064eca1e0907b3ff4037ab258",
+}
 """Of each format's fixture, which holds EVERY_TYPE as that format's release wrote it."""
 
 
-@pytest.mark.parametrize("number", DIGESTS)
+@pytest.mark.parametrize("number", range(1, len(database.FORMATS) + 1))
 def test_a_registry_of_each_format_opens_verifies_and_grows(tmp_path, number):
     path = tmp_path / "r.duckdb"
     packed = Path(__file__).with_name(f"format{number}.duckdb.gz")

@@ -177,7 +177,7 @@ def test_what_cannot_be_examined_is_refused(data):
         (lambda: covaria.bootstrap(strata="LEAN"), "too few in a stratum"),
         (lambda: covaria.calibrate(strata="PAIR"), "too few in a stratum"),
         (
-            lambda: covaria.bootstrap(covaria.fit(search_text(), data=data).run),
+            lambda: covaria.calibrate(covaria.fit(search_text(), data=data)),
             "no finished search",
         ),
     ]:
