@@ -43,10 +43,15 @@ def quantity(model: Model, name: str) -> Expr:
 
 
 def concentration(model: Model, name: str | None = None) -> Expr:
-    """The quantity of that name, or else what the first endpoint predicts, before any log."""
+    """The quantity of that name, or else the first continuous prediction, before any log."""
     if name:
         return quantity(model, name)
-    prediction = model.endpoints[0].prediction
+    options = ", ".join(sorted(dependents(model.statements, {*model.states, LINCMT_AMOUNTS})))
+    remedy = f"Give it with `of`: a formula, or one of {options or ', '.join(model.states)}."
+    measured = [e.prediction for e in model.endpoints if e.family == "normal" or e.when]
+    if not measured:
+        raise Refusal("no endpoint of the model is a concentration", remedy)
+    prediction = measured[0]
     if not is_logarithm(model, prediction):
         return prediction
     lines = [line for line in assignments(model.statements) if line.target == prediction]
@@ -55,9 +60,7 @@ def concentration(model: Model, name: str | None = None) -> Expr:
             assigned(model.statements).count(name) <= 1 for name in names(inner)
         ):
             return inner
-    options = sorted(dependents(model.statements, {*model.states, LINCMT_AMOUNTS}))
-    cause = f"{expression_text(prediction)} is a logarithm, and not a concentration"
-    raise Refusal(cause, f"Give it with `of`: a formula, or one of {', '.join(options)}.")
+    raise Refusal(f"{expression_text(prediction)} is a logarithm, not a concentration", remedy)
 
 
 def observing(model: Model, quantities: Sequence[Expr]) -> Model:
