@@ -76,7 +76,7 @@ def _items(word: str, etas: int) -> list[tuple[str, str]]:
     found = re.fullmatch(r"ETAS?\(([0-9:, ]*(?:LAST)? *)\)", word)
     if not found:
         return [(word, word)]
-    numbers = []
+    numbers: list[int] = []
     for part in found[1].replace("LAST", str(etas)).split(","):
         ends = [min(int(end[:9]), etas + 1) for end in re.findall("[0-9]+", part)]
         numbers += range(ends[0], ends[-1] + 1) if ends else []

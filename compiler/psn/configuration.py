@@ -11,8 +11,10 @@ from covaria.compiler.errors import Position, Refusal, nearest
 FOLLOWS = "\n;;; The model file follows.\n"
 """A configuration is read, stored and replayed as one text with its stream, joined by this."""
 
-_SECTIONS = ("test_relations", "valid_states", "included_relations", "code")
-_SECTIONS += ("inits", "lower_bounds", "upper_bounds")
+_SECTIONS = (
+    *("test_relations", "valid_states", "included_relations", "code"),
+    *("inits", "lower_bounds", "upper_bounds"),
+)
 _LINE_END = re.compile("\r\n|\r|\n")
 
 

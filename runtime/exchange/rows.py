@@ -87,7 +87,7 @@ class Rows:
     @property
     def _resets(self) -> Flags:
         """NONMEM starts afresh at a subject's first row in any case."""
-        return self.problem.arrays.continues & self.problem.table.events["reset"].astype(bool)
+        return np.asarray(self.problem.arrays.continues & self.problem.table.events["reset"])
 
     def _events(self) -> None:
         table = self.problem.table

@@ -84,7 +84,7 @@ class Items:
     def _given(self, name: str) -> Floats | None:
         events, subject = self.table.events, self.table.subject
         if (eta := re.fullmatch("ETA?([0-9]{1,4})", name)) and 0 < int(eta[1]) <= self.n_etas:
-            return self.etas[subject, int(eta[1]) - 1]
+            return self.etas[:, int(eta[1]) - 1].take(subject)
         item = read_items(named(self.stream.records, "INPUT"), False).kept.get(name, name)
         column = self.fitted.inputs.dataset.sheet.columns.get(item.lower())
         if column and item not in ("TIME", "MDV"):
@@ -144,7 +144,8 @@ class Items:
 
     def _computed(self, names: list[str]) -> dict[str, Floats]:
         request = self.fitted.inputs.request
-        stream = translate(request.spec_text, request.file, names)
+        text = re.sub(r"(?i)\bMIXEST\b", "MIXNUM", request.spec_text)  # the likeliest
+        stream = translate(text, request.file, names)
         spec = stream_spec(stream, request.file, [o for o in request.overrides if o[:4] != "ini."])
         model, keys = spec.model, self.stream.keys
         names = [name for name in names if name in assigned(model.statements)]
