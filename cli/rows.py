@@ -8,16 +8,16 @@ from pathlib import PureWindowsPath
 from covaria.cli.terminal import print_json, print_parts
 from covaria.registry.csv_text import write_csv
 from covaria.registry.export import flat
-from covaria.registry.query import Rows
+from covaria.registry.query import QueryResult
 from covaria.runtime.display import Table, counted, decimals, figure, plain
 
 MOST_DRAWN = 1000
 
 
-def print_rows(rows: Rows, format: str) -> None:
+def print_rows(rows: QueryResult, format: str) -> None:
     values = [tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in rows.values]
     if format == "json":
-        print_json(Rows(_distinct(rows.columns), values).dicts())
+        print_json(QueryResult(_distinct(rows.columns), values).dicts())
     elif format == "csv":
         write_csv(sys.stdout, rows.columns, map(flat, values))
     else:
@@ -31,7 +31,7 @@ def print_rows(rows: Rows, format: str) -> None:
         print_parts([table, f"({count})"], width=sys.maxsize)
 
 
-def print_runs(rows: Rows) -> None:
+def print_runs(rows: QueryResult) -> None:
     cells = [
         (
             *(run["run_id"], run["kind"], run["status"], f"{run['started_at']:%Y-%m-%d %H:%M}"),

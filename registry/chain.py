@@ -10,7 +10,7 @@ from zlib import crc32
 
 from duckdb import DuckDBPyConnection
 
-from covaria.registry.tables import BY_NAME, Table
+from covaria.registry.tables import BY_NAME, SqlTable
 
 
 class Link(NamedTuple):
@@ -48,7 +48,7 @@ class Chain:
         self._links: list[str] = []
         self._rows: dict[str, list[bytes]] = defaultdict(list)
 
-    def append(self, run_id: str, segment: int, table: Table, texts: Sequence[bytes]) -> None:
+    def append(self, run_id: str, segment: int, table: SqlTable, texts: Sequence[bytes]) -> None:
         self._length += 1
         now = datetime.now(UTC).isoformat(timespec="seconds")
         link = Link(self._length, run_id, segment, table.name, len(texts), content_hash(texts), now)
@@ -70,7 +70,7 @@ class Chain:
         self._connection.commit()
 
 
-def _insert(table: Table) -> str:
+def _insert(table: SqlTable) -> str:
     shape = _PLACE | {n: kind.json for n, _, kind in table.columns}
     values = ", ".join(
         kind.stored.format(f'r."{name}"') + f' AS "{name}"' for name, _, kind in table.columns

@@ -10,7 +10,7 @@ from covaria.registry.database import own_views
 from covaria.registry.errors import Rejected
 
 
-class Rows(NamedTuple):
+class QueryResult(NamedTuple):
     columns: tuple[str, ...]
     values: list[tuple[Any, ...]]
 
@@ -18,7 +18,7 @@ class Rows(NamedTuple):
         return [dict(zip(self.columns, row, strict=True)) for row in self.values]
 
 
-def query(connection: DuckDBPyConnection, text: str) -> Rows:
+def query(connection: DuckDBPyConnection, text: str) -> QueryResult:
     """On a thread of its own, because DuckDB may not hear Ctrl-C until a long scan has ended."""
     with ThreadPoolExecutor(1) as thread:
         answer = thread.submit(_answer, connection, text)
@@ -32,7 +32,7 @@ def query(connection: DuckDBPyConnection, text: str) -> Rows:
     return answer.result()
 
 
-def _answer(connection: DuckDBPyConnection, text: str) -> Rows:
+def _answer(connection: DuckDBPyConnection, text: str) -> QueryResult:
     own_views(connection)
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     try:
@@ -56,10 +56,10 @@ def views(connection: DuckDBPyConnection) -> list[str]:
     return [name for (name,) in listed.fetchall()]
 
 
-def _rows(result: duckdb.DuckDBPyRelation) -> Rows:
+def _rows(result: duckdb.DuckDBPyRelation) -> QueryResult:
     # DuckDB needs pytz to hand over a time with a zone, such as now().
     picks = [
         f"#{place}::VARCHAR" if "TIME ZONE" in str(kind) else f"#{place}"
         for place, kind in enumerate(result.types, 1)
     ]
-    return Rows(tuple(result.columns), result.project(", ".join(picks)).fetchall())
+    return QueryResult(tuple(result.columns), result.project(", ".join(picks)).fetchall())

@@ -70,7 +70,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=
 
 
 @dataclass(frozen=True)
-class Table:
+class SqlTable:
     name: str
     record: Any
     columns: tuple[tuple[str, int, _Type], ...]
@@ -97,15 +97,15 @@ class Table:
         return self.record._make(tuple(v) if isinstance(v, list) else v for v in row)
 
 
-def _table(name: str, record: Any) -> Table:
+def _table(name: str, record: Any) -> SqlTable:
     columns = [
         (column, place, _TYPES[get_args(kind)[0] if isinstance(kind, UnionType) else kind])
         for place, (column, kind) in enumerate(record.__annotations__.items())
     ]
-    return Table(f"stored_{name}", record, tuple(sorted(columns)))
+    return SqlTable(f"stored_{name}", record, tuple(sorted(columns)))
 
 
-TABLES: dict[type, Table] = {
+TABLES: dict[type, SqlTable] = {
     record: _table(name, record)
     for name, record in {
         "runs": r.Run,

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from covaria.registry.chain import Link, content_hash
 from covaria.registry.database import literal
-from covaria.registry.tables import TABLES, Table
+from covaria.registry.tables import TABLES, SqlTable
 
 _ROWS_AT_ONCE = 20_000
 
@@ -58,7 +58,7 @@ def verify(connection: DuckDBPyConnection, earlier: str | None = None) -> Verifi
 
 
 def changed(
-    connection: DuckDBPyConnection, runs: Collection[str], tables: Collection[Table]
+    connection: DuckDBPyConnection, runs: Collection[str], tables: Collection[SqlTable]
 ) -> set[str]:
     """Those of the runs whose rows in these tables no longer match the chain."""
     own = f"FROM stored_links WHERE run_id IN ({', '.join(map(literal, runs))})"
@@ -91,7 +91,10 @@ def _by_table(stored: Sequence[tuple[Any, ...]]) -> dict[str, list[Link]]:
 
 
 def _table_faults(
-    connection: DuckDBPyConnection, table: Table, links: Sequence[Link], runs: Collection[str] = ()
+    connection: DuckDBPyConnection,
+    table: SqlTable,
+    links: Sequence[Link],
+    runs: Collection[str] = (),
 ) -> Iterator[tuple[str, str]]:
     """Each with its run. Without `runs`, all rows are checked."""
     among = f"run_id IN ({', '.join(map(literal, runs))})" if runs else "true"
@@ -125,7 +128,7 @@ def _pages(links: Sequence[Link]) -> Iterator[list[Link]]:
             page, size = [], 0
 
 
-def _link_faults(table: Table, link: Link, rows: list[tuple[Any, ...]]) -> list[str]:
+def _link_faults(table: SqlTable, link: Link, rows: list[tuple[Any, ...]]) -> list[str]:
     texts = [table.text(row[4:]) for row in rows]
     faults = [
         f"row {place} was edited"

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.fortran.lines import OWN, Line, flat, needed
+from covaria.compiler.fortran.lines import OWN, GuardedLine, flat, needed
 from covaria.compiler.fortran.spelling import VERBATIM, Spelling, code_lines
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import dependents
-from covaria.compiler.model.lincmt import Structure, expanded, structure
+from covaria.compiler.model.lincmt import RateConstants, expanded, structure
 from covaria.compiler.text.functions import CONSTANTS, TIME_NAMES
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
 from covaria.compiler.text.walk import assigned, assignments, mapped, substituted
@@ -73,7 +73,7 @@ def code_records(
 
 
 def _mixture(
-    lines: Sequence[Line], shares: set[str], model: Model, spelt: Spelling
+    lines: Sequence[GuardedLine], shares: set[str], model: Model, spelt: Spelling
 ) -> Iterator[str]:
     own, given = needed(lines, shares)
     if any(not spelt(name).startswith("THETA(") for name in given):
@@ -84,7 +84,7 @@ def _mixture(
         yield f"  NSPOP = {model.subpopulations}"
 
 
-def _closed_form(model: Model) -> Structure | None:
+def _closed_form(model: Model) -> RateConstants | None:
     """The structure of a model that is linCmt() alone, with constants between its rows."""
     found = structure(model)
     changing = dependents(model.statements, set(TIME_NAMES))
@@ -92,7 +92,7 @@ def _closed_form(model: Model) -> Structure | None:
     return found if whole else None
 
 
-def _rate_constants(closed: Structure) -> dict[str, Expr]:
+def _rate_constants(closed: RateConstants) -> dict[str, Expr]:
     central = 2 if closed.absorption else 1
     rates = {"K": closed.elimination} | ({"KA": closed.absorption} if closed.absorption else {})
     for outer, (into, back) in enumerate(closed.exchanges, central + 1):
@@ -100,7 +100,7 @@ def _rate_constants(closed: Structure) -> dict[str, Expr]:
     return rates
 
 
-def _subroutines(model: Model, closed: Structure | None) -> Iterator[str]:
+def _subroutines(model: Model, closed: RateConstants | None) -> Iterator[str]:
     if closed:
         yield f"$SUBROUTINES ADVAN{_ADVANS[bool(closed.absorption), len(closed.exchanges)]} TRANS1"
         return
@@ -143,7 +143,7 @@ def _renamed(statements: Sequence[Statement], names: Mapping[Expr, Name]) -> tup
     return tuple(map(one, statements))
 
 
-def _local(lines: Sequence[Line], moving: set[str]) -> set[str]:
+def _local(lines: Sequence[GuardedLine], moving: set[str]) -> set[str]:
     """The variables that $DES and $ERROR cannot take from $PK, and so work out for themselves.
 
     They move with the states or the time, or are set again after such a variable has read them.
@@ -161,7 +161,9 @@ def _local(lines: Sequence[Line], moving: set[str]) -> set[str]:
     return local
 
 
-def _record(name: str, lines: Sequence[Line], spelt: Spelling, time: str = "TIME") -> Iterator[str]:
+def _record(
+    name: str, lines: Sequence[GuardedLine], spelt: Spelling, time: str = "TIME"
+) -> Iterator[str]:
     """A variable that an earlier record has set takes another name."""
     again = {line.target for line in lines if line.target in spelt.words} if name in _LATE else ()
 

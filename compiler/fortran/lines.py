@@ -56,7 +56,7 @@ Guard = tuple[Call, ...]
 """Comparisons that must all hold."""
 
 
-class Line(NamedTuple):
+class GuardedLine(NamedTuple):
     guard: Guard
     target: str
     value: Expr
@@ -70,14 +70,16 @@ def formula(text: str, **values: Expr) -> Expr:
     return substituted(_parsed(text), values)
 
 
-def flat(statements: Iterable[Statement]) -> list[Line]:
+def flat(statements: Iterable[Statement]) -> list[GuardedLine]:
     """Of statements whose targets are all names."""
     flattener = _Flattener()
     flattener.add(statements, ())
     return flattener.lines
 
 
-def needed(lines: Sequence[Line], wanted: Iterable[str]) -> tuple[list[Line], set[str]]:
+def needed(
+    lines: Sequence[GuardedLine], wanted: Iterable[str]
+) -> tuple[list[GuardedLine], set[str]]:
     """The lines that give these names their last values, and the names that those take as given."""
     live, kept = set(wanted), []
     for line in reversed(lines):
@@ -89,7 +91,7 @@ def needed(lines: Sequence[Line], wanted: Iterable[str]) -> tuple[list[Line], se
 
 @dataclass
 class _Flattener:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[GuardedLine] = field(default_factory=list)
     known: set[str] = field(default_factory=set)
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
 
@@ -115,9 +117,9 @@ class _Flattener:
             place = len(self.lines)
             while place and self.lines[place - 1].guard:
                 place -= 1
-            self.lines.insert(place, Line((), name, Number(0.0)))
+            self.lines.insert(place, GuardedLine((), name, Number(0.0)))
         self.known.add(name)
-        self.lines.append(Line(guard, name, value))
+        self.lines.append(GuardedLine(guard, name, value))
 
     def variable(self, value: Expr, guard: Guard) -> Name:
         name = Name(f"{OWN}z{next(self.numbers)}")

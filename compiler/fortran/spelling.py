@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from operator import attrgetter
 
-from covaria.compiler.fortran.lines import NATIVE, Line
+from covaria.compiler.fortran.lines import NATIVE, GuardedLine
 from covaria.compiler.text.syntax import Call, Expr, Name, Number
 
 VERBATIM = "$"
@@ -51,7 +51,7 @@ def number_text(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0").upper()
 
 
-def code_lines(lines: Iterable[Line], spelt: Callable[[str], str]) -> Iterator[str]:
+def code_lines(lines: Iterable[GuardedLine], spelt: Callable[[str], str]) -> Iterator[str]:
     """Neighbours share their IF. A variable that NONMEM's name was given to needs no copy."""
     for guard, group in groupby(lines, attrgetter("guard")):
         sides = [(spelt(line.target), _text(line.value, spelt, 0)) for line in group]

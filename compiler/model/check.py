@@ -15,7 +15,7 @@ from covaria.compiler.model.endpoints import (
 )
 from covaria.compiler.model.families import has_error_model
 from covaria.compiler.model.ini import Ini, check_bounds, read_ini
-from covaria.compiler.model.lincmt import LINCMT, Structure, infer
+from covaria.compiler.model.lincmt import LINCMT, RateConstants, infer
 from covaria.compiler.model.namespace import Namespace, check_state
 from covaria.compiler.model.shorthands import plain
 from covaria.compiler.text.functions import RESERVED
@@ -72,7 +72,9 @@ def check_model(ini_block: Block, model_block: Block, all_used: bool = True) -> 
     return model
 
 
-def _states(written: Sequence[Statement], structure: Structure | None, ini: Ini) -> tuple[str, ...]:
+def _states(
+    written: Sequence[Statement], structure: RateConstants | None, ini: Ini
+) -> tuple[str, ...]:
     built_in = structure.states if structure else ()
     states = dict.fromkeys(built_in)
     for statement in assignments(written):
@@ -96,7 +98,7 @@ def _states(written: Sequence[Statement], structure: Structure | None, ini: Ini)
 
 
 def _check_numbering(
-    written: Sequence[Statement], structure: Structure | None, numbered: list[str]
+    written: Sequence[Statement], structure: RateConstants | None, numbered: list[str]
 ) -> None:
     """cmt() may order the d/dt states. Otherwise it may only restate the numbers."""
     given, built_in = compartments(written), structure.states if structure else ()
@@ -209,7 +211,9 @@ class _Reader:
             self.settled |= dict.fromkeys(names(expr), line.at.line)
 
 
-def _check_lincmt(written: Sequence[Statement], structure: Structure, namespace: Namespace) -> None:
+def _check_lincmt(
+    written: Sequence[Statement], structure: RateConstants, namespace: Namespace
+) -> None:
     """Its parameters have a value on every path, and the volume is final when it is first read."""
     first = None
     for statement in flattened(written):

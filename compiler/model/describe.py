@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from covaria.compiler.model.definition import Model, OmegaBlock
 from covaria.compiler.model.families import family_of
-from covaria.compiler.model.lincmt import Structure, structure
+from covaria.compiler.model.lincmt import RateConstants, structure
 from covaria.compiler.model.priors import prior_line
 from covaria.compiler.model.writing import endpoint_line
 from covaria.compiler.text.printer import statement_text
@@ -63,7 +63,7 @@ def prior_note(model: Model) -> str:
     return f"The OFV, its tests and the standard errors include the priors on {names}."
 
 
-def _closed_form(found: Structure) -> str:
+def _closed_form(found: RateConstants) -> str:
     size = ("one compartment", "two compartments", "three compartments")[len(found.exchanges)]
     depot = " with first-order absorption" if found.absorption else ""
     parameters = ", ".join(found.parameters)

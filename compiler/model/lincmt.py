@@ -40,7 +40,7 @@ _SETS = (
 
 
 @dataclass(frozen=True)
-class Structure:
+class RateConstants:
     """Rate constants, as expressions in the model's own names."""
 
     parameters: tuple[str, ...]
@@ -64,7 +64,7 @@ class Structure:
         )
 
 
-def structure(model: Model) -> Structure | None:
+def structure(model: Model) -> RateConstants | None:
     """What linCmt() stands for in this model, if the model calls it."""
     endpoints = [expr for e in model.endpoints for expr in endpoint_expressions(e)]
     return infer([theta.name for theta in model.thetas], model.statements, endpoints)
@@ -89,7 +89,7 @@ def expanded(model: Model) -> Model:
 
 def infer(
     thetas: Sequence[str], statements: Sequence[Statement], endpoints: Iterable[Expr] = ()
-) -> Structure | None:
+) -> RateConstants | None:
     read = [*expressions(statements), *endpoints]
     call = next((node for expr in read for node in nodes(expr) if node == LINCMT), None)
     if call is None:
@@ -153,7 +153,7 @@ class _Names:
         if len(present) > 1:
             raise self.ambiguous(present)
 
-    def structure(self) -> Structure:
+    def structure(self) -> RateConstants:
         for synonyms in (_ELIMINATION, ("v", "vc", "v1"), ("vp", "vp1"), ("q", "q1")):
             self.exclusive(*([key] for key in synonyms))
         if not self.among(*_ELIMINATION):
@@ -164,7 +164,7 @@ class _Names:
             elimination = Call("/", (elimination, central))
         exchanges = self.transfers() or self.flows(central, peripherals)
         parameters = tuple(self.found[key].name for key in _KNOWN if key in self.found)
-        return Structure(parameters, central, self.found.get("ka"), elimination, exchanges)
+        return RateConstants(parameters, central, self.found.get("ka"), elimination, exchanges)
 
     def volumes(self) -> tuple[Name, list[Expr]]:
         numbered = [key for key in _NUMBERED if key in self.found]
@@ -201,7 +201,7 @@ class _Names:
         )
 
 
-def _equations(found: Structure) -> list[Assign]:
+def _equations(found: RateConstants) -> list[Assign]:
     central = Name("central")
     changes: dict[str, Expr] = {}
     net: Expr = Call("-", (Call("*", (found.elimination, central)),))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.model.lincmt import Structure
+from covaria.compiler.model.lincmt import RateConstants
 from covaria.compiler.text.constants import evaluate, items, literal
 from covaria.compiler.text.functions import (
     CALLS,
@@ -33,7 +33,7 @@ class Namespace:
         parameters: Iterable[str],
         variables: Iterable[str],
         states: Sequence[str],
-        structure: Structure | None,
+        structure: RateConstants | None,
     ) -> None:
         self.states, self.structure = states, structure
         self.parameters, self.variables = set(parameters), set(variables)

@@ -14,7 +14,7 @@ from covaria.compiler.native.special import larger
 from covaria.compiler.native.system import System
 
 
-class Readings(NamedTuple):
+class TimeNodes(NamedTuple):
     """The outermost nodes that read the time, each with what stands in for it."""
 
     rhythms: dict[Node, Node]
@@ -22,14 +22,14 @@ class Readings(NamedTuple):
     after_dose: dict[Node, Node]
 
 
-def readings(system: System, roots: Sequence[Node]) -> Readings:
+def readings(system: System, roots: Sequence[Node]) -> TimeNodes:
     time, origin = system.registers[layout.TIME], system.registers[layout.ORIGIN]
     since_last, since_first = (
         {time - system.compartment(i, field) for i in range(len(system.states) + 1)}
         for field in (layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
     )
     since_last.add(time - system.registers[layout.EARLIER_TIME])
-    timed, every = {time}, Readings({}, {time: larger(time, origin)}, {})
+    timed, every = {time}, TimeNodes({}, {time: larger(time, origin)}, {})
     for node in ancestors(roots):
         if not timed.isdisjoint(node.args):
             timed.add(node)
@@ -40,7 +40,7 @@ def readings(system: System, roots: Sequence[Node]) -> Readings:
             elif rhythm := _rhythm(node, time < origin):
                 every.rhythms[node] = rhythm
     outermost = set(ancestors(roots, lambda node: any(node in kind for kind in every)))
-    return Readings(*({n: new for n, new in kind.items() if n in outermost} for kind in every))
+    return TimeNodes(*({n: new for n, new in kind.items() if n in outermost} for kind in every))
 
 
 def held(system: System, roots: Sequence[Node]) -> list[Node]:

@@ -33,7 +33,7 @@ _MOST_CONDITIONS = 100  # as in NM-TRAN
 
 
 @dataclass(frozen=True)
-class Items:
+class InputItems:
     """The data items of $INPUT."""
 
     columns: tuple[str, ...]
@@ -43,7 +43,7 @@ class Items:
     dropped: dict[str, str]
 
 
-def read_items(records: Sequence[Record], predpp: bool) -> Items:
+def read_items(records: Sequence[Record], predpp: bool) -> InputItems:
     written = [({o.name.upper(), o.value.upper()} - {""}, o) for o in words(records)]
     kept: dict[str, str] = {}
     for labels, option in written:
@@ -63,7 +63,7 @@ def read_items(records: Sequence[Record], predpp: bool) -> Items:
             dropped[name] = name
         else:
             columns.append(DROP)
-    return Items(tuple(columns), kept, dropped)
+    return InputItems(tuple(columns), kept, dropped)
 
 
 def _item_name(labels: set[str], option: Option, predpp: bool) -> str:
@@ -75,7 +75,9 @@ def _item_name(labels: set[str], option: Option, predpp: bool) -> str:
     return next((label for label in _RESERVED if label in labels), option.name.upper())
 
 
-def data_settings(records: Sequence[Record], items: Items, remarks: Remarks) -> dict[str, Expr]:
+def data_settings(
+    records: Sequence[Record], items: InputItems, remarks: Remarks
+) -> dict[str, Expr]:
     written = list(words(records))
     if not written or written[0].value:
         raise Refusal("$DATA names no file", "Write its name first.", records[0].at)
@@ -107,7 +109,7 @@ def _any(conditions: Sequence[Expr]) -> Expr:
     return reduce(lambda a, b: Call("||", (a, b)), conditions)
 
 
-def _conditions(option: Option, items: Items) -> Iterator[Expr]:
+def _conditions(option: Option, items: InputItems) -> Iterator[Expr]:
     """.EQ. and .NE. compare text, so that 1.0 is not 1. All others compare numbers."""
     rest, at = " ".join(option.value[1:-1].split()), option.at
     while rest:

@@ -10,7 +10,7 @@ from covaria.compiler.nonmem.carrying import with_first_values
 from covaria.compiler.nonmem.code import VERBATIM, read_code
 from covaria.compiler.nonmem.compartments import Compartments
 from covaria.compiler.nonmem.liveness import folded, needed, own_reads
-from covaria.compiler.nonmem.parameters import Parameters
+from covaria.compiler.nonmem.parameters import Numbering
 from covaria.compiler.nonmem.predpp import Predpp, calling_flag, on_observations, parts, remembered
 from covaria.compiler.nonmem.records import Record, Remarks, named
 from covaria.compiler.nonmem.replacements import Replacements
@@ -33,12 +33,12 @@ _PARAMETER = re.compile(r"(?:THETA|ETA|EPS|SIGMA)[0-9.]+")
 _MOST_SUBPOPULATIONS = 20
 
 
-class Equations:
+class Translator:
     def __init__(
         self,
         records: Sequence[Record],
         columns: Mapping[str, str],
-        parameters: Parameters,
+        parameters: Numbering,
         compartments: Compartments | None,
         remarks: Remarks,
     ) -> None:

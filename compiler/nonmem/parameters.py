@@ -13,7 +13,7 @@ from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, State
 
 
 @dataclass(frozen=True)
-class Parameters:
+class Numbering:
     """THETA(1), ETA(1) and SIGMA(1,1) are THETA1, ETA1 and SIGMA1; SIGMA(2,1) is SIGMA2.1."""
 
     thetas: Sequence[Initial]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.nonmem.estimates import Initial, Matrix, read_matrices, read_thetas
 from covaria.compiler.nonmem.estimation import Step
-from covaria.compiler.nonmem.parameters import Parameters
+from covaria.compiler.nonmem.parameters import Numbering
 from covaria.compiler.nonmem.parser import options, words
 from covaria.compiler.nonmem.records import Record, Remarks, named
 from covaria.compiler.text.constants import literal
@@ -36,10 +36,10 @@ class _Values(NamedTuple):
 
 def read_parameters(
     records: Sequence[Record], step: Step, remarks: Remarks
-) -> tuple[Parameters, Priors]:
+) -> tuple[Numbering, Priors]:
     thetas = read_thetas(named(records, "THETA"))
     omegas, sigmas = (read_matrices(named(records, name)) for name in ("OMEGA", "SIGMA"))
-    parameters, prior = Parameters(thetas, omegas, sigmas), named(records, "PRIOR")
+    parameters, prior = Numbering(thetas, omegas, sigmas), named(records, "PRIOR")
     if not prior:
         for record in named(records, *_OWN_RECORDS):
             raise Refusal(f"${record.name} needs $PRIOR", "Add $PRIOR NWPRI.", record.at)
@@ -73,7 +73,7 @@ def _counts(records: Sequence[Record]) -> dict[str, int]:
     return {name: int(value) for name, value in counts.items()}
 
 
-def _parted(given: Parameters, counts: dict[str, int], at: Position) -> tuple[Parameters, _Values]:
+def _parted(given: Numbering, counts: dict[str, int], at: Position) -> tuple[Numbering, _Values]:
     """The model's own values, and those of the prior that follow them."""
 
     def cut(blocks: Sequence[Matrix], first: int, size: int) -> list[Matrix]:
@@ -86,7 +86,7 @@ def _parted(given: Parameters, counts: dict[str, int], at: Position) -> tuple[Pa
         raise _mismatch(at)
     thetas, etas, means, modes = (counts.get(n, 0) for n in ("NTHETA", "NETA", "NTHP", "NETP"))
     epsilons = counts.get("NEPS", 0) if counts.get("NEPP") else given.counts["EPS"]
-    own = Parameters(
+    own = Numbering(
         given.thetas[:thetas], cut(given.omegas, 0, etas), cut(given.sigmas, 0, epsilons)
     )
     return own, _Values(
@@ -109,7 +109,7 @@ def _triangle(block: Matrix) -> Call:
     return Call("c", tuple(Number(value) for row in block.rows for value in row))
 
 
-def _normal(parameters: Parameters, values: _Values, at: Position) -> Iterator[Tilde]:
+def _normal(parameters: Numbering, values: _Values, at: Position) -> Iterator[Tilde]:
     size = sum(len(block.rows) for block in values.variances)
     if size != len(values.means) or size > len(parameters.thetas):
         raise _mismatch(at)
@@ -121,7 +121,7 @@ def _normal(parameters: Parameters, values: _Values, at: Position) -> Iterator[T
         yield Tilde(Call("prior", thetas), Call("multiNormal", (means, _triangle(block))), at=at)
 
 
-def _wishart(parameters: Parameters, values: _Values, at: Position) -> Iterator[Tilde]:
+def _wishart(parameters: Numbering, values: _Values, at: Position) -> Iterator[Tilde]:
     """A block under SAME shares the prior of the block that it repeats."""
     if [len(b.rows) for b in values.omegas] != [
         len(b.rows) for b in parameters.omegas[: len(values.omegas)]

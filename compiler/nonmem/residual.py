@@ -9,7 +9,7 @@ from functools import reduce
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.nonmem.algebra import ONE, ZERO, call, simplified, slope, total
 from covaria.compiler.nonmem.liveness import folded, own_reads
-from covaria.compiler.nonmem.parameters import Parameters
+from covaria.compiler.nonmem.parameters import Numbering
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement, Tilde
 from covaria.compiler.text.walk import (
     assigned,
@@ -30,7 +30,7 @@ class Residual:
     """`statements` are those given at EPS = 0, with what the variance needs among them."""
 
     def __init__(
-        self, statements: Sequence[Statement], parameters: Parameters, grouped: bool
+        self, statements: Sequence[Statement], parameters: Numbering, grouped: bool
     ) -> None:
         """Rows that are `grouped` by L2 share their EPS."""
         self.parameters, self.given, self.grouped = parameters, statements, grouped
@@ -181,7 +181,7 @@ def _moved(statements: Sequence[Statement]) -> dict[str, list[int]]:
     return {name: sorted(numbers) for name, numbers in moved.items()}
 
 
-def _may_be_negative(sd: Expr, parameters: Parameters) -> bool:
+def _may_be_negative(sd: Expr, parameters: Numbering) -> bool:
     """A theta that add() names is bounded by 0, which NONMEM's need not be."""
     theta = re.fullmatch("THETA([0-9]+)", sd.name) if isinstance(sd, Name) else None
     return bool(theta and parameters.thetas[int(theta[1]) - 1].lower < 0)

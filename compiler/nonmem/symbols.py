@@ -11,7 +11,7 @@ from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.nonmem.algebra import ONE, ZERO, call, simplified
 from covaria.compiler.nonmem.code import Loop
 from covaria.compiler.nonmem.compartments import OUTPUT, Compartments
-from covaria.compiler.nonmem.parameters import Parameters
+from covaria.compiler.nonmem.parameters import Numbering
 from covaria.compiler.nonmem.records import Remarks, listed_names
 from covaria.compiler.nonmem.replacements import Replacements
 from covaria.compiler.settings.data import ROW_TIME
@@ -58,7 +58,7 @@ class Symbols:
         self,
         code: Iterable[Statement],
         columns: Mapping[str, str],
-        parameters: Parameters,
+        parameters: Numbering,
         compartments: Compartments | None,
         abbreviated: Replacements,
         remarks: Remarks,

@@ -25,7 +25,7 @@ _OPTION = re.compile(rf"({_WORD})(?:\s*=\s*(,?{_WORD}))?")
 _FORMAT = re.compile(r"([SQT,])(?:1P)?([EFG])([0-9]{1,2})\.([0-9]{1,2})(?:E[0-9])?(?::[0-9]+)?")
 
 
-class Table(NamedTuple):
+class TableRecord(NamedTuple):
     file: str
     """Without its folder."""
     items: tuple[tuple[str, str], ...]
@@ -41,7 +41,7 @@ class Table(NamedTuple):
         ]
 
 
-def read_tables(records: Sequence[Record], etas: int) -> Iterator[Table]:
+def read_tables(records: Sequence[Record], etas: int) -> Iterator[TableRecord]:
     """Those that go to a file."""
     for record in named(records, "TABLE"):
         items, flags, values = list[tuple[str, str]](), set[str](), dict[str, str]()
@@ -68,7 +68,7 @@ def read_tables(records: Sequence[Record], etas: int) -> Iterator[Table]:
             separator = {"S": " ", "T": "\t"}.get(form[1], ",")
             number = f"{form[3] * (form[1] != 'Q')}.{form[4]}{form[2]}"
             file = PureWindowsPath(values["FILE"]).name
-            yield Table(file, tuple(items), frozenset(flags), separator, number)
+            yield TableRecord(file, tuple(items), frozenset(flags), separator, number)
 
 
 def _items(word: str, etas: int) -> list[tuple[str, str]]:

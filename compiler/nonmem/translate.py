@@ -7,7 +7,7 @@ from covaria.compiler import limits
 from covaria.compiler.errors import NOWHERE, Position, Refusal
 from covaria.compiler.nonmem.compartments import OUTPUT, read_compartments
 from covaria.compiler.nonmem.dataset import data_settings, read_items
-from covaria.compiler.nonmem.equations import Equations
+from covaria.compiler.nonmem.equations import Translator
 from covaria.compiler.nonmem.estimation import Step, covariance_method, last_step, simulation
 from covaria.compiler.nonmem.priors import read_parameters
 from covaria.compiler.nonmem.records import Record, Remarks, first_problem, named, split
@@ -62,7 +62,7 @@ def translate(
     data = data_settings(named(records, "DATA"), items, remarks)
     step, estimates = last_step(records, remarks)
     parameters, priors = read_parameters(records, step, remarks)
-    equations = Equations(records, items.kept, parameters, compartments, remarks)
+    equations = Translator(records, items.kept, parameters, compartments, remarks)
     model = equations.block(step.flag, wanted, constants)
     used = equations.used | priors.names
     ini = Block("ini", (*parameters.ini(used), *priors.lines), at=records[0].at)
@@ -102,7 +102,7 @@ def _block(name: str, settings: Mapping[str, "Expr | Value"], at: Position) -> B
     return Block(name, tuple(Assign(Name(key), value, at=at) for key, value in lines), at=at)
 
 
-def _method(step: Step, equations: Equations, fitted: bool) -> str:
+def _method(step: Step, equations: Translator, fitted: bool) -> str:
     """Without etas the methods agree, and INTERACTION matters only if the variance has one."""
     fitted &= step.at != NOWHERE
     if equations.has_likelihood and step.est not in ("laplace", "saem"):

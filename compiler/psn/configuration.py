@@ -18,7 +18,7 @@ _SECTIONS = (
 _LINE_END = re.compile("\r\n|\r|\n")
 
 
-class Entry(NamedTuple):
+class PsnOption(NamedTuple):
     key: str
     value: str
     """The lines that a backslash continues are lines of their own."""
@@ -35,14 +35,14 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Configuration:
-    options: dict[str, Entry]
-    sections: dict[str, list[Entry]]
+    options: dict[str, PsnOption]
+    sections: dict[str, list[PsnOption]]
     at: Position
 
     def items(self, option: str) -> list[str]:
         return self.options[option].items if option in self.options else []
 
-    def required(self, option: str) -> Entry:
+    def required(self, option: str) -> PsnOption:
         if option not in self.options or not self.options[option].word:
             remedy = f"Add a line {option}=... above the first section."
             raise Refusal(f"the configuration does not set {option}", remedy, self.at)
@@ -59,7 +59,7 @@ def is_configuration(text: str) -> bool:
 
 
 def read_configuration(text: str, file: str) -> Configuration:
-    options, sections = list[Entry](), {name: list[Entry]() for name in _SECTIONS}
+    options, sections = list[PsnOption](), {name: list[PsnOption]() for name in _SECTIONS}
     entries = options
     for line, at in _lines(text, file):
         if header := re.match(r"\[ *(\w+) *\]", line):
@@ -72,7 +72,7 @@ def read_configuration(text: str, file: str) -> Configuration:
         if not (sign and key.strip()):
             remedy = "Write name=value, and start a comment with a semicolon."
             raise Refusal("this line is neither an option nor a section", remedy, at)
-        entries.append(Entry("".join(key.split()), value.strip(), at))
+        entries.append(PsnOption("".join(key.split()), value.strip(), at))
     return Configuration({entry.key.lower(): entry for entry in options}, sections, Position(file))
 
 

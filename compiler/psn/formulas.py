@@ -7,7 +7,7 @@ from itertools import islice
 from covaria.compiler.errors import Refusal
 from covaria.compiler.nonmem.code import Loop, read_code
 from covaria.compiler.nonmem.records import Line, Record
-from covaria.compiler.psn.configuration import Entry
+from covaria.compiler.psn.configuration import PsnOption
 from covaria.compiler.search.shapes import CENTER, COV, MISSING, STATISTICS
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
 from covaria.compiler.text.walk import assignments, nodes, rewritten, substituted
@@ -17,7 +17,9 @@ _FUNCTIONS = {d + f.upper(): f for f in ("exp", "log", "log10", "sqrt", "abs") f
 _LARGEST = 90  # operations and names in a formula
 
 
-def function_of(code: Entry, parameter: str, covariate: str, token: float, neutral: float) -> Expr:
+def function_of(
+    code: PsnOption, parameter: str, covariate: str, token: float, neutral: float
+) -> Expr:
     """What the code sets its relation's function to; `neutral` where it sets nothing."""
     spellings = [p + c for p in ("PAR", parameter) for c in ("COV", covariate)]
     values = _STATISTICS | dict.fromkeys(("COV", covariate), COV) | {"": Number(neutral)}
@@ -34,14 +36,14 @@ def function_of(code: Entry, parameter: str, covariate: str, token: float, neutr
     return rewritten(found, lambda node: replace(translated(node), at=code.at))
 
 
-def values_of(entry: Entry) -> tuple[Expr, ...]:
+def values_of(entry: PsnOption) -> tuple[Expr, ...]:
     """One for each theta."""
     lines = "\n".join(f"X={part}" for part in entry.word.split(",") if part.strip())
     values = (substituted(s.value, _STATISTICS) for s in assignments(_statements(entry, lines)))
     return tuple(rewritten(value, _plain) for value in values)
 
 
-def _statements(entry: Entry, text: str) -> tuple[Statement, ...]:
+def _statements(entry: PsnOption, text: str) -> tuple[Statement, ...]:
     lines = tuple(Line(line.partition(";")[0], "", entry.at) for line in text.split("\n"))
     return read_code([Record("PK", lines)], lambda line: line.text)
 

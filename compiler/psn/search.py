@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.nonmem.translate import Stream, translate
-from covaria.compiler.psn.configuration import FOLLOWS, Configuration, Entry, read_configuration
+from covaria.compiler.psn.configuration import FOLLOWS, Configuration, PsnOption, read_configuration
 from covaria.compiler.psn.states import States
 from covaria.compiler.psn.targets import target_of
 from covaria.compiler.text.constants import Value, literal
@@ -115,7 +115,7 @@ class _Search:
         lines = [Assign(Name(name), replace(value, at=at), at=at) for name, value in values.items()]
         return Block("scm", (*tested, *lines), at=at)
 
-    def _relations(self, direction: Entry) -> tuple[list[Call], dict[str, list[Expr]]]:
+    def _relations(self, direction: PsnOption) -> tuple[list[Call], dict[str, list[Expr]]]:
         """The candidates; and the included relations, which stay if they are not to be tested."""
         listed = {(p, c): entry for p, c, entry in self._listed("test_relations")}
         lists: dict[str, list[Expr]] = {"baseRelations": [], "fixedRelations": []}
@@ -132,7 +132,7 @@ class _Search:
             if not listed:
                 remedy = "List what it starts with under [included_relations]."
                 raise Refusal("the backward search has nothing to remove", remedy, direction.at)
-        valid = {kind: Entry(kind, text, direction.at) for kind, text in _STATES.items()}
+        valid = {kind: PsnOption(kind, text, direction.at) for kind, text in _STATES.items()}
         for entry in self.configuration.sections["valid_states"]:
             if entry.key.lower() not in valid or entry.items[:1] != ["1"]:
                 remedy = "Write continuous=1,2,4 or categorical=1,2, with 1 first."
@@ -146,11 +146,13 @@ class _Search:
             )
         ], lists
 
-    def _listed(self, section: str) -> Iterator[tuple[str, str, Entry]]:
+    def _listed(self, section: str) -> Iterator[tuple[str, str, PsnOption]]:
         for entry in self.configuration.sections[section]:
             yield from ((entry.key.upper(), item, entry) for item in entry.items)
 
-    def _pair(self, parameter: str, covariate: str, states: list[str], by: Entry) -> Iterator[Call]:
+    def _pair(
+        self, parameter: str, covariate: str, states: list[str], by: PsnOption
+    ) -> Iterator[Call]:
         logit = parameter in self.configuration.items("logit")
         kind, shapes = self._kind(covariate, by) + " logit" * logit, dict[str, Expr | None]()
         for state in states:
@@ -163,7 +165,7 @@ class _Search:
                 fields["inits"] = Call("list", (), starts)
             yield Call("list", (), tuple(fields.items()), at=by.at)
 
-    def _target(self, parameter: str, logit: bool, by: Entry) -> str:
+    def _target(self, parameter: str, logit: bool, by: PsnOption) -> str:
         if parameter not in self.targets:
             target, self.statements = target_of(parameter, logit, self.statements, by.at)
             how = f"whose logarithm is added to TV{parameter}" if logit else f"on TV{parameter}"
@@ -171,7 +173,7 @@ class _Search:
             self.targets[parameter] = target
         return self.targets[parameter]
 
-    def _kind(self, covariate: str, by: Entry) -> str:
+    def _kind(self, covariate: str, by: PsnOption) -> str:
         kinds = [k for k in _STATES if covariate in self.configuration.items(f"{k}_covariates")]
         if len(kinds) != 1:
             remedy = "List it in one of continuous_covariates and categorical_covariates."

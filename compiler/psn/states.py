@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count, product
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.psn.configuration import Configuration, Entry
+from covaria.compiler.psn.configuration import Configuration, PsnOption
 from covaria.compiler.psn.formulas import function_of, values_of
 from covaria.compiler.search.factors import coefficients
 from covaria.compiler.search.shapes import SHAPES, custom_shape
@@ -43,7 +43,7 @@ class States:
     """The shapes that were needed and are not built in."""
 
     def __post_init__(self) -> None:
-        self._entries: dict[tuple[str, ...], Entry] = {}
+        self._entries: dict[tuple[str, ...], PsnOption] = {}
         for section in ("code", *_NUMBERS):
             for entry in self.configuration.sections[section]:
                 if not (key := _KEY.fullmatch(entry.key.upper())):
@@ -51,7 +51,9 @@ class States:
                     raise Refusal(f"{entry.key} names no relation", remedy, entry.at)
                 self._entries[section, *key.groups()] = entry
 
-    def shape(self, parameter: str, covariate: str, state: str, kind: str, by: Entry) -> str | None:
+    def shape(
+        self, parameter: str, covariate: str, state: str, kind: str, by: PsnOption
+    ) -> str | None:
         """None for no relation. `kind` is a key of _SHAPES, and `by` lists the state."""
         code = self._entry("code", parameter, covariate, state)
         word = code.word if code else _USUAL.get(state)
@@ -73,12 +75,12 @@ class States:
                 given[name] = Call("c", values_of(entry), at=entry.at)
         return Call("list", (), tuple(given.items())) if given else None
 
-    def _entry(self, section: str, parameter: str, covariate: str, state: str) -> Entry | None:
+    def _entry(self, section: str, parameter: str, covariate: str, state: str) -> PsnOption | None:
         keys = [(section, *pair, state) for pair in product((parameter, "*"), (covariate, "*"))]
         return next((self._entries[key] for key in keys if key in self._entries), None)
 
     def _own(
-        self, code: Entry, parameter: str, covariate: str, state: str, logit: bool
+        self, code: PsnOption, parameter: str, covariate: str, state: str, logit: bool
     ) -> str | None:
         neutral = 0.0 if logit else 1.0
         formula = function_of(code, parameter, covariate, self.token, neutral)

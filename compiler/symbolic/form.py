@@ -32,7 +32,7 @@ _OF_STATES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class SymbolicModel:
     model: Model
     """With linCmt() written out, and a state for each cumulative hazard."""
     equations: Equations
@@ -45,7 +45,7 @@ class Form:
     """The inputs that say whether a column holds a level."""
 
 
-def form_of(model: Model, complete: bool = False) -> Form:
+def form_of(model: Model, complete: bool = False) -> SymbolicModel:
     """A `complete` one also serves censored rows, and a family's parameters beyond their range."""
     system = System(model, ())
     named = {node: name for name, node in reversed(system.variables.items())}
@@ -61,7 +61,7 @@ def form_of(model: Model, complete: bool = False) -> Form:
     roots = [node for nodes in quantities.values() for node in nodes.values()]
     equations = Equations(system.graph, named, roots)
     of = equations.of
-    return Form(
+    return SymbolicModel(
         system.model,
         equations,
         {

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sympy.printing.str import StrPrinter
 
 from covaria.compiler.model.definition import Model
-from covaria.compiler.symbolic.form import Form, Key, form_of
+from covaria.compiler.symbolic.form import Key, SymbolicModel, form_of
 from covaria.compiler.symbolic.operations import (
     CONDITIONS,
     OPERATIONS,
@@ -61,7 +61,7 @@ def module_text(model: Model) -> str:
 class _Writer(StrPrinter):  # type: ignore[misc]
     printmethod = None
 
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: SymbolicModel) -> None:
         super().__init__()
         self.form, self.equations = form, form.equations
         self.names: dict[Formula, str] = {}

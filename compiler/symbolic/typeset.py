@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sympy
 
 from covaria.compiler.model.definition import Model
-from covaria.compiler.symbolic.form import Form, form_of
+from covaria.compiler.symbolic.form import SymbolicModel, form_of
 from covaria.compiler.symbolic.notation import LATEX, Notation
 from covaria.compiler.symbolic.operations import CONDITIONS, Formula, Literal, is_call
 
@@ -22,7 +22,7 @@ _OF_STATES |= {"infusion_duration": "dur"}
 _OF_OBSERVATIONS = {"shares": "share", "log_likelihood": "loglik", "correlations": "cor"}
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """What stays on one line."""
 
     markup: str
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     may_start_line: bool = False
 
 
-Pieces = list[Piece]
+Pieces = list[Fragment]
 Line = tuple[str, str]
 """The markup before and after the place at which lines align."""
 
@@ -60,7 +60,7 @@ def typeset(model: Model, notation: Notation) -> dict[str, list[Line]]:
 
 
 class _Setter:
-    def __init__(self, form: Form, notation: Notation) -> None:
+    def __init__(self, form: SymbolicModel, notation: Notation) -> None:
         self.form, self.notation = form, notation
         symbols = [*form.equations.inputs, *form.equations.formulas]
         self.rank = {s: i + len(symbols) * (s in form.states) for i, s in enumerate(symbols)}
@@ -211,16 +211,16 @@ class _Setter:
 
     def text(self, form: str, text: object) -> Pieces:
         markup = self.notation.forms[form].format(self.notation.escaped(str(text)))
-        return [Piece(markup, len(str(text)))]
+        return [Fragment(markup, len(str(text)))]
 
     def sign(self, sign: str, breaks: bool = True) -> Pieces:
         markup = self.notation.forms["sign"].format(self.notation.signs.get(sign, sign))
-        return [Piece(markup, 2, breaks)]
+        return [Fragment(markup, 2, breaks)]
 
     def put(self, form: str, *parts: Pieces) -> Pieces:
         widths = [*map(_width, parts), 0]
         width = max(widths) if form == "fraction" else sum(widths)
-        return [Piece(self.notation.forms[form].format(*map(_joined, parts)), width + 1)]
+        return [Fragment(self.notation.forms[form].format(*map(_joined, parts)), width + 1)]
 
 
 def _is_negative(term: Formula) -> bool:

@@ -8,27 +8,27 @@ from covaria.compiler.errors import NOWHERE, Position
 
 
 @dataclass(frozen=True)
-class Node:
+class Syntax:
     at: Position = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Number(Node):
+class Number(Syntax):
     value: float
 
 
 @dataclass(frozen=True)
-class Text(Node):
+class Text(Syntax):
     value: str
 
 
 @dataclass(frozen=True)
-class Name(Node):
+class Name(Syntax):
     name: str
 
 
 @dataclass(frozen=True)
-class Call(Node):
+class Call(Syntax):
     """A function or an operator: `a + b` is `Call("+", (a, b))`, `-a` is `Call("-", (a,))`.
 
     Operators have one spelling: `+ - * / ^ < <= > >= == != && || !` and `~`.
@@ -43,7 +43,7 @@ Expr = Number | Text | Name | Call
 
 
 @dataclass(frozen=True)
-class Assign(Node):
+class Assign(Syntax):
     """`target <- value`.
 
     In a checked model the target is a `Name`, or `Call(kind, (Name(state),))` with kind one of
@@ -56,14 +56,14 @@ class Assign(Node):
 
 
 @dataclass(frozen=True)
-class If(Node):
+class If(Syntax):
     condition: Expr
     then: tuple[Statement, ...]
     otherwise: tuple[Statement, ...] = ()
 
 
 @dataclass(frozen=True)
-class Tilde(Node):
+class Tilde(Syntax):
     """`left ~ right | given`: an eta, an endpoint, a relation or a distribution."""
 
     left: Expr
@@ -76,6 +76,6 @@ Statement = Assign | If | Tilde | Call
 
 
 @dataclass(frozen=True)
-class Block(Node):
+class Block(Syntax):
     name: str
     statements: tuple[Statement, ...]

@@ -45,7 +45,7 @@ class Proposal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scale:
+class SdScale:
     """Points hold the free parameters, with SDs for variances and correlations for covariances."""
 
     parameters: Parameters
@@ -79,7 +79,7 @@ class Sampler:
 
     def __post_init__(self) -> None:
         objective = _objective(self.final)
-        self.scale = Scale(objective.parameters)
+        self.scale = SdScale(objective.parameters)
         self._next = _first_proposal(objective, self.scale)
         self._points, self._ofvs = np.empty((0, self._next.mean.size)), np.empty(0)
         self.weights = np.empty(0)
@@ -146,7 +146,7 @@ def _objective(final: Attempt) -> Objective:
     return explored(final.structure.problem, replace(final.job, start=final.result.estimates))
 
 
-def _first_proposal(objective: Objective, scale: Scale) -> Proposal:
+def _first_proposal(objective: Objective, scale: SdScale) -> Proposal:
     """From the expected information, which exists where the covariance step fails. Secants take it
     to the points' scale, since at a variance of 0 the tangent is upright."""
     parameters = objective.parameters

@@ -21,7 +21,7 @@ SAME_OFV = 2e-3
 MOST_TRIALS = 64
 
 
-class Test(NamedTuple):
+class RatioTest(NamedTuple):
     df: int | None = None
     p: float | None = None
     note: str = ""
@@ -35,27 +35,27 @@ def incomparable(one: Attempt, other: Attempt) -> str:
     return "another method" if len(methods) > 1 else ""
 
 
-def likelihood_ratio(one: Attempt, other: Attempt) -> Test:
+def likelihood_ratio(one: Attempt, other: Attempt) -> RatioTest:
     """Of comparable fits, in either order."""
     smaller, larger = sorted((one, other), key=lambda attempt: len(attempt.result.estimated))
     if not set(smaller.result.estimated) < set(larger.result.estimated):
-        return Test(note="not nested")
+        return RatioTest(note="not nested")
     extra = [name for name in larger.result.estimated if name not in smaller.result.estimated]
     goal = _ofv(smaller, {})
     nulls = (dict(zip(extra, values, strict=True)) for values in _nulls(smaller, larger, extra))
     starts = ({**smaller.result.estimates, **null} for null in nulls)
     start = next((start for start in starts if abs(_ofv(larger, start) - goal) < SAME_OFV), None)
     if start is None:
-        return Test(note="not nested")
+        return RatioTest(note="not nested")
     gain, df = smaller.ofv - larger.ofv, len(extra)
     if not all(a.result.converged and a.purpose != "penalised" for a in (smaller, larger)):
-        return Test(df, note="a fit is at no optimum")
+        return RatioTest(df, note="a fit is at no optimum")
     if gain < -0.01:
-        return Test(df, note="the larger model missed its optimum")
+        return RatioTest(df, note="the larger model missed its optimum")
     return _tested(larger, start, extra, gain)
 
 
-def _tested(larger: Attempt, null: Mapping[str, float], extra: list[str], gain: float) -> Test:
+def _tested(larger: Attempt, null: Mapping[str, float], extra: list[str], gain: float) -> RatioTest:
     parameters, df = Parameters(larger.structure.problem.model, larger.job), len(extra)
     means = [name for name in extra if parameters.index[name] < parameters.n_means]
     ofv = _ofv(larger, null)
@@ -64,7 +64,9 @@ def _tested(larger: Attempt, null: Mapping[str, float], extra: list[str], gain: 
         for name in means
         if all(abs(_ofv(larger, {**null, name: null[name] + x}) - ofv) < 1e-9 for x in (-0.1, 0.1))
     ]:
-        return Test(df, note=f"no test: the smaller model leaves {', '.join(idle)} undetermined")
+        return RatioTest(
+            df, note=f"no test: the smaller model leaves {', '.join(idle)} undetermined"
+        )
     etas, p = larger.structure.problem.model.etas, exp(chi_square_log_p(gain, df))
     limits = dict(
         zip(parameters.names, zip(parameters.lower, parameters.upper, strict=True), strict=True)
@@ -72,8 +74,10 @@ def _tested(larger: Attempt, null: Mapping[str, float], extra: list[str], gain: 
     bounded = [name for name in extra if null[name] in ((0,) if name in etas else limits[name])]
     if len(bounded) == 1:  # Self and Liang 1987; Stram and Lee 1994
         fewer = exp(chi_square_log_p(gain, df - 1)) if df > 1 else float(gain <= 0)
-        return Test(df, (p + fewer) / 2, f"p allows for the boundary of {bounded[0]}")
-    return Test(df, p, "p is too large, since several values lie on a boundary" * bool(bounded))
+        return RatioTest(df, (p + fewer) / 2, f"p allows for the boundary of {bounded[0]}")
+    return RatioTest(
+        df, p, "p is too large, since several values lie on a boundary" * bool(bounded)
+    )
 
 
 def _nulls(smaller: Attempt, larger: Attempt, extra: list[str]) -> Iterator[tuple[float, ...]]:

@@ -63,7 +63,7 @@ class Settings(NamedTuple):
         return self._replace(percentiles=sorted(set(chosen)))
 
 
-class Check(NamedTuple):
+class EndpointPlan(NamedTuple):
     endpoint: int
     x: str
     correction: Correction | None
@@ -74,7 +74,7 @@ class Check(NamedTuple):
 
 class Plan(NamedTuple):
     design: Lengthened
-    checks: list[Check]
+    checks: list[EndpointPlan]
     """One for each endpoint that has observations."""
 
     @property
@@ -136,7 +136,7 @@ class _Planner:
         exact = not self.fitted.model.endpoints[endpoint].interval and events["dv"].max() < 2
         return survival_times(events["time"], exact, self.settings.bins), exact
 
-    def _of_events(self, endpoint: int) -> Check:
+    def _of_events(self, endpoint: int) -> EndpointPlan:
         """A subject's stratum is that of its first row."""
         rows, subject = self.rows[endpoint], self.table.subject
         drawn, panels = scored_rows(self.design.table, endpoint), []
@@ -144,7 +144,7 @@ class _Planner:
             own = rows[np.isin(subject[rows], subject[first])]
             followed = drawn[np.isin(self.design.table.subject[drawn], subject[first])]
             panels.append(Survival(label, own, followed, *self.survivals[endpoint]))
-        return Check(endpoint, TIME, None, panels, {})
+        return EndpointPlan(endpoint, TIME, None, panels, {})
 
     def _axis(self, rows: Integers) -> str:
         if np.ptp(self.axes[TIME][rows]) == 0:
@@ -152,7 +152,7 @@ class _Planner:
         after_dose = suited.after_dose(self.table, self.axes[AFTER_DOSE], self.pred, rows)
         return AFTER_DOSE if after_dose else TIME
 
-    def check(self, endpoint: int) -> Check:
+    def check(self, endpoint: int) -> EndpointPlan:
         if endpoint in self.survivals:
             return self._of_events(endpoint)
         rows = self.rows[endpoint]
@@ -181,7 +181,7 @@ class _Planner:
         panels = [
             self._panel(endpoint, *binned, x, correction) for binned in self._binned(by, rows, x)
         ]
-        return Check(endpoint, name, correction, panels, left_out)
+        return EndpointPlan(endpoint, name, correction, panels, left_out)
 
     def _binned(
         self, by: list[Covariate], rows: Integers, x: Floats

@@ -6,7 +6,7 @@ import numpy as np
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
-from covaria.runtime.analysis.importance import Scale
+from covaria.runtime.analysis.importance import SdScale
 from covaria.runtime.estimate.job import FitJob, Uncertainty
 from covaria.runtime.estimate.parameters import Parameters
 
@@ -20,7 +20,7 @@ def drawn_values(
     assert found.covariance is not None
     held = frozenset(estimates.keys() - found.names)
     parameters = Parameters(model, FitJob(start=estimates, frozen=held))
-    scale, covariance = Scale(parameters), np.nan_to_num(found.covariance)
+    scale, covariance = SdScale(parameters), np.nan_to_num(found.covariance)
     centre = scale.point(parameters.start)
     for _ in range(MOST_TRIES):
         drawn = rng.multivariate_normal(0 * covariance[0], covariance, check_valid="ignore")

@@ -26,7 +26,7 @@ from covaria.runtime.study.replicate import Log
 _SETTINGS = SearchSettings()
 
 
-class LeftOut(NamedTuple):
+class WithoutSubject(NamedTuple):
     """The model without one subject."""
 
     estimates: dict[str, float]
@@ -75,7 +75,7 @@ def left_out(
     number: int,
     _: Generator,
     log: Log,
-) -> LeftOut:
+) -> WithoutSubject:
     """A number past the last subject's leaves nobody out. `names` are those of the covariance."""
     everyone = np.arange(final.structure.problem.table.n_subjects)
     fits = _fits_of(final, everyone[everyone != number - 1], log)
@@ -87,7 +87,7 @@ def left_out(
         at = [found.names.index(name) for name in names]
         volume = log_volume(found.covariance[np.ix_(at, at)])
     gains = [smaller.ofv - fit.ofv if valid else None for smaller, valid in without]
-    return LeftOut(_determined(fit), volume, gains)
+    return WithoutSubject(_determined(fit), volume, gains)
 
 
 def log_volume(covariance: Floats) -> float | None:

@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
     """By endpoint; the name "" stands for the only one."""
 
 
-class Replicate(NamedTuple):
+class DrawnRows(NamedTuple):
     rows: Lengthened
     numbers: dict[str, Floats]
 
@@ -40,7 +40,7 @@ class Replicate(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class SimulatedRows:
     dataset: Dataset
-    replicates: Sequence[Replicate]
+    replicates: Sequence[DrawnRows]
 
     @classmethod
     def of(
@@ -69,7 +69,7 @@ class SimulatedRows:
                 numbers["CENS"] = 1 * (drawn.dv < low) - (drawn.dv > high)
             if "limit" in columns:
                 numbers["LIMIT"] = np.full(len(low), np.nan)
-            replicates.append(Replicate(rows, numbers))
+            replicates.append(DrawnRows(rows, numbers))
         return cls(dataset, replicates)
 
     def __len__(self) -> int:

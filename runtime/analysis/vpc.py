@@ -42,7 +42,7 @@ class Bin(NamedTuple):
         return not self.lower <= self.observed <= self.upper
 
 
-class Comparison(NamedTuple):
+class EndpointBins(NamedTuple):
     """Of one endpoint."""
 
     endpoint: str
@@ -78,12 +78,12 @@ def simulated(attempt: Attempt, plan: Plan, size: int, rng: np.random.Generator)
     return [*np.transpose(found).tolist()]
 
 
-def compared(fitted: Fitted, plan: Plan, trials: Trials, asked: int) -> list[Comparison]:
+def compared(fitted: Fitted, plan: Plan, trials: Trials, asked: int) -> list[EndpointBins]:
     if not trials:
         raise PredictionError("no simulated trial can be solved")
     spreads = iter(np.percentile(trials, (2.5, 50, 97.5), axis=0).T.tolist())
     return [
-        Comparison(
+        EndpointBins(
             fitted.model.endpoints[check.endpoint].name,
             check.x,
             check.correction,

@@ -16,7 +16,7 @@ from covaria.runtime.data.layout import (
     COMMENT,
     SAMPLE_LINES,
     SEPARATORS,
-    Layout,
+    TextLayout,
     find_layout,
     split,
 )
@@ -64,7 +64,7 @@ def _unguarded(column: Column) -> Column:
     return replace(column, name=re.sub(_GUARDED, r"\1", column.name), cells=cells)
 
 
-def _tidied(text: bytes, layout: Layout) -> bytes:
+def _tidied(text: bytes, layout: TextLayout) -> bytes:
     """Arrow knows neither runs of separators, nor spaces before a quote, nor comments."""
     if b'"' in text:
         if COMMENT.encode() in text:
@@ -79,7 +79,7 @@ def _tidied(text: bytes, layout: Layout) -> bytes:
     return text if text.endswith(b"\n") else text + b"\n"
 
 
-def _parsed(text: bytes, skipped: int, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
+def _parsed(text: bytes, skipped: int, layout: TextLayout) -> tuple[pa.Table, dict[int, str]]:
     """The rows with the expected number of cells, and the text of the others by row index."""
     start = 0
     for _ in range(skipped):
@@ -107,7 +107,9 @@ def _parsed(text: bytes, skipped: int, layout: Layout) -> tuple[pa.Table, dict[i
     return csv.read_csv(pa.BufferReader(body), reading, parsing, conversion), others
 
 
-def _rows(text: bytes, layout: Layout, file: str, faults: Faults) -> tuple[list[Column], Integers]:
+def _rows(
+    text: bytes, layout: TextLayout, file: str, faults: Faults
+) -> tuple[list[Column], Integers]:
     table, others = _parsed(text, layout.line, layout)
     whole = np.ones(table.num_rows + len(others), bool)
     whole[list(others)] = False
@@ -151,7 +153,9 @@ def _line_breaks(table: pa.Table) -> Integers:
     return breaks
 
 
-def _check_quotes(columns: Sequence[Column], lines: Integers, layout: Layout, file: str) -> None:
+def _check_quotes(
+    columns: Sequence[Column], lines: Integers, layout: TextLayout, file: str
+) -> None:
     """A quote that is never closed would swallow the rows under it."""
     for column in columns:
         separators = to_numpy(pc.count_substring(column.cells, pattern=layout.separator))
@@ -162,7 +166,7 @@ def _check_quotes(columns: Sequence[Column], lines: Integers, layout: Layout, fi
             raise Refusal(cause, "Close the quote, or remove it.", at)
 
 
-def _mended(rows: dict[int, str], layout: Layout, file: str, faults: Faults) -> dict[int, str]:
+def _mended(rows: dict[int, str], layout: TextLayout, file: str, faults: Faults) -> dict[int, str]:
     """Of rows with too few or too many cells, those that differ only in trailing separators."""
     width, named = len(layout.names), len(np.trim_zeros(list(map(len, layout.names)), "b"))
     comments = (COMMENT, "C", "c") if layout.names[0].lower() == "c" else (COMMENT,)

@@ -18,7 +18,7 @@ _LONG = 6  # characters of distinct cells for each row
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     line: int
     """Of the header, from 1."""
     separator: str
@@ -46,7 +46,7 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip(PADDING) for cell in next(rows, [])]
 
 
-def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
+def find_layout(lines: Sequence[str], expected: Collection[str]) -> TextLayout:
     """`expected` holds some likely column names, in lower case."""
     filled = [i for i, line in enumerate(lines) if line.strip(PADDING)]
     uncommented = [i for i in filled if not _is_comment(lines[i])]
@@ -73,7 +73,7 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
     names, rows = _names(lines[header], separator), below(header, separator, SAMPLE_LINES)
     columns = enumerate(zip_longest(*rows, fillvalue=""))
     varied = frozenset(i for i, cells in columns if _varies(cells))
-    return Layout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]), varied)
+    return TextLayout(header + 1, separator, _as_wide_as(rows, names[: _width(names)]), varied)
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, list[str]]:

@@ -14,7 +14,7 @@ from covaria.compiler.model.observing import observing
 from covaria.compiler.native.layout import PREDICTION, STANDARDISED
 from covaria.compiler.nonmem.dataset import read_items
 from covaria.compiler.nonmem.records import named
-from covaria.compiler.nonmem.tables import Table
+from covaria.compiler.nonmem.tables import TableRecord
 from covaria.compiler.nonmem.translate import Stream, translate
 from covaria.compiler.spec import stream_spec
 from covaria.compiler.text.syntax import Name
@@ -34,7 +34,7 @@ _STEP = 1e-6
 
 
 @dataclass
-class Items:
+class TableItems:
     fitted: Fitted
     stream: Stream
 
@@ -181,7 +181,7 @@ def _places(loaded: LoadedModel) -> list[int]:
 
 
 def table_lines(
-    number: int, table: Table, values: Mapping[str, Floats], starts: Integers
+    number: int, table: TableRecord, values: Mapping[str, Floats], starts: Integers
 ) -> Iterator[str]:
     """`starts` are the subjects' first rows, and then the number of rows."""
     items = [(label, values[item]) for label, item in table.given(values) if item in values]

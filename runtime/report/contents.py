@@ -11,7 +11,7 @@ from covaria.registry.records import Failure
 from covaria.runtime.analysis.comparisons import Comparisons
 from covaria.runtime.display import Table, Verbatim, figure
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.report.diagnostics import Wanted
+from covaria.runtime.report.diagnostics import DiagnosticOptions
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.fitted import Fitted
@@ -29,7 +29,7 @@ class Contents:
     fitted: Fitted | None
     """The model that the run ended on, unless it has none or its data were withheld."""
     comparisons: Comparisons
-    wanted: Wanted
+    wanted: DiagnosticOptions
 
     @property
     def title(self) -> str:

@@ -30,12 +30,12 @@ MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE, MOST_PAIRED = 12, 12, 5, 8
 HIGH_SHRINKAGE = 30
 
 
-class Wanted(NamedTuple):
+class DiagnosticOptions(NamedTuple):
     check: Settings
     all_subjects: bool
 
 
-def diagnostics(final: Fitted, base: Fitted | None, wanted: Wanted) -> Iterator[Item]:
+def diagnostics(final: Fitted, base: Fitted | None, wanted: DiagnosticOptions) -> Iterator[Item]:
     try:
         columns = residuals(final.inputs.problem, final.attempt.job, final.attempt.result)
         yield from _headed("Goodness of fit", _goodness(final, columns))

@@ -6,7 +6,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.symbolic.notation import MATHML
 from covaria.compiler.symbolic.typeset import typeset
 from covaria.runtime.display import Table
-from covaria.runtime.report.page import Equations, Item
+from covaria.runtime.report.page import Item, Typeset
 from covaria.runtime.results.fit import FittedModel
 
 _TITLES = {
@@ -30,7 +30,7 @@ def equation_items(model: Model) -> Iterator[Item]:
     found = typeset(model, MATHML)
     for heading, lines in found.items():
         yield f"{heading}:"
-        yield Equations(lines)
+        yield Typeset(lines)
     yield "The log-likelihood is of one observation that is not censored, given the subject's etas."
     if any("<mo>[</mo>" in right for lines in found.values() for _, right in lines):
         yield "A condition in square brackets is 1 where it holds, and otherwise 0."

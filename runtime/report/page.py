@@ -20,7 +20,7 @@ class Caution(NamedTuple):
     text: str
 
 
-class Equations(NamedTuple):
+class Typeset(NamedTuple):
     lines: Sequence[tuple[str, str]]
     """The two sides of each, as MathML in which a user's names are already escaped."""
 
@@ -32,7 +32,7 @@ class Chart(NamedTuple):
     draw: Callable[[], Canvas]
 
 
-Item = Part | Heading | Caution | Equations | Chart
+Item = Part | Heading | Caution | Typeset | Chart
 
 
 class Section(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.runtime.analysis.panels import Plan, Settings, planned
 from covaria.runtime.analysis.statistics import SURVIVAL, Panel, is_percentile
-from covaria.runtime.analysis.vpc import Comparison, batch_size, compared, simulated
+from covaria.runtime.analysis.vpc import EndpointBins, batch_size, compared, simulated
 from covaria.runtime.display import figure
 from covaria.runtime.report.canvas import batches
 from covaria.runtime.report.labels import Labels
 from covaria.runtime.report.page import Caution, Chart, Item, Section, numbered, section
 from covaria.runtime.report.vpc_charts import predictive_check, views
-from covaria.runtime.results.vpc import COMPARISONS, Compared, tables, verdict, what
+from covaria.runtime.results.vpc import COMPARISONS, VpcTables, tables, verdict, what
 from covaria.runtime.runs.fitted import Fitted
 
 if TYPE_CHECKING:
@@ -42,13 +42,13 @@ def default_charts(fitted: Fitted, settings: Settings) -> Iterator[Item]:
     yield from _charts(fitted, plan, compared(fitted, plan, trials, count), "vpc")
 
 
-def recorded_charts(run: Compared, fitted: Fitted, name: str) -> Iterator[Item]:
+def recorded_charts(run: VpcTables, fitted: Fitted, name: str) -> Iterator[Item]:
     """The lines and bands are as they were recorded. The observations come from the data."""
     plan = planned(fitted, Settings.of(run.stored.options))
     return _charts(fitted, plan, run.stored[COMPARISONS], name)
 
 
-def of_vpc(run: Compared, contents: "Contents") -> Iterator[Section]:
+def of_vpc(run: VpcTables, contents: "Contents") -> Iterator[Section]:
     items: list[Item] = [*run.findings()]
     if contents.fitted:
         items = [*recorded_charts(run, contents.fitted, f"vpc-run-{run.run}")]
@@ -57,7 +57,7 @@ def of_vpc(run: Compared, contents: "Contents") -> Iterator[Section]:
 
 
 def _charts(
-    fitted: Fitted, plan: Plan, comparisons: Sequence[Comparison], name: str
+    fitted: Fitted, plan: Plan, comparisons: Sequence[EndpointBins], name: str
 ) -> Iterator[Item]:
     labels, dv, count = Labels(fitted.inputs), fitted.inputs.problem.table.events["dv"], 0
     for check, comparison in zip(plan.checks, comparisons, strict=False):
@@ -72,7 +72,7 @@ def _charts(
             count += 1
 
 
-def _caption(comparison: Comparison, binned: Sequence[Panel]) -> str:
+def _caption(comparison: EndpointBins, binned: Sequence[Panel]) -> str:
     names = dict.fromkeys(row.statistic for row in comparison.bins)
     shown = "values at the median of each bin"
     if percentiles := [name[1:] for name in names if is_percentile(name)]:

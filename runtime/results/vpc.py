@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from covaria.runtime.analysis.statistics import is_share
-from covaria.runtime.analysis.vpc import Bin, Comparison
+from covaria.runtime.analysis.vpc import Bin, EndpointBins
 from covaria.runtime.display import Part, Table, counted, figure, frame
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.facts import Topic, jsonable
@@ -13,12 +13,12 @@ from covaria.runtime.runs.facts import Topic, jsonable
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-COMPARISONS = Topic("predictive_checks", list[Comparison], of_subjects=True)
+COMPARISONS = Topic("predictive_checks", list[EndpointBins], of_subjects=True)
 """A bin may hold one observation."""
 FIELDS = ("endpoint", *Bin._fields, "outside")
 
 
-class Compared(RunResult):
+class VpcTables(RunResult):
     @property
     def title(self) -> str:
         options = self.stored.options
@@ -57,12 +57,12 @@ def shown_name(endpoint: str) -> str:
     return endpoint.replace("linCmt()", "concentration")
 
 
-def what(comparison: Comparison) -> str:
+def what(comparison: EndpointBins) -> str:
     kind = "Prediction-corrected visual" if comparison.correction else "Visual"
     return f"{kind} predictive check of {shown_name(comparison.endpoint)} against {comparison.x}"
 
 
-def verdict(comparison: Comparison) -> Iterator[str]:
+def verdict(comparison: EndpointBins) -> Iterator[str]:
     if comparison.bins:
         yield (
             f"Of {counted(len(comparison.bins), 'observed statistic')}, "
@@ -75,7 +75,7 @@ def verdict(comparison: Comparison) -> Iterator[str]:
         yield f"Left out: {counted(count, 'observation')} {reason}."
 
 
-def tables(comparison: Comparison) -> Iterator[Table]:
+def tables(comparison: EndpointBins) -> Iterator[Table]:
     for stratum, rows in groupby(comparison.bins, lambda row: row.stratum):
         bins = [[*found] for _, found in groupby(rows, lambda row: row.x_from)]
         header = [row.statistic + " (%)" * is_share(row.statistic) for row in bins[0]]

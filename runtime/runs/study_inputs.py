@@ -26,7 +26,7 @@ from covaria.runtime.study.population import Columns
 from covaria.runtime.study.replicate import Seeds
 from covaria.runtime.study.schedule import copied_schedule, stated_schedule
 from covaria.runtime.study.simulated import Simulated
-from covaria.runtime.study.simulator import Simulator, in_compartments, numbered
+from covaria.runtime.study.simulator import TrialSimulator, in_compartments, numbered
 
 
 class StudyInputs:
@@ -62,7 +62,7 @@ class StudyInputs:
             partial(searched, Simulated(simulator)),
         )
 
-    def _simulator(self, scenario: Scenario) -> Simulator:
+    def _simulator(self, scenario: Scenario) -> TrialSimulator:
         check_drawable(scenario.truth.model)
         for plan in scenario.procedures.values():
             search_control(scenario.control, plan)
@@ -87,7 +87,7 @@ class StudyInputs:
             else copied_schedule(design, scenario.model, table)
         )
         check_dosing_lines(scenario.model, schedule.table)
-        return Simulator(scenario, schedule, files, readings)
+        return TrialSimulator(scenario, schedule, files, readings)
 
     def _data_name(self, scenario: Scenario) -> str:
         file = scenario.data.file

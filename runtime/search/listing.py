@@ -16,20 +16,20 @@ from covaria.runtime.search.scope import Scope
 STRONG = 0.7
 
 
-class Correlation(NamedTuple):
+class CorrelatedPair(NamedTuple):
     first: str
     second: str
     r: float
 
 
-def correlations(scope: Scope) -> list[Correlation]:
+def correlations(scope: Scope) -> list[CorrelatedPair]:
     """Pearson's r over the subjects that have both values, where it is STRONG, largest first."""
     found = []
     summaries = [summary for _, summary in sorted(scope.summaries.items())]
     for one, other in combinations([(s.column, _columns(s)) for s in summaries], 2):
         if one[0] is not other[0]:
             pairs = ((a, b, _pearson(x, y)) for a, x in one[1].items() for b, y in other[1].items())
-            found += [Correlation(a, b, r) for a, b, r in pairs if abs(r) >= STRONG]
+            found += [CorrelatedPair(a, b, r) for a, b, r in pairs if abs(r) >= STRONG]
     return sorted(found, key=lambda correlation: -abs(correlation.r))
 
 

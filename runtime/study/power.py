@@ -18,7 +18,7 @@ from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.search.criterion import chi_square_critical
 from covaria.runtime.study.answers import tested_pairs
-from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.study.simulator import TrialSimulator
 
 REFERENCE_SUBJECTS = 10_000
 REFERENCE_ROWS = 300_000
@@ -44,7 +44,7 @@ def subjects_for(power: float, per_subject: float, df: int, alpha: float) -> int
     return ceil(float(chndtrinc(chi_square_critical(alpha, df), df, 1 - power)) / per_subject)
 
 
-def analytical_power(simulator: Simulator, rng: Generator) -> list[Power]:
+def analytical_power(simulator: TrialSimulator, rng: Generator) -> list[Power]:
     """A relation has no figures where the information is singular."""
     settings, found = simulator.scenario.settings, {}
     for relation, df, each in _per_subject(simulator, rng):
@@ -56,7 +56,7 @@ def analytical_power(simulator: Simulator, rng: Generator) -> list[Power]:
     return [found.get(label, Power(label)) for label in tested_pairs(simulator.scenario.truth)]
 
 
-def _per_subject(simulator: Simulator, rng: Generator) -> Iterator[tuple[str, int, float]]:
+def _per_subject(simulator: TrialSimulator, rng: Generator) -> Iterator[tuple[str, int, float]]:
     scenario, table = simulator.scenario, simulator.schedule.table
     truth, values = scenario.truth, scenario.truth.all_values
     if not tested_pairs(truth):

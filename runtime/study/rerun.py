@@ -20,7 +20,7 @@ from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.structures import fitter_of
 from covaria.runtime.study.resampled import PROCEDURE
 from covaria.runtime.study.schedule import copied_schedule
-from covaria.runtime.study.simulator import Simulator, numbered
+from covaria.runtime.study.simulator import TrialSimulator, numbered
 
 
 def null_fit(problem: Problem, scope: Scope, final: Attempt) -> Attempt:
@@ -36,7 +36,7 @@ def null_fit(problem: Problem, scope: Scope, final: Attempt) -> Attempt:
     return attempt
 
 
-def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> Simulator:
+def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> TrialSimulator:
     model, estimates, nothing = _without_dropped(scope, fit), fit.result.estimates, Block("", ())
     values = {name: estimates[name] for name in model.start}
     design, choices, edits = read_design(nothing, spec.model), scope.plan.choices, fit.variant.edits
@@ -55,7 +55,7 @@ def simulator_of(spec: Spec, scope: Scope, fit: Attempt) -> Simulator:
         choices,
     )
     table = numbered(scope.table) if choices else scope.table
-    return Simulator(scenario, copied_schedule(design, model, table), readings=scope.readings)
+    return TrialSimulator(scenario, copied_schedule(design, model, table), readings=scope.readings)
 
 
 def _without_dropped(scope: Scope, fit: Attempt) -> Model:

@@ -25,7 +25,7 @@ from covaria.runtime.study.contrasts import Estimates, merged_levels, re_express
 from covaria.runtime.study.diagnostics import checks
 from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
-from covaria.runtime.study.simulator import Simulator, true_terms
+from covaria.runtime.study.simulator import TrialSimulator, true_terms
 from covaria.runtime.study.thresholds import strongest
 
 TRUE_MODEL = "true model"
@@ -34,7 +34,7 @@ CHECKED_TRIALS = 10
 
 @dataclass(frozen=True, eq=False)
 class Simulated:
-    simulator: Simulator
+    simulator: TrialSimulator
     calibrating: bool = False
     """Looks for thresholds, in place of fitting the true model."""
 
@@ -104,7 +104,7 @@ class Simulated:
         return Reference(True, _named(log.intervals(full), full.result.estimated), p_values)
 
 
-def _checked(simulator: Simulator, rng: Generator) -> Problem:
+def _checked(simulator: TrialSimulator, rng: Generator) -> Problem:
     table = simulator.trial(rng).table
     true_terms(simulator.scenario.truth.active, table)
     simulator.problem(table, true=True)

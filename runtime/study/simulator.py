@@ -41,7 +41,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulator:
+class TrialSimulator:
     scenario: Scenario
     schedule: Schedule
     files: Sequence[Columns] = ()

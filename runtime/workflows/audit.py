@@ -8,7 +8,7 @@ from covaria.compiler.errors import Refusal
 from covaria.registry import export as exporting
 from covaria.registry import verify as verifying
 from covaria.registry.ingest import append
-from covaria.registry.query import Rows, query
+from covaria.registry.query import QueryResult, query
 from covaria.registry.records import Note, now
 from covaria.runtime.display import Part, Shown, Verbatim, counted, frame
 from covaria.runtime.runs.location import AnyRun, File, check_writable, read, read_run
@@ -40,7 +40,7 @@ def sql(text: str, *, registry: File | None = None) -> "DataFrame":
     return frame(rows.values, rows.columns)
 
 
-def answer(text: str, registry: File | None) -> Rows:
+def answer(text: str, registry: File | None) -> QueryResult:
     with read(registry) as reader:
         return query(reader.connection, text)
 
@@ -53,10 +53,10 @@ def runs(
     return frame(rows.values, rows.columns)
 
 
-def listed_runs(tag: str | None, limit: int | None, registry: File | None) -> Rows:
+def listed_runs(tag: str | None, limit: int | None, registry: File | None) -> QueryResult:
     with read(registry) as reader:
         found = reader.connection.execute(_RUNS, {"tag": tag, "limit": limit})
-        return Rows(tuple(column[0] for column in found.description), found.fetchall())
+        return QueryResult(tuple(column[0] for column in found.description), found.fetchall())
 
 
 def note(run: AnyRun, text: str, *, registry: File | None = None) -> str:

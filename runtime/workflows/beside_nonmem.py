@@ -28,7 +28,7 @@ _OTHER_OBJECTIVES = ("Stochastic Approximation", "Iterative Two Stage")
 """What NONMEM prints for these is not the integrated likelihood that our SAEM gives."""
 
 
-class Comparison(NamedTuple):
+class BesideNonmem(NamedTuple):
     file: str
     method: str = ""
     nonmem_ofv: float | None = None
@@ -51,7 +51,7 @@ def results_beside(stream: str) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def compared(request: Request, ext: File) -> Comparison:
+def compared(request: Request, ext: File) -> BesideNonmem:
     from covaria.compiler.nonmem.results import read_final
 
     stream = request.spec.stream
@@ -62,9 +62,9 @@ def compared(request: Request, ext: File) -> Comparison:
         problem = Inputs.of(replace(started, overrides=overrides)).problem
         result = fit(problem, FitJob())
     except Refusal as refusal:
-        return Comparison(str(ext), message=f"They cannot be used: {refusal.cause}.")
+        return BesideNonmem(str(ext), message=f"They cannot be used: {refusal.cause}.")
     if result.status == "failed":
-        return Comparison(str(ext), final.method, final.ofv, None, result.message)
+        return BesideNonmem(str(ext), final.method, final.ofv, None, result.message)
     message = ""
     foreign = [key for key, value in final.estimates.items() if value and key not in stream.initial]
     if foreign and not named(stream.records, "PRIOR"):
@@ -73,7 +73,7 @@ def compared(request: Request, ext: File) -> Comparison:
         message = "This method prints another objective, so the two cannot be compared."
     elif result.ofv is not None and abs(result.ofv - final.ofv) > _AGREEMENT:
         message = _other_modes(problem)
-    return Comparison(str(ext), final.method, final.ofv, result.ofv, message)
+    return BesideNonmem(str(ext), final.method, final.ofv, result.ofv, message)
 
 
 def _other_modes(problem: Problem) -> str:

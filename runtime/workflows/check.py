@@ -12,7 +12,7 @@ from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.listing import scope_lines
 from covaria.runtime.workflows.beside_nonmem import (
-    Comparison,
+    BesideNonmem,
     compared,
     results_beside,
     unused_dosing,
@@ -30,7 +30,7 @@ class Checked(Shown):
     notes: Sequence[str] = ()
     """Where a run of this control stream differs from NONMEM's."""
     without_effect: Sequence[str] = ()
-    nonmem: Comparison | None = None
+    nonmem: BesideNonmem | None = None
     """If its results lie beside the stream."""
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covaria.compiler.errors import Refusal
-from covaria.runtime.analysis.nesting import Test, incomparable, likelihood_ratio
+from covaria.runtime.analysis.nesting import RatioTest, incomparable, likelihood_ratio
 from covaria.runtime.display import Part, Shown, Table, decimals, frame
 from covaria.runtime.results.fit import FittedModel, ModelRun
 from covaria.runtime.runs.location import AnyRun, File
@@ -65,11 +65,11 @@ def compare(first: AnyRun, *others: AnyRun, registry: File | None = None) -> Com
     if not others:
         raise Refusal("there is only one run to compare", "Name two or more.")
     reference, *models = (_final(run, registry) for run in (first, *others))
-    rows = [_row(reference, None, Test(), [])]
+    rows = [_row(reference, None, RatioTest(), [])]
     for model in models:
         one, other = reference.fitted.attempt, model.fitted.attempt
         why = incomparable(one, other)
-        test = Test(note=f"not comparable: {why}") if why else likelihood_ratio(one, other)
+        test = RatioTest(note=f"not comparable: {why}") if why else likelihood_ratio(one, other)
         change = None if why else other.ofv - one.ofv
         rows.append(_row(model, change, test, [*_changes(reference, model)]))
     return Comparison(rows)
@@ -82,7 +82,7 @@ def _final(run: AnyRun, registry: File | None) -> FittedModel:
     return result.final
 
 
-def _row(model: FittedModel, change: float | None, test: Test, changes: list[str]) -> Compared:
+def _row(model: FittedModel, change: float | None, test: RatioTest, changes: list[str]) -> Compared:
     count = len(model.fit.estimates) - len(model.fit.fixed)
     figures = model.ofv, change, count, model.aic, model.bic, test.df, test.p
     return Compared(model.stored.run_id, model.status, *figures, changes, test.note)

@@ -11,7 +11,7 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.compiler.search.relation import Relation
 from covaria.registry.records import Candidate
-from covaria.runtime.analysis.refits import LeftOut, left_out, log_volume, require_optimum
+from covaria.runtime.analysis.refits import WithoutSubject, left_out, log_volume, require_optimum
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.uncertainty import uncertainty
@@ -33,7 +33,7 @@ def perform(request: Request) -> InfluenceRun:
         final, found = _with_covariance(run.final.attempt)
         ids, needs = final.structure.problem.table.subjects, _needs(run)
         work = partial(left_out, final, [*needs], found.names)
-        *answers, whole = run.each("one subject left out", work, len(ids) + 1, LeftOut)
+        *answers, whole = run.each("one subject left out", work, len(ids) + 1, WithoutSubject)
         subjects = [
             _influence(name, answer, final, found) if answer else Influence(name)
             for name, answer in zip(ids, answers, strict=True)
@@ -63,7 +63,7 @@ def _needs(run: Examination) -> dict[Relation, float]:
     return {r: critical for r in relations if (critical := tests.get(str(r))) is not None}
 
 
-def _influence(name: str, answer: LeftOut, final: Attempt, found: Uncertainty) -> Influence:
+def _influence(name: str, answer: WithoutSubject, final: Attempt, found: Uncertainty) -> Influence:
     """As PsN's cdd defines them: sqrt(d' S^-1 d), and sqrt(det(S without) / det(S))."""
     assert found.covariance is not None
     whole = final.result.estimates
@@ -78,7 +78,9 @@ def _influence(name: str, answer: LeftOut, final: Attempt, found: Uncertainty) -
 
 
 def _support(
-    needs: Mapping[Relation, float], whole: LeftOut | None, answers: Mapping[str, LeftOut | None]
+    needs: Mapping[Relation, float],
+    whole: WithoutSubject | None,
+    answers: Mapping[str, WithoutSubject | None],
 ) -> Iterator[Support]:
     for k, (relation, critical) in enumerate(needs.items()):
         gains = {n: gain for n, a in answers.items() if a and (gain := a.gains[k]) is not None}

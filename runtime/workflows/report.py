@@ -11,7 +11,7 @@ from covaria.registry.records import Run
 from covaria.runtime.analysis.comparisons import ComparisonOptions, Comparisons
 from covaria.runtime.analysis.panels import AFTER_DOSE, TIME, Settings
 from covaria.runtime.report.contents import Contents, unfinished
-from covaria.runtime.report.diagnostics import Wanted
+from covaria.runtime.report.diagnostics import DiagnosticOptions
 from covaria.runtime.report.document import Report
 from covaria.runtime.report.page import Section
 from covaria.runtime.results.fit import ModelRun
@@ -40,7 +40,7 @@ def report(
     predictive check, which None leaves to the data. `comparisons` are those of `relevance`.
     """
     axis = None if time_after_dose is None else AFTER_DOSE if time_after_dose else TIME
-    wanted = Wanted(Settings(x=axis, corrected=prediction_corrected), all_subjects)
+    wanted = DiagnosticOptions(Settings(x=axis, corrected=prediction_corrected), all_subjects)
     asked = Comparisons.of(comparisons)
     with read_run(run, registry) as (reader, named):
         result = recall(reader, reader.rows(Run, named)[0].parent_run_id or named)

@@ -21,7 +21,7 @@ from covaria.runtime.study.metrics import Scorecard, weighted
 from covaria.runtime.study.pool import open_pool
 from covaria.runtime.study.power import Power, analytical_power
 from covaria.runtime.study.simulated import Simulated
-from covaria.runtime.study.simulator import Simulator
+from covaria.runtime.study.simulator import TrialSimulator
 
 
 def study(spec: File, **options: Unpack[Options]) -> StudyRun:
@@ -104,7 +104,7 @@ def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> 
     session.add(SCENARIOS.of([*map(_described, inputs.simulators)]))
 
 
-def _described(simulator: Simulator) -> Described:
+def _described(simulator: TrialSimulator) -> Described:
     scenario, settings = simulator.scenario, simulator.scenario.settings
     names = labels(scenario)
     return Described(

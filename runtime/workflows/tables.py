@@ -9,7 +9,7 @@ from pathlib import Path
 from covaria.compiler.errors import Refusal
 from covaria.compiler.nonmem.tables import read_tables
 from covaria.runtime.exchange.results import cov_lines, ext_lines, phi_lines
-from covaria.runtime.exchange.tables import Items, table_lines
+from covaria.runtime.exchange.tables import TableItems, table_lines
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.location import AnyRun, File, check_writable, writing
 from covaria.runtime.workflows.convert import Converted, final_model
@@ -35,7 +35,11 @@ def _files(fitted: Fitted, folder: Path) -> tuple[dict[str, list[str]], list[str
     if not spec.stream or spec.search:
         remedy = "Convert the run to a stream with `covaria convert`, and fit that."
         raise Refusal("this run is not the fit of a control stream", remedy)
-    items, est, own = Items(fitted, spec.stream), fitted.inputs.problem.control.est, Path(spec.file)
+    items, est, own = (
+        TableItems(fitted, spec.stream),
+        fitted.inputs.problem.control.est,
+        Path(spec.file),
+    )
     wanted = list(read_tables(spec.stream.records, items.n_etas))
     names = {name for table in wanted for pair in table.items for name in pair}
     values, starts = items.values({*names, "ID"}), items.table.starts

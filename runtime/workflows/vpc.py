@@ -11,10 +11,10 @@ from numpy.random import Generator
 from covaria.compiler.errors import Refusal
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.analysis.panels import Plan, Settings, planned
-from covaria.runtime.analysis.vpc import Comparison, Trials, batch_size, compared, simulated
+from covaria.runtime.analysis.vpc import EndpointBins, Trials, batch_size, compared, simulated
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.results.fit import ModelRun
-from covaria.runtime.results.vpc import COMPARISONS, FIELDS, Compared
+from covaria.runtime.results.vpc import COMPARISONS, FIELDS, VpcTables
 from covaria.runtime.runs.examination import (
     REPLICATES,
     Examination,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _SUFFIXES = (".csv", ".svg", ".png", ".pdf")
 
 
-class VpcRun(Compared):
+class VpcRun(VpcTables):
     @cached_property
     def figures(self) -> "Figures":
         """`vpc`, and `vpc-2`... for further endpoints and strata."""
@@ -101,7 +101,7 @@ def perform(request: Request) -> VpcRun:
     return VpcRun(run.session.stored)
 
 
-def _compared(run: Examination) -> list[Comparison]:
+def _compared(run: Examination) -> list[EndpointBins]:
     asked, settings = run.options["replicates"], Settings.of(run.options)
     plan = planned(run.final, settings)
     if not plan.panels:

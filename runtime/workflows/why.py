@@ -10,7 +10,7 @@ from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import Call, Name
 from covaria.registry.errors import DAMAGED
-from covaria.registry.query import Rows
+from covaria.registry.query import QueryResult
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim
@@ -39,7 +39,7 @@ _TALLY = """
 class Explanation(Shown):
     run: str
     histories: Sequence[History] = ()
-    tally: Rows | None = None
+    tally: QueryResult | None = None
     """For a whole study, in place of the histories."""
     written: str = ""
     """That the model's own text holds such an effect, if it does."""
@@ -87,7 +87,7 @@ def why(
             "SELECT 1 FROM replicates WHERE run_id = ? LIMIT 1", run_id
         ):
             found = reader.connection.execute(_TALLY, [run_id, "\n".join(texts)])
-            tally = Rows(tuple(column[0] for column in found.description), found.fetchall())
+            tally = QueryResult(tuple(column[0] for column in found.description), found.fetchall())
             return Explanation(run_id, tally=tally)
         place = {} if replicate is None else {"scenario": scenario, "replicate": replicate}
         return Explanation(
