@@ -80,15 +80,22 @@ class SearchPlan:
     def base(self) -> "SearchPlan | None":
         """The plan with nothing to test. None if its base model is the model as it is written."""
         changed = self.initial or self.fixed or self.forced_in or (self.forced_out and self.written)
-        if not changed:
-            return None
+        return replace(self.held, candidates=(), included=()) if changed else None
+
+    @property
+    def held(self) -> "SearchPlan":
+        """For its model alone: without the choices, or the relations that only others can take."""
+
+        def possible(relations: Iterable[Relation]) -> tuple[Relation, ...]:
+            return tuple(relation for relation in relations if relation.parameter in self.targets)
+
         return replace(
             self,
-            candidates=(),
-            included=(),
-            initial=tuple(r for r in self.initial if r.parameter in self.targets),
-            fixed=tuple(r for r in self.fixed if r.parameter in self.targets),
-            forced_in={r: why for r, why in self.forced_in.items() if r.parameter in self.targets},
+            candidates=possible(self.candidates),
+            initial=possible(self.initial),
+            included=possible(self.included),
+            fixed=possible(self.fixed),
+            forced_in={relation: self.forced_in[relation] for relation in possible(self.forced_in)},
             choices=None,
         )
 

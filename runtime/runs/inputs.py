@@ -70,7 +70,7 @@ class Inputs:
         """For another structure of the same run, given as its `Structure.text`."""
         other = read_spec(text)
         data = other.data if any(block.name == "data" for block in other.blocks) else self.spec.data
-        plan = self.plan and self.plan.of_model(other.model)
+        plan = self.plan and self.plan.of_model(other.model).held
         spec = replace(self.spec, model=other.model, data=data, search=plan)
         return replace(self, spec=spec, dataset=_dataset(self.request, spec, plan), plan=plan)
 
