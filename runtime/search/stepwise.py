@@ -126,6 +126,9 @@ def over_choices(search: Search) -> list[Ranked]:
     settings = search.scope.plan.settings
     whole = settings.search_type == "exhaustive" or search.scope.size <= settings.enumerated
     _loop(search, "single", AnyChange("exhaustive" if whole else "single", paired=not whole))
+    for relation in search.scope.pool:
+        if not search.scope.has_place(relation, search.variant.edits):
+            search.decide(relation, "excluded", f"the selected variant has no {relation.parameter}")
     ranking = [
         Ranked(fit.relations, fit.ofv + search.charges.total(variant), fit=fit)
         for variant, fit in search.best_fits.known.items()

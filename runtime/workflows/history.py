@@ -136,6 +136,8 @@ class History:
             rule = f"p < {step.threshold:g}"
         stays = _removes(test) or test.phase == "backward"
         needed = f"{'Staying' if stays else 'Entering'} takes {decimals(test.critical)} ({rule})"
+        if test.critical < 0:
+            needed = f"With fewer parameters it may lose {decimals(-test.critical)} ({rule})"
         if test.decision == "added":
             return f"{needed}, and it was the strongest of this step."
         if test.decision == "dropped":

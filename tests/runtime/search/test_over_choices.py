@@ -174,6 +174,11 @@ def test_a_winner_with_an_undetermined_estimate_is_named_beside_the_best_sound_o
     assert "70.0 behind, and differs by: peripherals = 0" in note
 
 
+def test_a_relation_on_a_parameter_that_the_winner_lacks_is_accounted_for():
+    last = search(STEPWISE + "q ~ power(wt)", {}).decisions[-1]
+    assert (str(last.relation), last.decision) == ("q ~ power(wt)", "excluded")
+
+
 def test_a_fixed_relation_is_in_wherever_its_parameter_is():
     result = search(STEPWISE + "fixedRelations <- q ~ 0.75 * power(wt)", {"tq": 25})
     assert (result.base.relations, [*map(str, result.selected)]) == ((), ["q ~ power(wt)"])
