@@ -188,7 +188,7 @@ def _with_choices(dataset: Dataset, data: list[str], fit: Pooled) -> list[str]:
         _ini(dataset.table, space.typical | thetas, space.etas),
         _block("model", [*infusions, *space.model]),
         _block("control", _ECONOMIES),
-        _block("scm", [*search, 'criterion <- "bicMixed"']),
+        _block("scm", [*search, 'criterion <- "bicMixed"', f"maxPairs <- {9 if fit.ka else 3}"]),
     ]
 
 

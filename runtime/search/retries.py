@@ -18,6 +18,7 @@ from covaria.runtime.search.variant import Move, Variant
 
 NESTING_SLACK = 0.01
 SAEM_TOLERANCE = 10.0
+ASTRAY = 1.0
 FAINT = 1e-3
 """The share of its value in `ini` at which a new variance starts again."""
 
@@ -78,6 +79,10 @@ class BestFits:
                 variant, values | dict(start), reason, limits, warm=warm or bool(start)
             )
             tried += yield from self._opening(first, new)
+            if parent and first.warm and _has_strayed(tried[-1], parent):
+                reason = "from its parent's estimates, above which it ended with more parameters"
+                cold = first._replace(start=self._start(variant, parent), reason=reason, warm=False)
+                tried.append((yield cold))
             yield from self._retries(first, nested, tried)
         found = self._chosen(tried, limits)
         if found.valid:
@@ -210,6 +215,14 @@ class BestFits:
         if not usable:
             return Found(tried[-1], False)
         return Found(min(usable, key=lambda attempt: attempt.ofv), True)
+
+
+def _has_strayed(attempt: Attempt, parent: Attempt) -> bool:
+    """A form that only adds parameters need not nest its parent. But if it ends well above it,
+    the earlier fit that it started from may have left it in a higher basin."""
+    if attempt.variant.has_form_of(parent.variant) or attempt.ofv < parent.ofv + ASTRAY:
+        return False
+    return set(attempt.result.estimated) > set(parent.result.estimated)
 
 
 def _good(attempts: Sequence[Attempt], limits: Limits) -> list[Attempt]:

@@ -22,7 +22,7 @@ from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.results.simulation import ENDPOINTS, NEW_DATA, ROWS, Drawn, SimulationTable
 from covaria.runtime.runs.examination import Running, examining, request_about
 from covaria.runtime.runs.fitted import Fitted
-from covaria.runtime.runs.inputs import Inputs
+from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import (
     AnyRun,
     File,
@@ -177,6 +177,7 @@ def _base_model(request: Request) -> Model:
     """With its fixed and forced relations, centred as on the data that the spec itself names."""
     spec = request.spec
     if not (spec.search and spec.search.base):
+        announce_start(spec)
         return spec.model
     has_own = spec.data_path is not None and spec.data_path.is_file()
     inputs = Inputs.of(replace(request, data=None) if has_own else request, need_dv=False)

@@ -131,6 +131,13 @@ def test_a_new_form_is_fitted_with_care_once_and_all_start_from_their_parents():
     assert (joined.warm, joined.start["eta.cl:eta.v"]) == (True, 0)
 
 
+def test_a_larger_form_that_ends_above_its_parent_is_also_fitted_from_that_parent():
+    result = search(STEPWISE, {"eta.ka": 50, "tq eta.ka": -20})
+    both = [a for a in result.attempts if {"tq", "eta.ka"} <= a.job.start.keys()]
+    assert [attempt.job.warm for attempt in both[:2]] == [True, False]
+    assert both[1].job.start["tcl"] == result.final.result.estimates["tcl"]
+
+
 def test_the_default_charges_subjects_for_what_varies_between_them():
     tests = first_tests(search("enumerateUpTo <- 0; cl ~ power(wt)", {}))
     assert {name: test.critical for name, test in tests.items()} == pytest.approx(

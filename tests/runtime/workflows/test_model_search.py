@@ -97,6 +97,11 @@ def test_why_answers_for_choices_etas_and_relations(search):
         covaria.why(search, "inputs")
 
 
+def test_the_report_and_the_relevance_are_of_the_winner(search):
+    assert set(covaria.relevance(search).relation) == {"cl ~ power(WT)"}
+    assert "selected together" in " ".join(covaria.report(search).html.split())
+
+
 def test_the_search_replays_and_is_reused(search, data):
     assert covaria.replay(search).ok
     again = covaria.run(CHOICES, data=data)
@@ -115,7 +120,8 @@ def test_a_bootstrap_and_a_calibration_run_the_whole_search(search):
 def test_a_plain_fit_takes_the_starting_choices_and_says_so(data, search, caplog):
     with caplog.at_level(logging.WARNING, "covaria"):
         assert covaria.fit(CHOICES, data=data).ofv == pytest.approx(search.base.ofv)
-    assert "starts with (input = first-order, no optional eta" in caplog.text
+        covaria.simulate(CHOICES, data=data)
+    assert caplog.text.count("starts with (input = first-order, no optional eta") == 2
 
 
 @pytest.mark.parametrize(
