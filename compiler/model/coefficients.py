@@ -23,8 +23,9 @@ def coefficients(model: Model) -> dict[str, str]:
     thetas = {theta.name for theta in model.thetas if not theta.fixed}
     columns = {*model.covariates, *dependents(model.statements, {*model.covariates})}
     columns -= dependents(model.statements, {*thetas, *model.etas})
+    plain: set[Expr] = {*map(Name, thetas)}
     copies = [(s.target, s.value) for s in assignments(model.statements)]
-    aliases = {a.name: b for a, b in copies if isinstance(a, Name) and b in map(Name, thetas)}
+    aliases = {a.name: b for a, b in copies if isinstance(a, Name) and b in plain}
     found = {}
     for statement in flattened(model.statements):
         branching = isinstance(statement, If) and reads(statement.condition) & columns

@@ -141,12 +141,12 @@ class Relevance:
             if fitted and rows:
                 values = [coded(summary, x) for x in (centre, *(row.value for row in rows))]
                 rows = self._estimated(rows, fitted, self._quantity(fitted, relation, values))
-            if (
-                relation.shape
-                or self.asked.quantities
-                or not all(row.ratio and isclose(row.ratio, 1, rel_tol=1e-6) for row in rows)
-            ):
+            if relation.shape or not all(isclose(r.ratio or 0, 1, rel_tol=1e-6) for r in rows):
                 yield from rows
+            elif (
+                self.asked.quantities
+            ):  # The model rules an effect out, which the data do not show.
+                yield from (Ratio(*r[:6], None, None, "no interval", *r[9:11]) for r in rows)
 
     def _compared(
         self, relation: Relation, fitted: Fitted | None

@@ -73,7 +73,7 @@ def intervals(problem: Problem, job: FitJob, result: FitResult, found: Uncertain
     ends = wald_ends(model, estimates, found.se)
     owners = {**coefficients(model), **{effect.name: effect.parameter for effect in job.effects}}
     owners = {name: owner for name, owner in owners.items() if name in result.estimated}
-    if job.bound or not (result.converged and problem.control.cov_method):
+    if not (result.converged and problem.control.cov_method):
         owners = {}
     if owners:
         profile, counts = Profile(problem, job, result, quick=True), Counter(owners.values())

@@ -69,7 +69,7 @@ class Optimiser:
     def __post_init__(self) -> None:
         self._moving: Floats | float = 1.0
         self._quadratic = quadratic_of(
-            self.lower, self.upper, self.multiplier and self.multiplier.penalty
+            self.lower, self.upper, self.multiplier.penalty if self.multiplier else None
         )
 
     @property

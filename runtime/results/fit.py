@@ -61,7 +61,7 @@ class FittedModel(Shown):
             frame(self._rows, Parameter._fields)
             .drop(columns="role")
             .set_index("name")
-            .assign(back_rse=[*map(back_rse, self._rows)])
+            .assign(back_rse=[back_rse(row) or float("nan") for row in self._rows])
         )
 
     @property

@@ -85,11 +85,12 @@ class Fitted:
         if attempt.result.ofv is None:
             return
         with session.timing("standard_errors"):
-            found, plain, adjusted = self.uncertainty, self.intervals, Intervals({})
             if search:
                 plain, adjusted = plain_and_adjusted(search, self._intervals_of)
+            else:
+                plain, adjusted = self.intervals, Intervals({})
         if all(row.fit != attempt.id for row in session.stored.rows(records.Covariance)):
-            session.add(covariance_record(attempt.id, found))
+            session.add(covariance_record(attempt.id, plain.uncertainty))
         file = inputs.data_file.as_posix() if inputs.data_file else None
         names = [name for r in attempt.relations for name in attempt.structure.terms[r].start]
         shrinkage = {}

@@ -50,20 +50,20 @@ def plain_and_adjusted(
 ) -> tuple[Intervals, Intervals]:
     """Of the final model. The second has an interval only where selection was allowed for.
 
-    A coefficient that the lasso shrank keeps that estimate, with the interval of its free fit.
+    The lasso's estimates are no optimum, so they take the errors and intervals of their free fit.
     """
-    plain, free = intervals_of(result.final), intervals_of(result.unshrunk or result.final)
-    estimates, ends, shrunk = dict(free.estimates), {}, dict(plain.ends)
+    free, own = intervals_of(result.unshrunk or result.final), result.final.result.estimates
+    reaching = {
+        k: (min(lower, own[k]), max(upper, own[k])) for k, (lower, upper) in free.ends.items()
+    }
+    estimates, ends = dict(free.estimates), {}
     for relation, margin in result.margins.items():
         names = result.final.structure.terms[relation].start
         for name in filter(free.ends.__contains__, names):
-            value, (lower, upper) = plain.estimates[name], free.ends[name]
-            shrunk[name] = min(lower, value), max(upper, value)
             found = adjusted(estimates[name], free.ends[name], margin, alone=len(names) == 1)
             estimates[name], ends[name] = found
-    return replace(plain, ends=shrunk, profiled=free.profiled), replace(
-        free, estimates=estimates, ends=ends
-    )
+    plain = replace(free, estimates=own, ends=reaching)
+    return plain, replace(free, estimates=estimates, ends=ends)
 
 
 def adjusted(value: float, ends: Ends, margin: Margin, alone: bool = True) -> tuple[float, Ends]:

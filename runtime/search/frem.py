@@ -149,14 +149,17 @@ def explained(scope: Scope, relations: Sequence[Relation], found: Intervals) -> 
                 more = Z_95**2 * (b @ left @ b) * np.linalg.pinv(s[own][:, own])[j, j] / n
                 down, up = np.sqrt(np.subtract(ends, value) ** 2 + abs(more)).tolist()
                 ends = value - down, value + up
+            lower, upper = found.ends.get(name, (None, None))
             yield Explained(
                 parameter,
                 relation.covariate,
                 name,
                 found.estimates[name],
-                *found.ends.get(name, (None, None)),
+                lower,
+                upper,
                 value,
-                *(ends or (None, None)),
+                ends and ends[0],
+                ends and ends[1],
                 float(100 * alone @ s[own][:, own] @ alone / total),
                 float(100 * b @ s @ b / total),
             )

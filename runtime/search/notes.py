@@ -78,7 +78,10 @@ def imputations(
             yield f"{lack}. FREM takes those values as unknown, given the other covariates."
         else:
             advice = f" {na_advice(summary.name)}" * bool(summary.column.levels)
-            yield f"{lack}. It is imputed as the {typical}, which weakens its effect.{advice}"
+            yield (
+                f"{lack}. It is imputed as the {typical}, which weakens its effect and lends the "
+                f'rest to correlated covariates. searchType "frem" does neither.{advice}'
+            )
 
 
 def _without_etas(search: Search) -> Iterator[str]:

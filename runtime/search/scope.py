@@ -86,7 +86,7 @@ class Scope:
     def lacking(self, relation: Relation) -> Flags:
         """The rows that have no value of its covariate."""
         values = self.table.covariate(relation.covariate).values
-        return np.isnan(values) | (values == self.plan.settings.missing_token)
+        return np.asarray(np.isnan(values) | (values == self.plan.settings.missing_token))
 
     def admits(self, model: Collection[Relation], relation: Relation) -> bool:
         """One shape of a pair may be in a model, or any of a factor's levels but one."""

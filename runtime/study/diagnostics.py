@@ -154,7 +154,7 @@ def _others(
             source, drawn = (both[:, ~np.isnan(both).any(axis=0)] for both in (source, drawn))
             if source.size and source.std(axis=1).all():
                 x, y = ((drawn.T - source.mean(axis=1)) / source.std(axis=1)).T
-                yield _correlation(one.name, other.name, x, y, float(np.corrcoef(source)[0, 1]))
+                yield _correlation(one.name, other.name, x, y, float(np.corrcoef(*source)[0, 1]))
     for name in population.derived:
         own = first[name.lower()]
         yield "mean", name, _known(own.values), None

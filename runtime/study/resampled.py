@@ -81,7 +81,8 @@ class Bootstrap(_Resampled):
         if not self.scope.plan.choices or named_part(final.variant.edits) == named_part(self.edits):
             # In another form, a name may mean another thing. An eta that is left out is one of 0.
             found = {edit.name: (0.0, None) for edit in self.edits if edit.name in model.start}
-            found |= {n: (values[n], None) for n in final.result.estimated if n in model.start}
+            own = final.structure.problem.model.start
+            found |= {n: (values[n], None) for n in final.result.estimated if n in own}
         for pair, shown in self.shown.items():
             fitted = self._effects([r for r in result.selected if r.pair == pair])
             if fitted and (true := self._effects(shown)):

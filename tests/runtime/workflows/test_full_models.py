@@ -95,3 +95,13 @@ def test_frem_integrates_missing_covariates_out():
 def test_frem_refuses_what_is_no_part_of_an_eta(old, new, words):
     with pytest.raises(covaria.Refusal, match=words):
         searched("frem", subjects(), SPEC.replace(old, new))
+
+
+def test_the_lasso_reports_its_shrunken_estimates_with_the_errors_of_their_free_fit():
+    data, changes = subjects(), ["scm.searchType=lasso", "scm.lassoSteps=4", "scm.lassoFolds=3"]
+    data["DV"] = np.exp(0.1 * np.log(data.DV) + np.random.default_rng(1).normal(0, 0.1, N))
+    shrunk = covaria.scm(SPEC, data=data, set=changes).final
+    free = covaria.fit(shrunk.spec, data=data)
+    assert shrunk.ofv > free.ofv + 0.01
+    assert 0 < shrunk.estimates[NAMES[0]] < free.estimates[NAMES[0]]
+    assert shrunk.se[NAMES[0]] == pytest.approx(free.se[NAMES[0]], rel=0.01)
