@@ -109,7 +109,7 @@ class Relevance:
         """The strongest first, by the last test of each."""
         if self.asked.quantities or not self.recorded:
             return []
-        tests = {t.relation: t.log_p or 0.0 for t in self.stored.rows(Candidate) if not t.edits}
+        tests = {t.relation: t.log_p or 0.0 for t in self.stored.rows(Candidate) if t.edits is None}
         others = {read_relation(parse_expression(text)) for text in tests} - {*self.selected}
         return sorted(others, key=lambda relation: (tests[str(relation)], relation))
 

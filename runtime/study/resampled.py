@@ -83,6 +83,12 @@ class Bootstrap(_Resampled):
             found = {edit.name: (0.0, None) for edit in self.edits if edit.name in model.start}
             own = final.structure.problem.model.start
             found |= {n: (values[n], None) for n in final.result.estimated if n in own}
+        if _uncentred(final.relations) != _uncentred(self.selected):
+            written = {theta for thetas in self.scope.plan.written.values() for theta in thetas}
+            moved = {
+                theta.name for theta in model.thetas if not (theta.residual or theta in written)
+            }
+            found = {name: estimate for name, estimate in found.items() if name not in moved}
         for pair, shown in self.shown.items():
             fitted = self._effects([r for r in result.selected if r.pair == pair])
             if fitted and (true := self._effects(shown)):
@@ -125,6 +131,11 @@ class Permutation(_Resampled):
         result = log.search(PROCEDURE, problem, scope)
         test = None if result.failure else strongest(problem, result, self.answers.null, log)
         return Findings({PROCEDURE: outcome_of(result, strongest=test)})
+
+
+def _uncentred(relations: Sequence[Relation]) -> set[Relation]:
+    """Each of these changes whose value a typical value is."""
+    return {relation for relation in relations if relation.shape in ("log", "identity")}
 
 
 def _moved(scope: Scope, table: EventTable, rows: Integers, moving: Collection[Relation]) -> Scope:

@@ -202,3 +202,11 @@ def test_a_kind_of_null_data_that_does_not_apply_is_left_out_and_named(data):
     found = covaria.calibrate(replicates=2, workers=1)
     assert [null.label for null in found.nulls] == ["base model"]
     assert "WT changes in time" in " ".join(repr(found).split())
+
+
+def test_a_bootstrap_does_not_mix_typical_values_of_different_subjects(data):
+    run = search(data, scm="cl ~ log(WT); cl ~ power(LEAN); saveModels <- FALSE")
+    found = covaria.bootstrap(replicates=12, workers=1)
+    alike = sum(list(selected) == run.selected for selected in found.replicates.selected)
+    counts = found.intervals.set_index("name").n_selected
+    assert counts["tcl"] == alike < counts["eta.cl"] == 12
