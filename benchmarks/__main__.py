@@ -11,6 +11,7 @@ from time import perf_counter
 
 from benchmarks import (
     accuracy,
+    choices,
     commands,
     coverage,
     fits,
@@ -33,6 +34,7 @@ GROUPS = {
     "nonmem": references.nonmem,
     "growth": fits.growth,
     "wide-search": searches.wide,
+    "choices": choices.beside_pydarwin,
     "studies": studies.studies,
     "overheads": commands.overheads,
     "commands": commands.every_command,
@@ -44,6 +46,8 @@ GROUPS = {
     "coverage": coverage.coverage,
     "intervals": intervals.coverage,
     "outcomes": outcomes.operating,
+    "structures": choices.structures,
+    "choice-rates": choices.rates,
 }
 
 
