@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covaria.compiler import limits
-from covaria.compiler.choices.check import read_choices
+from covaria.compiler.blocks import STUDY_BLOCKS, by_name, check_blocks
 from covaria.compiler.choices.space import Choices
-from covaria.compiler.errors import Position, Refusal, nearest
-from covaria.compiler.model.check import check_model
+from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.nonmem.records import is_stream
 from covaria.compiler.psn.configuration import FOLLOWS, is_configuration, read_configuration
-from covaria.compiler.search.plan import SearchPlan, read_search
-from covaria.compiler.settings.control import Control, read_control
+from covaria.compiler.search.plan import SearchPlan
+from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.data import DataSettings
-from covaria.compiler.settings.table import read_settings, written
+from covaria.compiler.settings.table import written
 from covaria.compiler.text.decoding import decoded, encoding_of
 from covaria.compiler.text.overrides import overridden
 from covaria.compiler.text.parser import parse, too_long
@@ -29,12 +28,6 @@ from covaria.compiler.text.syntax import Block
 if TYPE_CHECKING:
     from covaria.compiler.nonmem.translate import Stream
     from covaria.compiler.study.plan import StudyPlan
-
-BLOCKS = ("data", "choices", "ini", "model", "control", "scm")
-STUDY_BLOCKS = (
-    *("population", "design", "truth", "truthIni", "truthModel"),
-    *("procedures", "scenarios", "study"),
-)
 
 
 @dataclass(frozen=True)
@@ -115,36 +108,12 @@ def _read_blocks(blocks: tuple[Block, ...], file: str, overrides: Iterable[str])
     for override in overrides:
         blocks = overridden(blocks, override)
     if all(block.name not in STUDY_BLOCKS for block in blocks):
-        return build_spec(blocks, file)
+        return Spec(file, blocks, **check_blocks(blocks, file)._asdict())
     from covaria.compiler.study.plan import first_scenario, read_study
 
-    _by_name(blocks, file)
-    spec = build_spec(first_scenario(blocks), file)
-    return replace(spec, blocks=blocks, study=read_study(blocks))
-
-
-def build_spec(blocks: Iterable[Block], file: str = "") -> Spec:
-    """The fit or search that these blocks declare. A study's blocks are passed over."""
-    blocks = tuple(blocks)
-    named = _by_name(blocks, file)
-    absent = Block("", ())
-    own = named.get("data", absent), named["ini"], named["model"]
-    choices = read_choices(named["choices"], *own) if "choices" in named else None
-    if choices:
-        data, model = choices.form(choices.start).data, choices.model(choices.start)
-        named.setdefault("scm", Block("scm", (), at=choices.declared.at))
-    else:
-        data, model = read_settings(DataSettings, own[0].statements), check_model(*own[1:])
-    control = read_control(named.get("control", absent).statements, model)
-    search = read_search(named["scm"], model, choices) if "scm" in named else None
-    if search and (token := search.settings.missing_token) is not None:
-        if data.missing_token not in (None, token):
-            raise Refusal("data and scm differ in missingToken", "Set it once.", search.at)
-        if data.columns:
-            data = replace(data, relation_token=token)
-        else:
-            data = replace(data, missing_token=token)
-    return Spec(file, blocks, model, data, control, search, choices=choices)
+    by_name(blocks, file)
+    first = check_blocks(first_scenario(blocks), file)
+    return Spec(file, blocks, **first._asdict(), study=read_study(blocks))
 
 
 def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = None) -> str:
@@ -156,20 +125,3 @@ def spec_text(spec: Spec, model: Model | None = None, data_file: str | None = No
     before, after = Block("data", written(data)), Block("control", written(spec.control))
     parts = [block_text(block) if block.statements else "" for block in (before, after)]
     return model_text(model or spec.model).join(parts)
-
-
-def _by_name(blocks: Iterable[Block], file: str) -> dict[str, Block]:
-    known, named = (*BLOCKS, *STUDY_BLOCKS), dict[str, Block]()
-    for block in blocks:
-        if block.name not in known:
-            remedy = f"{nearest(block.name, known)}The blocks are {', '.join(known)}."
-            raise Refusal(f"unknown block {block.name}", remedy, block.at)
-        if block.name in named:
-            raise Refusal(f"there are two {block.name} blocks", "Merge them.", block.at)
-        named[block.name] = block
-    for name in ("ini", "model"):
-        if name not in named:
-            raise Refusal(
-                f"the spec has no {name} block", f"Add {name}({{ ... }}).", Position(file)
-            )
-    return named

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
+from covaria.compiler.blocks import BLOCKS, STUDY_BLOCKS, check_blocks
 from covaria.compiler.choices.check import check_forms
 from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal
@@ -14,7 +15,6 @@ from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import REQUIRED, read_settings, setting
-from covaria.compiler.spec import BLOCKS, STUDY_BLOCKS, build_spec
 from covaria.compiler.study.design import ARM, Design, read_design
 from covaria.compiler.study.formulas import covariates_read
 from covaria.compiler.study.population import (
@@ -150,7 +150,7 @@ class _Reader:
 
     def __init__(self, at: Position) -> None:
         self.at = at
-        self.model, self.spec = cache(check_model), cache(build_spec)
+        self.model, self.spec = cache(check_model), cache(check_blocks)
         self.population, self.check = cache(read_population), cache(check_forms)
 
     def scenario(self, blocks: tuple[Block, ...], factors: Mapping[str, Label]) -> Scenario:

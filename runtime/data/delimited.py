@@ -20,8 +20,8 @@ from covaria.runtime.data.layout import (
     find_layout,
     split,
 )
+from covaria.runtime.data.limits import check_size
 from covaria.runtime.data.sheet import PADDING, Column, Sheet, arrow_indices, one_line, to_numpy
-from covaria.runtime.data.source import check_size
 from covaria.runtime.data.table import Integers
 
 _SAMPLE_BYTES = 1_000_000

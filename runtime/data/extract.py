@@ -11,8 +11,7 @@ from dataclasses import astuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from covaria.runtime.data.sheet import Column, LeftOut, Sheet, arrow_indices, to_numpy
-from covaria.runtime.data.source import Reading
+from covaria.runtime.data.sheet import Column, LeftOut, Reading, Sheet, arrow_indices, to_numpy
 
 KEY = b"covaria.extract"
 _LINES = "covaria.line"

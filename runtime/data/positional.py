@@ -16,8 +16,8 @@ from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.text.walk import names, operands
 from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.faults import Faults
+from covaria.runtime.data.limits import check_size
 from covaria.runtime.data.sheet import Column, LeftOut, Sheet, arrow_indices, to_numpy
-from covaria.runtime.data.source import check_size
 from covaria.runtime.data.table import Floats
 
 _FORTRAN = {

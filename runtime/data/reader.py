@@ -14,8 +14,8 @@ from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.delimited import has_decimal_commas, read_delimited, with_points
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.layout import COMMENT
-from covaria.runtime.data.sheet import Column, Sheet, one_line
-from covaria.runtime.data.source import Reading, Source, data_text
+from covaria.runtime.data.sheet import Column, Reading, Sheet, one_line
+from covaria.runtime.data.source import Source, data_text
 from covaria.runtime.data.values import MISSING_LIKE
 
 _PARQUET, _TRANSPORT, _WORKBOOK = b"PAR1", b"HEADER RECORD*******LIB", b"PK\x03\x04"
@@ -91,7 +91,7 @@ def _read(
         from covaria.runtime.data.typed import read_parquet
 
         with _refusing_damage(file, "Parquet"):
-            return *read_parquet(source), True
+            return *read_parquet(source.content, source.name), True
     text, encoding = data_text(source, settings.encoding)
     if settings.columns:
         columns, sheet = positional.read_items(text, file, settings)

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -186,6 +186,15 @@ class Sheet:
         if key in self.columns:
             caret = 1 + sum(len(cell) + 1 for cell in cells[: list(self.columns).index(key)])
         return Position(self.file, int(self.lines[row]), caret, ",".join(cells))
+
+
+class Reading(NamedTuple):
+    sheet: Sheet
+    """With all of its columns, as the file names them."""
+    used: frozenset[str]
+    """The lower-case names of those that were not ignored."""
+    whole: bool
+    """The file holds no other column, sheet or member."""
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:

@@ -6,24 +6,15 @@ from functools import cached_property
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.text.decoding import decoded, encoding_of
-from covaria.runtime.data import limits
-from covaria.runtime.data.sheet import Sheet, listed
+from covaria.runtime.data.limits import check_size
+from covaria.runtime.data.sheet import Reading, listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-class Reading(NamedTuple):
-    sheet: Sheet
-    """With all of its columns, as the file names them."""
-    used: frozenset[str]
-    """The lower-case names of those that were not ignored."""
-    whole: bool
-    """The file holds no other column, sheet or member."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +68,6 @@ def chosen_sheet(
     cause = f"there is no sheet {wanted}" if wanted else "several sheets could be the data"
     remedy = f'Name one in the data block, as sheet <- "...". They are {listed(likely)}.'
     raise Refusal(cause, nearest(wanted or "", names) + remedy, Position(source.name))
-
-
-def check_size(file: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
-    for count, limit, unit in [
-        (size, limits.FILE_BYTES, "bytes"),
-        (rows, limits.ROWS, "rows"),
-        (columns, limits.COLUMNS, "columns"),
-        (rows * columns, limits.CELLS, "cells"),
-    ]:
-        if count > limit:
-            cause = f"the data has {count:,} {unit}, and the limit is {limit:,}"
-            raise Refusal(cause, "Save only the rows and columns that are needed.", Position(file))
 
 
 def _read(path: Path) -> Source:

@@ -12,8 +12,9 @@ import pyreadstat
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.settings.data import DataSettings
+from covaria.runtime.data.limits import check_size
 from covaria.runtime.data.sheet import Column, Sheet, one_line
-from covaria.runtime.data.source import Source, check_size, chosen_sheet, data_text
+from covaria.runtime.data.source import Source, chosen_sheet, data_text
 from covaria.runtime.data.typed import cell_text, typed_column
 
 _RECORD = 80  # bytes

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from covaria.compiler.errors import Refusal
 from covaria.runtime.data import extract
+from covaria.runtime.data.limits import check_size
 from covaria.runtime.data.sheet import Column, Sheet
-from covaria.runtime.data.source import Source, check_size
 
 _LONGEST = 1e18
 """Whole numbers below this are written in full, since they may be IDs."""
@@ -31,17 +31,17 @@ def frame_bytes(frame: Any) -> bytes:
     return sink.getvalue()
 
 
-def read_parquet(source: Source) -> tuple[list[Column], Sheet]:
-    file = pq.ParquetFile(pa.BufferReader(source.content))
-    check_size(source.name, rows=file.metadata.num_rows, columns=file.metadata.num_columns)
+def read_parquet(content: bytes, name: str) -> tuple[list[Column], Sheet]:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    check_size(name, rows=file.metadata.num_rows, columns=file.metadata.num_columns)
     table = file.read()
     if extract.KEY in (table.schema.metadata or {}):
-        return extract.read_extract(table, source.name)
+        return extract.read_extract(table, name)
     columns = [
-        typed_column(name.strip(), cells.combine_chunks())
-        for name, cells in zip(table.column_names, table.columns, strict=True)
+        typed_column(header.strip(), cells.combine_chunks())
+        for header, cells in zip(table.column_names, table.columns, strict=True)
     ]
-    return columns, Sheet(source.name, {}, np.arange(table.num_rows) + 2, form="Parquet")
+    return columns, Sheet(name, {}, np.arange(table.num_rows) + 2, form="Parquet")
 
 
 def cell_text(value: object) -> str:

@@ -14,8 +14,9 @@ from covaria.compiler.errors import Position
 from covaria.compiler.settings.data import DataSettings
 from covaria.runtime.data.faults import SHOWN, Faults
 from covaria.runtime.data.layout import SAMPLE_LINES, find_header
+from covaria.runtime.data.limits import check_size
 from covaria.runtime.data.sheet import Column, Sheet, one_line
-from covaria.runtime.data.source import Source, check_size, chosen_sheet
+from covaria.runtime.data.source import Source, chosen_sheet
 from covaria.runtime.data.typed import cell_text
 
 

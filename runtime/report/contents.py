@@ -4,18 +4,24 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from covaria import __version__
 from covaria.compiler.errors import unquoted
 from covaria.registry.records import Failure
 from covaria.runtime.analysis.comparisons import Comparisons
+from covaria.runtime.analysis.panels import Settings
 from covaria.runtime.display import Table, Verbatim, figure
 from covaria.runtime.engine.version import ENGINE
-from covaria.runtime.report.diagnostics import DiagnosticOptions
 from covaria.runtime.report.page import Caution, Heading, Item, Section, section
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
+
+
+class DiagnosticOptions(NamedTuple):
+    check: Settings
+    all_subjects: bool
 
 
 @dataclass(frozen=True, eq=False)

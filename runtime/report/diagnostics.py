@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from covaria.runtime.analysis.doses import follows_repeats
-from covaria.runtime.analysis.panels import AFTER_DOSE, TIME, Settings
+from covaria.runtime.analysis.panels import AFTER_DOSE, TIME
 from covaria.runtime.analysis.subjects import by_misfit, subject_covariates
 from covaria.runtime.analysis.trends import explained
 from covaria.runtime.data.table import Floats, Integers
@@ -16,6 +15,7 @@ from covaria.runtime.estimate.diagnostics import residuals
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
 from covaria.runtime.report import fit_charts
 from covaria.runtime.report.canvas import batches, label, spans
+from covaria.runtime.report.contents import DiagnosticOptions
 from covaria.runtime.report.data_charts import pairs
 from covaria.runtime.report.data_sections import measured_endpoints
 from covaria.runtime.report.labels import Labels
@@ -28,11 +28,6 @@ from covaria.runtime.search.covariates import Summary
 MOST_SUBJECTS, SUBJECTS_IN_FIGURE = 70, 35
 MOST_COVARIATES, MOST_ETAS, ETAS_IN_FIGURE, MOST_PAIRED = 12, 12, 5, 8
 HIGH_SHRINKAGE = 30
-
-
-class DiagnosticOptions(NamedTuple):
-    check: Settings
-    all_subjects: bool
 
 
 def diagnostics(final: Fitted, base: Fitted | None, wanted: DiagnosticOptions) -> Iterator[Item]:

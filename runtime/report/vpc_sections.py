@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import isfinite
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +12,12 @@ from covaria.runtime.analysis.statistics import SURVIVAL, Panel, is_percentile
 from covaria.runtime.analysis.vpc import EndpointBins, batch_size, compared, simulated
 from covaria.runtime.display import figure
 from covaria.runtime.report.canvas import batches
+from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.labels import Labels
 from covaria.runtime.report.page import Caution, Chart, Item, Section, numbered, section
 from covaria.runtime.report.vpc_charts import predictive_check, views
 from covaria.runtime.results.vpc import COMPARISONS, VpcTables, tables, verdict, what
 from covaria.runtime.runs.fitted import Fitted
-
-if TYPE_CHECKING:
-    from covaria.runtime.report.contents import Contents
 
 TRIALS, FEWEST_TRIALS, MOST_VALUES = 500, 100, 20_000_000
 VIEWS_IN_FIGURE = 8
@@ -48,7 +45,7 @@ def recorded_charts(run: VpcTables, fitted: Fitted, name: str) -> Iterator[Item]
     return _charts(fitted, plan, run.stored[COMPARISONS], name)
 
 
-def of_vpc(run: VpcTables, contents: "Contents") -> Iterator[Section]:
+def of_vpc(run: VpcTables, contents: Contents) -> Iterator[Section]:
     items: list[Item] = [*run.findings()]
     if contents.fitted:
         items = [*recorded_charts(run, contents.fitted, f"vpc-run-{run.run}")]

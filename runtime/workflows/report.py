@@ -10,8 +10,7 @@ from covaria.registry.reader import Reader
 from covaria.registry.records import Run
 from covaria.runtime.analysis.comparisons import ComparisonOptions, Comparisons
 from covaria.runtime.analysis.panels import AFTER_DOSE, TIME, Settings
-from covaria.runtime.report.contents import Contents, unfinished
-from covaria.runtime.report.diagnostics import DiagnosticOptions
+from covaria.runtime.report.contents import Contents, DiagnosticOptions, unfinished
 from covaria.runtime.report.document import Report
 from covaria.runtime.report.page import Section
 from covaria.runtime.results.fit import ModelRun
