@@ -23,15 +23,6 @@ COMMANDS: list[Callable[..., None]] = [
     *(report.report, relevance.relevance, report.explore, report.vpc),
 ]
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in COMMANDS:
-    app.command()(command)
-
 
 def _version(asked: bool) -> None:
     if asked:
@@ -39,7 +30,6 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def covaria(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
@@ -54,6 +44,21 @@ def covaria(
     """
 
 
+def _app(arguments: list[str]) -> typer.Typer:
+    """Only a command that is named gets its options: all of them take a sixth of `--help`."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(covaria)
+    for command in COMMANDS:
+        whole = command.__name__ in arguments or not arguments  # A shell that completes gives none.
+        app.command(command.__name__, help=command.__doc__)(command if whole else lambda: None)
+    return app
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # Windows would otherwise write to a file or pipe in a code page that lacks most letters.
@@ -62,7 +67,7 @@ def main() -> None:
     # The matrices are small, and these threads would only be slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting among freshly imported modules, and again on the way out, costs a tenth of a run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     execute(sys.argv[1:])
 
@@ -70,7 +75,7 @@ def main() -> None:
 def execute(arguments: list[str]) -> None:
     """Exits with 0 when done, 1 if the job failed, 2 if input was refused and 130 on Ctrl-C."""
     try:
-        app(arguments, prog_name="covaria")
+        _app(arguments)(arguments, prog_name="covaria")
     except Exception as error:
         if not type(error).__module__.startswith("covaria."):
             raise

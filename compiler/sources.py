@@ -29,7 +29,7 @@ def imported(*modules: str) -> set[str]:
 def _imports(module: str) -> list[str]:
     names = []
     for origin, listed in _IMPORT.findall(_text(module)):
-        if _path(origin).is_dir():
+        if _is_package(origin):
             names += [f"{origin}.{name}" for name in re.findall(r"(\w+)(?: as \w+)?", listed)]
         else:
             names.append(origin)
@@ -39,6 +39,11 @@ def _imports(module: str) -> list[str]:
 @cache
 def _text(module: str) -> str:
     return _path(module).with_suffix(".py").read_text(encoding="utf-8")
+
+
+@cache
+def _is_package(module: str) -> bool:
+    return _path(module).is_dir()
 
 
 def _path(module: str) -> Path:
