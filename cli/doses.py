@@ -5,10 +5,19 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Start, Workers
+from covaria.cli.options import (
+    Data,
+    Json,
+    Registry,
+    Restart,
+    Run,
+    Scheduler,
+    Seed,
+    Set,
+    Start,
+    Workers,
+)
 from covaria.cli.running import perform
-
-Seed = Annotated[int | None, Option(metavar="N", help="In place of control.seed.")]
 
 
 def simulate(

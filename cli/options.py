@@ -31,4 +31,5 @@ Registry = Annotated[
     Path | None,
     Option("--registry", metavar="FILE", help="In place of $COVARIA_REGISTRY or covaria.duckdb."),
 ]
+Seed = Annotated[int | None, Option(metavar="N", help="In place of control.seed.")]
 Restart = Annotated[bool, Option("--restart", help="Reuses nothing that earlier runs stored.")]

@@ -5,9 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import covaria
-from covaria.cli.options import Json, Registry, Restart, Run, Scheduler, Workers
+from covaria.cli.options import Json, Registry, Restart, Run, Scheduler, Seed, Workers
 from covaria.cli.running import perform
-from covaria.cli.study import Seed
 
 
 def sir(

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import BadParameter, Option
 
 import covaria
-from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+from covaria.cli.options import (
+    Data,
+    Json,
+    Registry,
+    Restart,
+    Run,
+    Scheduler,
+    Seed,
+    Set,
+    Spec,
+    Workers,
+)
 from covaria.cli.relevance import At, Band, Curve, Quantity, Reference, Regimen, comparisons
 
 if TYPE_CHECKING:
@@ -164,7 +175,7 @@ def vpc(
     percentiles: Annotated[str, Option(metavar="LIST", help="Those to compare.")] = "5,50,95",
     prediction_corrected: Corrected = None,
     replicates: Annotated[int, Option(metavar="N", help="How many trials to simulate.")] = 1000,
-    seed: Annotated[int | None, Option(metavar="N", help="In place of control.seed.")] = None,
+    seed: Seed = None,
     out: Annotated[
         Path | None,
         Option(

@@ -5,11 +5,21 @@ from typing import Annotated
 
 from typer import Option
 
-from covaria.cli.options import Data, Json, Registry, Restart, Run, Scheduler, Set, Spec, Workers
+from covaria.cli.options import (
+    Data,
+    Json,
+    Registry,
+    Restart,
+    Run,
+    Scheduler,
+    Seed,
+    Set,
+    Spec,
+    Workers,
+)
 from covaria.cli.running import perform
 
 Replicates = Annotated[int, Option(metavar="N", help="How many data sets to make.")]
-Seed = Annotated[int | None, Option(metavar="N", help="In place of the run's control.seed.")]
 Strata = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Keeps subjects within the levels of this column. Repeatable."),

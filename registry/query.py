@@ -14,6 +14,10 @@ class QueryResult(NamedTuple):
     columns: tuple[str, ...]
     values: list[tuple[Any, ...]]
 
+    @classmethod
+    def of(cls, executed: DuckDBPyConnection) -> "QueryResult":
+        return cls(tuple(column[0] for column in executed.description), executed.fetchall())
+
     def dicts(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.values]
 

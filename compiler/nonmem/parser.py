@@ -3,17 +3,16 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from io import BytesIO
 from math import isinf
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import lark
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 
-from covaria.compiler.cache import cached, digest
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.nonmem.records import Line, Record, full_name
+from covaria.compiler.sources import source_digest
+from covaria.compiler.text.grammars import cached_parser
 
 
 class Option(NamedTuple):
@@ -28,14 +27,8 @@ class Option(NamedTuple):
 
 @cache
 def _lark() -> Lark:
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-
-    def build() -> bytes:
-        tables = BytesIO()
-        Lark(grammar, parser="lalr", start=["line", "options", "estimates"]).save(tables)
-        return tables.getvalue()
-
-    return Lark.load(BytesIO(cached(f"grammar-{digest(grammar, lark.__version__)}", build)))
+    grammar, code = Path(__file__).with_name("grammar.lark"), source_digest(__name__)
+    return cached_parser(grammar, code, start=["line", "options", "estimates"])
 
 
 def parse(lines: Sequence[Line], start: str) -> Any:

@@ -4,18 +4,16 @@ import re
 import unicodedata
 from dataclasses import replace
 from functools import cache, lru_cache
-from io import BytesIO
 from math import isinf
 from pathlib import Path
 from typing import Any
 
-import lark
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from covaria.compiler import limits
-from covaria.compiler.cache import cached, digest
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.sources import source_digest
+from covaria.compiler.text.grammars import cached_parser
 from covaria.compiler.text.line_breaks import CLOSING, OPENING, LineBreaks
 from covaria.compiler.text.syntax import (
     Assign,
@@ -67,19 +65,9 @@ def parse_expression(text: str, file: str = "") -> Expr:
 
 @cache
 def _lark() -> Lark:
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-
-    def build() -> bytes:
-        tables = BytesIO()
-        Lark(
-            grammar, parser="lalr", lexer="basic", start=["spec", "value"], postlex=LineBreaks()
-        ).save(tables)
-        return tables.getvalue()
-
-    return Lark.load(
-        BytesIO(
-            cached(f"grammar-{digest(grammar, lark.__version__, source_digest(__name__))}", build)
-        )
+    grammar, code = Path(__file__).with_name("grammar.lark"), source_digest(__name__)
+    return cached_parser(
+        grammar, code, lexer="basic", start=["spec", "value"], postlex=LineBreaks()
     )
 
 

@@ -56,7 +56,7 @@ def runs(
 def listed_runs(tag: str | None, limit: int | None, registry: File | None) -> QueryResult:
     with read(registry) as reader:
         found = reader.connection.execute(_RUNS, {"tag": tag, "limit": limit})
-        return QueryResult(tuple(column[0] for column in found.description), found.fetchall())
+        return QueryResult.of(found)
 
 
 def note(run: AnyRun, text: str, *, registry: File | None = None) -> str:

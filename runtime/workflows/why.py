@@ -87,8 +87,7 @@ def why(
             "SELECT 1 FROM replicates WHERE run_id = ? LIMIT 1", run_id
         ):
             found = reader.connection.execute(_TALLY, [run_id, "\n".join(texts)])
-            tally = QueryResult(tuple(column[0] for column in found.description), found.fetchall())
-            return Explanation(run_id, tally=tally)
+            return Explanation(run_id, tally=QueryResult.of(found))
         place = {} if replicate is None else {"scenario": scenario, "replicate": replicate}
         return Explanation(
             run_id, [*_histories(reader, run_id, texts, rivals, place)], written=written
