@@ -40,7 +40,7 @@ def curves(fitted: Fitted, subjects: Integers, endpoint: int) -> Iterator[Curve]
     covariates = {key: column.take(source) for key, column in table.covariates.items()}
     starts = before.searchsorted(table.starts)
     dense = problem.with_table(replace(table, events=events, starts=starts, covariates=covariates))
-    effects = [replace(effect, term=effect.term[source]) for effect in attempt.job.effects]
+    effects = [effect.take(source) for effect in attempt.job.effects]
     predictor = Predictor(dense, effects, attempt.result.estimates)
     etas = fitted.individuals.modes
     pred, ipred = (predictor.rows(e, strict=False)[:, PREDICTION] for e in (0 * etas, etas))

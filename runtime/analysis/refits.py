@@ -114,9 +114,7 @@ def _fits_of(final: Attempt, subjects: Integers, log: Log) -> BestFits:
     own = structure.problem
     rows = own.table.rows_of(subjects)
     terms = {
-        term.relation: replace(
-            term, effects=tuple(replace(e, term=e.term[rows]) for e in term.effects)
-        )
+        term.relation: replace(term, effects=tuple(e.take(rows) for e in term.effects))
         for term in structure.terms_of(final.variant)
     }
     problem = Problem(own.model, own.table.take(subjects), own.control, own.targets, checked=True)

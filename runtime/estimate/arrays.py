@@ -107,7 +107,7 @@ def _samples(model: Model, table: EventTable) -> Integers:
     return sample
 
 
-def by_count(group: Integers, chosen: Flags) -> Iterator[Integers]:
+def equal_groups(group: Integers, chosen: Flags) -> Iterator[Integers]:
     """The chosen rows as matrices [group, member], of groups with as many."""
     rows = np.flatnonzero(chosen)
     counts = np.bincount(group[rows])[group[rows]]

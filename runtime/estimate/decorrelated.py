@@ -1,7 +1,6 @@
 """Residuals that are independent within a subject, if the model is right: CWRES and NPDE."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.random import Generator
 from covaria.compiler.model.families import family_of
 from covaria.compiler.native.layout import SIMULATED
 from covaria.runtime.data.table import EventTable, Flags, Floats, Integers
-from covaria.runtime.estimate.arrays import MOST_VALUES, by_count
+from covaria.runtime.estimate.arrays import MOST_VALUES, equal_groups
 from covaria.runtime.estimate.draws import correlation_roots, noise_of
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.predictions import Predictor
@@ -32,7 +31,7 @@ def cwres(predictor: Predictor, etas: Floats, measured: Flags) -> Floats:
     sizes, axes = np.linalg.eigh(predictor.omega)
     between, found = slopes @ (axes * np.sqrt(sizes.clip(min=0))), np.full(len(linear), np.nan)
     details = predictor.details(etas)
-    for rows in by_count(subject, measured & ~details.other & np.isfinite(linear).all(axis=1)):
+    for rows in equal_groups(subject, measured & ~details.other & np.isfinite(linear).all(axis=1)):
         within = np.sqrt(variance[rows])[..., None] * correlation_roots(predictor, details, rows)
         u, s, _ = np.linalg.svd(np.dstack([within, between[rows]]), full_matrices=False)
         found[rows] = np.einsum("nik,nk->ni", u, np.einsum("nik,ni->nk", u, marginal[rows]) / s)
@@ -53,7 +52,7 @@ def npde(problem: Problem, effects: Sequence[Effect], values: Mapping[str, float
     turns = min(-(-len(events) * SIMULATIONS // MOST_VALUES), table.n_subjects)
     for subjects in np.array_split(np.arange(table.n_subjects), turns):
         whole, part = table.rows_of(subjects), problem.with_table(table.take(subjects))
-        predictor = Predictor(part, [replace(e, term=e.term[whole]) for e in effects], values)
+        predictor = Predictor(part, [e.take(whole) for e in effects], values)
         both = np.empty((len(whole), 1 + SIMULATIONS))  # the observation, then its simulations
         both[:, 0] = events["dv"][whole]
         for k in range(1, 1 + SIMULATIONS):
@@ -67,7 +66,7 @@ def npde(problem: Problem, effects: Sequence[Effect], values: Mapping[str, float
                     side * both[row], side * limit[whole[row]], censored, rng
                 )
         drawn = ~np.isnan(both[:, 1:]).all(axis=1)  # the rows of an ll() are not
-        for rows in by_count(part.table.subject, continuous[whole] & drawn):
+        for rows in equal_groups(part.table.subject, continuous[whole] & drawn):
             rows = rows[np.isfinite(both[rows]).all(axis=(1, 2))]
             found[whole[rows]] = quantiles[_decorrelated_ranks(both[rows])]
     return found

@@ -7,7 +7,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.model.families import family_of, formula
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.runtime.data.table import Floats, Integers
-from covaria.runtime.estimate.arrays import by_count
+from covaria.runtime.estimate.arrays import equal_groups
 from covaria.runtime.estimate.predictions import Details, Predictor
 
 
@@ -30,7 +30,7 @@ def noise_of(
         return normals
     details, endpoints = predictor.details(etas), problem.table.events["endpoint"]
     noise, sample = normals.copy(), problem.arrays.sample
-    for rows in by_count(sample, (sample >= 0) & ~details.other):
+    for rows in equal_groups(sample, (sample >= 0) & ~details.other):
         noise[rows] = (correlation_roots(predictor, details, rows) @ normals[rows, None])[..., 0]
     for number, endpoint in enumerate(problem.model.endpoints):
         family, rows = family_of(endpoint), np.flatnonzero(details.other & (endpoints == number))

@@ -38,7 +38,7 @@ class Lengthened(NamedTuple):
         return Lengthened(table, rows, rows, np.zeros(len(rows), dtype=bool))
 
     def effects(self, effects: Sequence[Effect]) -> tuple[Effect, ...]:
-        return tuple(replace(effect, term=effect.term[self.source]) for effect in effects)
+        return tuple(effect.take(self.source) for effect in effects)
 
 
 def event_rows(model: Model, table: EventTable) -> Flags:

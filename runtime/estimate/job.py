@@ -1,13 +1,14 @@
 """What is asked of one fit, and what comes back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, log
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from covaria.compiler.model.families import LOG_2_PI
+from covaria.runtime.data.sheet import Integers
 from covaria.runtime.data.table import Floats
 
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
@@ -28,6 +29,10 @@ class Effect:
     """The parameter's factor is 1 + beta * term, in place of exp(beta * term)."""
     lower: float = -inf
     upper: float = inf
+
+    def take(self, rows: Integers) -> "Effect":
+        """For a table that is made of these rows."""
+        return replace(self, term=self.term[rows])
 
     @cached_property
     def span(self) -> float:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -143,7 +143,7 @@ class Fitter:
                 frozen |= term.start.keys()
         effects = structure.effects_of(variant)
         if subset := request.subset:
-            effects = tuple(replace(effect, term=effect.term[subset.rows]) for effect in effects)
+            effects = tuple(effect.take(subset.rows) for effect in effects)
         evaluate = request.purpose == "validation"
         job = FitJob(effects, start, frozenset(frozen), request.bound, evaluate, request.warm)
         fitted = structure.identity_of(variant), subset and subset.label

@@ -142,7 +142,7 @@ def _moved(scope: Scope, table: EventTable, rows: Integers, moving: Collection[R
     """The scope with these relations' terms taken from other rows."""
     terms = dict(scope.terms)
     for relation in moving:
-        effects = tuple(replace(e, term=e.term[rows]) for e in terms[relation].effects)
+        effects = tuple(e.take(rows) for e in terms[relation].effects)
         terms[relation] = replace(terms[relation], effects=effects)
     flat: Mapping[Relation, str] = {
         relation: "its term does not vary among these subjects"
