@@ -8,8 +8,7 @@ from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from covaria.compiler.model.families import LOG_2_PI
-from covaria.runtime.data.sheet import Integers
-from covaria.runtime.data.table import Floats
+from covaria.runtime.data.table import Floats, Integers
 
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
 ROUGH_OFV = "the OFV jumps close to the estimates"
