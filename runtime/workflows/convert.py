@@ -21,6 +21,7 @@ from covaria.compiler.text.printer import block_text
 from covaria.compiler.text.syntax import Block
 from covaria.runtime.data.load import load_data
 from covaria.runtime.display import Part, Shown
+from covaria.runtime.exchange.items import items_of
 from covaria.runtime.exchange.rows import Rows
 from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.runs.fitted import Fitted
@@ -92,7 +93,7 @@ def _to_stream(inputs: Inputs, model: Model, out: Path, notes: Sequence[str] = (
     for path in filter(Path.exists, paths):  # It may be one of NONMEM's own.
         raise Refusal(f"{path} exists, and is never overwritten", "Give a new name.")
     rows = Rows(inputs.problem, model, notes=list(notes))
-    items, title = rows.items(paths[1].name), f"From {Path(inputs.spec.file).name}"
+    items, title = items_of(rows, paths[1].name), f"From {Path(inputs.spec.file).name}"
     text, header = stream_text(rows.model, inputs.problem.control, items, title)
     with writing():
         paths[1].write_text(rows.text(header), encoding="utf-8")
