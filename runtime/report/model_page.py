@@ -16,6 +16,7 @@ from covaria.runtime.results.estimate_tables import frem_tables
 from covaria.runtime.results.fit import FitRun, FittedModel, ModelRun
 from covaria.runtime.results.intervals import side_by_side
 from covaria.runtime.results.search import EXPLAINED, SearchRun
+from covaria.runtime.runs.facts import IMPUTED, READING_NOTES
 from covaria.runtime.runs.fitted import Fitted
 
 
@@ -50,6 +51,7 @@ def of_search(search: SearchRun, contents: Contents) -> Iterator[Section]:
 
 def _cautions(result: ModelRun, contents: Contents) -> Iterator[Item]:
     yield from cautions(result)
+    yield from map(Caution, (*result.stored[READING_NOTES], *result.stored[IMPUTED]))
     if result.final.status == "not_converged":
         yield Caution("The fit did not converge. Its estimates are where it stopped.")
     if not contents.fitted:

@@ -10,7 +10,7 @@ from covaria.registry.records import Covariance, Fit, Model, Parameter, Record, 
 from covaria.runtime.display import Part, Shown, counted, decimals, figure, frame
 from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, READING_NOTES, ROWS_LEFT_OUT
+from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, IMPUTED, READING_NOTES, ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File, output_of_run, writing
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
@@ -128,7 +128,7 @@ class FittedModel(Shown):
             "shrinkage": {r.name: r.shrinkage for r in self._rows if r.kind == "variance"},
             "epsilon_shrinkage": self.epsilon_shrinkage,
             "message": fit.message,
-            "notes": self.stored[READING_NOTES],
+            "notes": [*self.stored[READING_NOTES], *self.stored[IMPUTED]],
             "undetermined": list(fit.undetermined or ()),
             "se_message": self._covariance.message,
             "reused": fit.reused_from is not None,
@@ -212,7 +212,7 @@ def data_summary(stored: Stored) -> Iterator[str]:
     ]
     method = stored.settings["control"]["est"]
     yield f"{stored.run.spec_file} by {method}: {', '.join(sizes)}.{''.join(left_out)}"
-    yield from stored[READING_NOTES]
+    yield from (*stored[READING_NOTES], *stored[IMPUTED])
 
 
 def reuse_summary(stored: Stored) -> Iterator[str]:

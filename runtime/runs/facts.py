@@ -49,6 +49,8 @@ class RowsLeftOut(NamedTuple):
 
 ESTIMATE_KEYS = Topic("estimate_keys", dict[str, str])
 """Where `estimates` and `se` have other keys than the model's names: the name for each key."""
+IMPUTED = Topic("imputed", list[str])
+"""Of a fit: the covariates of its relations that some subjects lack."""
 READING_NOTES = Topic("reading_notes", list[str])
 """That the OFV has priors, and where a run differs from what its control stream asks for."""
 

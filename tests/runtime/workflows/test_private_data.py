@@ -1,5 +1,6 @@
 """What a run keeps of subjects' data, who can read it, and what it says of gaps in them."""
 
+import html
 import io
 import math
 import os
@@ -121,4 +122,15 @@ def test_a_search_tells_of_what_it_imputed_and_counts_only_observed_subjects():
     assert "wt is missing for 8 of 30 subjects" in weight
     assert 'naLevel <- "sex"' in sex
     assert "missing for 8 of 30" in " ".join(str(search).split())
-    assert weight in Path(covaria.report(search).save("a.html")).read_text(encoding="utf-8")
+    page = Path(covaria.report(search).save("a.html")).read_text(encoding="utf-8")
+    assert weight in html.unescape(page)
+
+
+def test_a_fit_tells_of_what_its_fixed_relations_imputed():
+    data = FRAME.assign(wt=FRAME.wt.where(FRAME.id > 10))
+    fit = covaria.fit(SPEC, data=data, set=["scm.fixedRelations=c(v ~ power(wt))"])
+    (note,) = fit.to_dict()["notes"]
+    assert "wt is missing for 10 of 32" in note
+    assert note in " ".join(str(fit).split())
+    page = Path(covaria.report(fit).save("a.html")).read_text(encoding="utf-8")
+    assert note in html.unescape(page)
