@@ -39,8 +39,19 @@ OUTCOMES = [
         "count",
         (("pois(", "nbinomMu(size, "), ("  eta.lam ~", "  size <- c(0, 3)\n  eta.lam ~")),
     ),
-    Outcome("binary", "count", (("exp(", "expit("), ("pois(", "binom(1, ")), glmer="binomial"),
-    Outcome("ordinal", "ordinal"),
+    Outcome(
+        "binary",
+        "count",
+        (("exp(", "expit("), ("pois", "bern")),
+        ("y ~ bern(", "one <- 1\n  y ~ binom(one, "),
+        "binomial",
+    ),
+    Outcome(
+        "ordinal",
+        "ordinal",
+        (),
+        ("p2 <- expit(cut + gap - shift)", "up <- gap - shift\n  p2 <- expit(cut + up)"),
+    ),
     Outcome(
         "time to event",
         "event",

@@ -14,7 +14,7 @@ import numpy as np
 
 from covaria.compiler.model.definition import Endpoint
 from covaria.compiler.text.parser import parse_expression
-from covaria.compiler.text.syntax import Call, Expr, Name, Number
+from covaria.compiler.text.syntax import Expr, Name
 from covaria.compiler.text.walk import rewritten
 
 LOG_2_PI = math.log(2 * math.pi)
@@ -237,12 +237,3 @@ def written_out(text: str, endpoint: Endpoint) -> Expr:
         return own or replace(node, at=endpoint.arguments[0].at)
 
     return rewritten(formula(text), placed)
-
-
-def log_density(endpoint: Endpoint) -> Expr:
-    """An observation's log-likelihood, for a family without an error model. That of a hazard also
-    reads `cumulative`."""
-    match written_out(family_of(endpoint).deviance, endpoint):
-        case Call("*", (Number(-2), inner)):
-            return inner
-    raise ValueError(f"{endpoint.name} has an error model")
