@@ -113,6 +113,13 @@ def _scales_the_error(model: Model, name: str) -> bool:
     )
 
 
+def shapes_a_share(model: Model, name: str) -> bool:
+    """Whether a parameter reaches a probability in mix(), and so can have no eta."""
+    reached = {name} | dependents(model.statements, {name})
+    values = (statement.value for statement in assignments(model.statements))
+    return any(reached & reads(x) for v in values for x in _unmixed(v, model.subpopulations)[1:])
+
+
 def _unmixed(expr: Expr, subpopulations: int) -> list[Expr]:
     """The expression with each mix() as the sum of its values, and then the probabilities."""
     shares: list[Expr] = []

@@ -169,7 +169,9 @@ def integrate(w: Walk) -> bool:
     solver, span = w.solver, abs(value(w.registers, SPAN))
     done, h, rejected = 0.0, solver.step / span if span else 1.0, False
     # An input that is a function of time may be a pulse that long steps would never see.
-    h, most_growth = h if h else 1e-4, 2.5 if w.code.reads_time else 6.0
+    # Where only a hazard reads the time, the fraction's fourth power makes the first step short.
+    first, most_growth = (1e-4, 2.5) if w.code.reads_time else (0.1, 6.0)
+    h = h if h else first
     _rates(w, 0.0, w.x, solver.stages[0], w.state_blocks)
     for step in range(w.code.max_steps):
         if not rejected and (solver.stiff or step % 16 == 15):

@@ -26,6 +26,9 @@ from covaria.runtime.engine.solver import restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
 from covaria.runtime.engine.trains import deliver, stop_infusions
 
+HAZARD_SCALE = 100.0
+"""Taken as a cumulative hazard's peak. It adds to the OFV, so below 0.1 its error is absolute."""
+
 
 @compiled
 def sensitivity(wiring: Wiring, parameter: int, row: int) -> float:
@@ -103,7 +106,7 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     w.loaded, w.n_records, w.fault = -1, 0, NO_FAULT
     solver.step, solver.stiff = 0.0 if w.code.hazards_read_time else math.inf, False
     for i in range(len(solver.peak)):
-        solver.peak[i] = i >= len(solver.peak) - w.code.n_hazards  # a hazard's sum has a scale: 1
+        solver.peak[i] = HAZARD_SCALE * (i >= len(solver.peak) - w.code.n_hazards)
     w.n_slots = 0
     for i in range(len(w.previous_dv)):
         w.previous_dv[i] = math.nan

@@ -8,6 +8,7 @@ import numpy as np
 from covaria.compiler.model.dependence import dependents
 from covaria.compiler.model.families import family_of
 from covaria.compiler.model.outcomes import shapes_an_outcome
+from covaria.compiler.model.parameters import shapes_a_share
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.data.values import na_advice
@@ -94,6 +95,7 @@ def _without_etas(search: Search) -> Iterator[str]:
     edits = search.variant.edits
     tested = {r.parameter for r in search.scope.pool if search.scope.has_place(r, edits)}
     tested = {p for p in tested if not shapes_an_outcome(model, p) or repeated}
+    tested = {p for p in tested if not shapes_a_share(model, p)}
     if lacking := sorted(tested - varying):
         yield (
             f"Relations were tried on {', '.join(lacking)}, with no eta. Where one does "
