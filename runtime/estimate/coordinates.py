@@ -16,6 +16,7 @@ from covaria.runtime.estimate.parameters import Parameters
 
 LINEAR_BELOW = 0.03
 """As a share of the starting value, or of a few standard errors if that is more."""
+RUN_OFF = 10.0
 REACH = 1.5
 """The longest step on a log scale."""
 SINGULAR = 1e-6
@@ -41,6 +42,9 @@ class Coordinates:
         self.logged = (lower >= 0) & (parameters.weights[places] == 0)
         self.base = np.where(self.logged, lower, 0.0)
         size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
+        # From a value that has run off, one step on a linear scale would lead all the way to 0.
+        usual = ini - self.base + (places >= parameters.n_means)
+        size = np.where(squared | (usual <= 0), size, np.minimum(size, RUN_OFF * usual))
         known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())
         errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
         size = np.maximum(size, self._visible(errors)[places])

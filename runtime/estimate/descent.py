@@ -12,11 +12,12 @@ and end on that sample's time, with an absorption rate that runs off and no grad
 
 import logging
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from covaria.runtime.data.table import Flags, Floats
+from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, PAIRED, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
@@ -44,10 +45,11 @@ STAGE_TOLERANCE = 0.1
 STALE = 0.3
 """The share of a longest step after which the information is worked out again, to be judged."""
 SAME_END, FAR_ABOVE = 1e-3, 25.0
-JUMP = 5.0
+JUMP, SWOLLEN = 5.0, 10.0
 HOPELESS = 10.0
 """A rough descent that is this far above another start's end is not worth its cost."""
 KINKED, RIVALLED = "an event is on the time of a sample", "subjects' etas have rival modes"
+HELD = "held at the start, having run off to where subjects change modes and the OFV jumps: {}"
 NOTHING_MOVES = (
     "no structural parameter moves the OFV, so this is no optimum; "
     "check that doses reach the observations, and that not all of those are censored"
@@ -102,9 +104,8 @@ class _Descent:
         self.stages = self.timing if approach.staged else []
         self.checked: Evaluation | None = None
         """At `values`, with the information, if the last round left that."""
-        self.landmark: tuple[Floats, float] | None = None
-        """The lowest point that a stage or a round has ended at, with its OFV."""
-        self.careful = False
+        self.held = np.zeros(len(values), dtype=bool)
+        """Variances that were put back to their start."""
 
     @property
     def rough(self) -> bool:
@@ -112,8 +113,7 @@ class _Descent:
 
     def round(self) -> Optimum | None:
         """None if another is needed."""
-        objective = self.objective
-        effort = RIVALS if self.careful else PAIRED if self.rough else FOLLOW
+        objective, effort = self.objective, PAIRED if self.rough else FOLLOW
         slack, objective.failure = 0.0 if objective.warm else math.inf, ""
         start = self.checked or objective(self.values, effort, True, slack)
         if start.ofv == math.inf:
@@ -123,7 +123,7 @@ class _Descent:
         optimiser = _optimiser(objective, coordinates, self.job, effort)
         x = coordinates.start
         first = _point(x, start, coordinates.decode(x)[1], objective.slack)
-        point, ending = self._minimise(optimiser, first, coordinates)
+        point, ending = self._minimise(optimiser, first, coordinates.places)
         stalled = ending is Ending.STALLED
         lower = optimiser.poll(optimiser.informed_at(point)) if self.rough and stalled else None
         self.values, self.ofv = coordinates.decode((lower or point).x)[0], (lower or point).value
@@ -139,6 +139,9 @@ class _Descent:
             return Optimum(self.values, math.inf, "failed")
         if ending is Ending.EXHAUSTED or not (setback or far):
             status, message = _verdict(objective, ending, optimiser, point)
+            if held := list(compress(objective.parameters.names, self.held)):
+                message = "; ".join(filter(None, [HELD.format(", ".join(held)), message]))
+                status = "boundary" if status == "converged" else status
             symptom = RIVALLED if self.setbacks else KINKED * bool(optimiser.kinked and self.timing)
             return _examined(
                 objective, Optimum(self.values, self.ofv, status, message, rough=symptom), self.job
@@ -146,41 +149,43 @@ class _Descent:
         objective.accept()
         self.explored = True
         self.setbacks += SMOOTH_SETBACKS if stalled else setback
-        self._back_if_higher()
+        if self.ofv > point.value + JUMP:
+            self._hold_swollen()
         if self.rough and self.ofv > self.approach.lowest + HOPELESS:
             return Optimum(self.values, self.ofv, "not_converged", Ending.OUTDONE.value)
         return None
 
     def _minimise(
-        self, optimiser: Optimiser, point: Point, coordinates: Coordinates
+        self, optimiser: Optimiser, point: Point, places: Integers
     ) -> tuple[Point, Ending]:
-        places = coordinates.places
         optimiser.ceiling = self.approach.lowest + HOPELESS if self.approach.near else math.inf
         optimiser.exhausted = lambda steps: (
             steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
         )
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
-            self.landmark = coordinates.decode(point.x)[0], point.value
         self.stages, optimiser.kinked = [], False
+        optimiser.hold(self.held[places])
         point, ending = optimiser.minimise(point)
         if ending is Ending.STALLED and self.timing and not self.objective.rivalled:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
         self.steps_left -= optimiser.iterations
         return point, ending
 
-    def _back_if_higher(self) -> None:
-        """A subject's lower mode can have a higher OFV, so a descent may have run past such a jump.
-        It then goes back, and from there on looks for those subjects' modes at every step."""
-        if self.landmark and self.landmark[1] < self.ofv - JUMP and not self.careful:
-            values = self.landmark[0]
-            if (there := self.objective(values, EXPLORE).ofv) < self.ofv - JUMP:
-                self.objective.accept()
-                self.values, self.ofv, self.checked, self.careful = values, there, None, True
-                self.setbacks += SMOOTH_SETBACKS
-            self.landmark = None
-        if not self.landmark or self.ofv < self.landmark[1]:
-            self.landmark = self.values, self.ofv
+    def _hold_swollen(self) -> None:
+        """A variance that hardly matters can swell for next to no gain, until subjects have far
+        modes, whose OFV is higher though they are lower. It is then put back, and held there."""
+        parameters, swollen = self.objective.parameters, np.zeros_like(self.held)
+        for entries in parameters.free_blocks:
+            variances = entries.diagonal()
+            swollen[entries] = (
+                self.values[variances] > 1 + SWOLLEN * parameters.ini[variances]
+            ).any()
+        values = np.where(swollen, parameters.ini, self.values)
+        if swollen.any() and (there := self.objective(values, EXPLORE).ofv) < self.ofv - JUMP:
+            self.objective.accept()
+            self.values, self.ofv, self.checked = values, there, None
+            self.held |= swollen
 
     def _check(self, drop: float, informed: bool) -> bool:
         """Gives fresh starts their chance, unless that cannot matter. `drop` is how far the OFV has

@@ -18,6 +18,7 @@ SAME = 0.002
 """A later start must end this much lower to be kept."""
 CONFIRMATIONS = 3
 """Scattered starts are tried until this many starts have ended at the lowest OFV."""
+MOST_WIDE_SEARCHES = 100
 CROSSED = "a first optimum had absorption slower than elimination, unlike the start; this is lower"
 SLOW_START = (
     "absorption is slower than elimination, as at the start; "
@@ -75,8 +76,9 @@ class _Trials:
         if len(self.ends) >= most:
             return
         for start in other_starts(self.problem, self.job, lambda: self.kept, list(self.ends)):
-            sure = start.scattered and self._confirmed()
-            if len(self.ends) >= (control.min_starts if sure else most):
+            costly = sum(end.wide_searches for end in self.ends) > MOST_WIDE_SEARCHES
+            enough = costly or (start.scattered and self._confirmed())
+            if len(self.ends) >= (control.min_starts if enough else most):
                 return
             self.run(start._replace(how=f"{start.how}, after {symptom or 'minStarts'}"))
 

@@ -77,7 +77,7 @@ class Objective:
         self.warm, self._kinked = False, bool(self.wiring.timing.any())
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
-        self.evaluations, self.failure = 0, ""
+        self.evaluations, self.wide_searches, self.failure = 0, 0, ""
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
         self.information = self._informations.sum(axis=0)
@@ -94,6 +94,7 @@ class Objective:
         if effort != EXPLORE or not self._suspects_have_one_mode(informed):
             self._run(effort, informed, tolerance)
         self.evaluations += 1
+        self.wide_searches += effort >= RIVALS
         scores, information = self._scores, self._informations.sum(axis=0) if informed else None
         if (subpopulations := self.problem.model.subpopulations) > 1:
             self.subject_ofv, scores, self.chances = mixed(self.marginal, subpopulations)

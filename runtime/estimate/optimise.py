@@ -77,11 +77,15 @@ class Optimiser:
         """The gain that may be left where the OFV is too rough for a line search to go on."""
         return max(0.01, 25 * self.tolerance)
 
+    def hold(self, held: Flags) -> None:
+        self._moving = self._moving * ~held
+
     def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Ending]:
         """Over the other coordinates alone. The last point comes with its information."""
-        kept, self.tolerance, self._moving = self.tolerance, tolerance, 1.0 - held
+        kept, self.tolerance, moving = self.tolerance, tolerance, self._moving
+        self.hold(held)
         point, ending = self.minimise(self.informed_at(point))
-        self.tolerance, self._moving, self.trust = kept, 1.0, 1.0
+        self.tolerance, self._moving, self.trust = kept, moving, 1.0
         return self.informed_at(point), ending
 
     def informed_at(self, point: Point) -> Point:

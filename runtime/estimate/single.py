@@ -38,6 +38,8 @@ class Single:
     astray: tuple[str, ...]
     """The estimates that are of no use as starting values."""
     rough: bool
+    wide_searches: int
+    """The evaluations that searched widely for modes. Each costs dozens of the others."""
 
     @property
     def ofv(self) -> float:
@@ -81,6 +83,7 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
         "" if job.warm else _symptom(objective, best),
         (*weak.limited, *weak.runaway, *weak.idle),
         best.rough == RIVALLED,
+        objective.wide_searches,
     )
 
 
