@@ -9,6 +9,7 @@ import numpy as np
 
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.search.relation import level_text
+from covaria.runtime.runs.request import check_keywords, several
 from covaria.runtime.search.covariates import Summary
 
 PERCENTILES = {"5th percentile": 5, "95th percentile": 95}
@@ -39,14 +40,13 @@ class Comparisons:
 
     @classmethod
     def of(cls, options: ComparisonOptions) -> "Comparisons":
-        if unknown := options.keys() - ComparisonOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        check_keywords(options, ComparisonOptions.__optional_keys__)
         band, quantity = options.get("band", cls.band), options.get("quantity", ())
         if len(band) != 2 or not 0 < band[0] < 1 < band[1] < inf:
             cause = f"the band is {' to '.join(f'{end:g}' for end in band)}"
             remedy = "Give a ratio between 0 and 1 and one over 1, such as 0.8 and 1.25."
             raise Refusal(cause, remedy)
-        quantities = [quantity] if isinstance(quantity, str) else [*quantity]
+        quantities = several(quantity)
         if bool(options.get("regimen")) != any(name in EXPOSURES for name in quantities):
             cause = f"a regimen and a quantity of {', '.join(EXPOSURES)} go together"
             raise Refusal(cause, 'Give both, with a regimen such as "dose(100, ii = 24, ss = 1)".')

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
+from os.path import relpath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +51,14 @@ def source_of(data: "Source | PathLike[str] | str | DataFrame") -> Source:
     from covaria.runtime.data.typed import frame_bytes
 
     return Source("DataFrame", frame_bytes(data))
+
+
+def path_from(folder: Path, file: Path) -> str:
+    """How a spec or a stream in this folder names the file."""
+    try:
+        return Path(relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return file.resolve().as_posix()
 
 
 def data_text(source: Source, encoding: str | None) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """Where the registry and output files are, and how trouble with them reaches the user."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -45,6 +46,12 @@ def id_of(run: AnyRun) -> str:
     return run if isinstance(run, str) else run.stored.run_id
 
 
+def names_a_run(given: File) -> bool:
+    """Where a spec or a run may stand, a file of that name goes first."""
+    looks_like_one = re.fullmatch("last|[0-9a-f]+", os.fspath(given), re.IGNORECASE)
+    return bool(looks_like_one) and not os.path.isfile(given)
+
+
 @contextmanager
 def refusing() -> Iterator[None]:
     try:
@@ -71,6 +78,12 @@ def check_writable(path: Path, remedy: str = "Name a file in another folder.") -
     place = next(found for found in (path.absolute(), *path.absolute().parents) if found.exists())
     if not os.access(place, os.W_OK):
         raise Refusal(f"there is no permission to write to {place}", remedy)
+
+
+def check_new(path: Path, remedy: str = "Give a new name.", folder: bool = False) -> None:
+    """Where a `folder` is to be written, an empty one may be there."""
+    if path.exists() and not (folder and path.is_dir() and not any(path.iterdir())):
+        raise Refusal(f"{path} exists, and is never overwritten", remedy)
 
 
 def output_path(given: File, *inputs: File | None) -> Path:

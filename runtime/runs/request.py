@@ -1,6 +1,6 @@
 """What is asked of a run, from a caller or from the record of an earlier one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -69,8 +69,7 @@ class Request:
     @classmethod
     def of(cls, spec: File, options: Options) -> "Request":
         """`spec` is a path, or the text of a spec, whose paths are then relative to here."""
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        check_keywords(options, Options.__optional_keys__)
         if (workers := options.get("workers")) is not None and workers < 1:
             raise Refusal(f"workers is {workers}", "Give 1 or more.")
         is_text = isinstance(spec, str) and (("{" in spec and "}" in spec) or "\n$" in spec)
@@ -162,3 +161,13 @@ class Request:
             remedy = 'Give --data FILE, or add data({ file <- "data.csv" }).'
             raise Refusal(f"{self.file} names no data", remedy)
         return data
+
+
+def several(names: str | Iterable[str]) -> list[str]:
+    """Of a keyword that takes one name or more."""
+    return [names] if isinstance(names, str) else [*names]
+
+
+def check_keywords(given: Iterable[str], known: frozenset[str]) -> None:
+    if unknown := set(given) - known:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

@@ -7,6 +7,7 @@ from covaria.compiler.model.edit import with_start, with_term, with_thetas
 from covaria.compiler.model.pruning import at_zero
 from covaria.compiler.search.shapes import contribution
 from covaria.runtime.search.results import Attempt
+from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.terms import Term
 
 
@@ -16,6 +17,13 @@ def model_of(attempt: Attempt) -> Model:
     terms = [structure.terms[relation] for relation in attempt.relations]
     model = written_in(structure.problem.model, terms, structure.dropped(attempt.variant))
     return with_start(model, attempt.result.estimates)
+
+
+def base_model(model: Model, scope: Scope, more: Iterable[Term] = ()) -> Model:
+    """With the relations that a search starts from in its text, and then `more`."""
+    terms = [scope.terms[relation] for relation in sorted(scope.start)]
+    dropped = [scope.terms[r] for r in scope.plan.written if r not in scope.start]
+    return written_in(model, [*terms, *more], dropped)
 
 
 def written_in(model: Model, terms: Iterable[Term], dropped: Iterable[Term]) -> Model:

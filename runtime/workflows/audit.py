@@ -11,7 +11,7 @@ from covaria.registry.ingest import append
 from covaria.registry.query import QueryResult, query
 from covaria.registry.records import Note, now
 from covaria.runtime.display import Part, Shown, Verbatim, counted, frame
-from covaria.runtime.runs.location import AnyRun, File, check_writable, read, read_run
+from covaria.runtime.runs.location import AnyRun, File, check_new, check_writable, read, read_run
 from covaria.runtime.runs.stored import user
 
 if TYPE_CHECKING:
@@ -115,8 +115,7 @@ def export(
     format = format or ("duckdb" if target.suffix == ".duckdb" else "parquet")
     if format not in ("duckdb", "parquet", "csv"):
         raise Refusal(f"unknown format {format}", "Use duckdb, parquet or csv.")
-    if target.exists() and (format == "duckdb" or target.is_file() or any(target.iterdir())):
-        raise Refusal(f"{target} exists, and is never overwritten", "Give a new name.")
+    check_new(target, folder=format != "duckdb")
     if not target.parent.is_dir():
         raise Refusal(f"there is no folder {target.parent}", "Make it first.")
     check_writable(target)

@@ -17,7 +17,7 @@ from covaria.runtime.runs.examination import (
     request_about,
 )
 from covaria.runtime.runs.location import AnyRun, read_run
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, several
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
@@ -40,7 +40,7 @@ def bootstrap(
 
     A search is run again whole. With `final`, as for a fit, only the final model is fitted again.
     """
-    columns = [strata] if isinstance(strata, str) else list(strata)
+    columns = several(strata)
     request = request_about(run, running, replicates=replicates, strata=columns, seed=seed)
     with read_run(request.parent or "", request.registry) as (reader, run_id):
         is_search = reader.rows(Run, run_id)[0].kind == "scm"

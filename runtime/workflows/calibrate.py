@@ -25,7 +25,7 @@ from covaria.runtime.runs.examination import (
     request_about,
 )
 from covaria.runtime.runs.location import AnyRun
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, several
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.replicate import Experiment
@@ -51,7 +51,7 @@ def calibrate(
     candidate covariates between the subjects of each of the `strata`. `permutation` asks for one
     kind alone.
     """
-    columns = [strata] if isinstance(strata, str) else list(strata)
+    columns = several(strata)
     if not 0 < target < 1:
         raise Refusal(f"the target is {target:g}", "Give a rate between 0 and 1, such as 0.05.")
     if columns and permutation is False:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from covaria.compiler.errors import Refusal
 from covaria.runtime.analysis.nesting import RatioTest, incomparable, likelihood_ratio
 from covaria.runtime.display import Part, Shown, Table, decimals, frame
-from covaria.runtime.results.fit import FittedModel, ModelRun
+from covaria.runtime.results.fit import FittedModel
 from covaria.runtime.runs.location import AnyRun, File
 from covaria.runtime.search.steps import p_text
-from covaria.runtime.workflows.kinds import show
+from covaria.runtime.workflows.final import final_model
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -64,7 +64,7 @@ def compare(first: AnyRun, *others: AnyRun, registry: File | None = None) -> Com
     method get a p value."""
     if not others:
         raise Refusal("there is only one run to compare", "Name two or more.")
-    reference, *models = (_final(run, registry) for run in (first, *others))
+    reference, *models = (final_model(run, registry) for run in (first, *others))
     rows = [_row(reference, None, RatioTest(), [])]
     for model in models:
         one, other = reference.fitted.attempt, model.fitted.attempt
@@ -73,13 +73,6 @@ def compare(first: AnyRun, *others: AnyRun, registry: File | None = None) -> Com
         change = None if why else other.ofv - one.ofv
         rows.append(_row(model, change, test, [*_changes(reference, model)]))
     return Comparison(rows)
-
-
-def _final(run: AnyRun, registry: File | None) -> FittedModel:
-    result = show(run, registry=registry)
-    if not (isinstance(result, ModelRun) and result.final.estimates):
-        raise Refusal(f"run {result.run} has no fitted model", "Name a fit or a search.")
-    return result.final
 
 
 def _row(model: FittedModel, change: float | None, test: RatioTest, changes: list[str]) -> Compared:

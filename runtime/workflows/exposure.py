@@ -31,10 +31,10 @@ from covaria.runtime.runs.examination import Examination, Running, examining, re
 from covaria.runtime.runs.exposure_facts import Group, Subject
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.location import AnyRun, File, output_of_run, output_path, read, writing
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, several
 from covaria.runtime.runs.study_inputs import resampled_columns
 from covaria.runtime.study.population import Columns
-from covaria.runtime.workflows.kinds import show
+from covaria.runtime.workflows.final import examined_model
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,8 +63,7 @@ class ExposureRun(ExposureTables):
             return Subject._fields, iter(self.stored[facts.SUBJECTS])
         with read(self.stored.registry) as reader:
             request = Request.again(reader, self.stored)
-        parent: Any = show(request.parent or "", registry=self.stored.registry)
-        fitted = parent.final.fitted
+        fitted = examined_model(self.stored).fitted
         new = _new_subjects(request, fitted)
         first = next(found := new.exposed(fitted.attempt.result.estimates))
         header = ("regimen", *Subject._fields, *(c.name for c in first.covariates.values()))
@@ -105,8 +104,8 @@ def exposure(
         "own": design is None and subjects is None and not uncertainty,
         "design": "" if design is None else str(design) if is_text else spec_source(Path(design)),
         "file": Path(file).resolve().as_posix(),
-        "by": [by] if isinstance(by, str) else [*by],
-        "targets": [target] if isinstance(target, str) else [*target],
+        "by": several(by),
+        "targets": several(target),
         "window": None if window is None else [float(x) if isfinite(x) else None for x in window],
     }
     path = out and output_path(out, None if is_text else design)

@@ -17,7 +17,7 @@ from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.runs.location import File, output_path, writing
+from covaria.runtime.runs.location import File, check_new, output_path, writing
 
 TRIAL_SUBJECTS = 100
 
@@ -31,8 +31,7 @@ def init(
     With `choices`, the spec searches the usual PK models and the data's covariates.
     """
     path = output_path(out or f"{Path(data).stem}.model")
-    if path.exists():
-        raise Refusal(f"{path} exists, and is never overwritten", "Name another with --out.")
+    check_new(path, "Name another with --out.")
     blocks: tuple[Block, ...] = (Block("data", ()),)
     for override in set:
         blocks = overridden(blocks, override)

@@ -23,7 +23,7 @@ from covaria.runtime.runs.examination import Examination, Running, examining, re
 from covaria.runtime.runs.facts import ESTIMATE_KEYS
 from covaria.runtime.runs.location import AnyRun
 from covaria.runtime.runs.parameters import back_function
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, several
 from covaria.runtime.study.stability import LEAST_FOR_INTERVAL
 
 SAMPLES, FEWEST_SAMPLES, MOST_SAMPLES = 2000, 200, 100_000
@@ -55,7 +55,7 @@ def profile(
     run: AnyRun = "last", *, parameters: str | Sequence[str] = (), **running: Unpack[Running]
 ) -> IntervalsRun:
     """Intervals by likelihood profile, of these parameters or of all that were estimated."""
-    names = [parameters] if isinstance(parameters, str) else list(dict.fromkeys(parameters))
+    names = [*dict.fromkeys(several(parameters))]
     return by_profile(request_about(run, running, parameters=names))
 
 

@@ -18,7 +18,7 @@ from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
-from covaria.runtime.search.models import written_in
+from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope
 
 FORMATS = ("numpy", "latex", "native")
@@ -49,7 +49,7 @@ def _with_relations(inputs: Inputs) -> Model:
     if not inputs.plan:
         return inputs.spec.model
     scope = build_scope(inputs.plan, inputs.dataset.table)
-    terms = [scope.terms[relation] for relation in sorted(scope.start)]
+    terms = [scope.terms[relation] for relation in scope.start]
     for term in (
         scope.terms[relation] for relation in scope.pool if relation.parameter in scope.plan.targets
     ):
@@ -58,8 +58,7 @@ def _with_relations(inputs: Inputs) -> Model:
         if sum(term.df for term in terms) > MOST_COEFFICIENTS:
             cause = f"the search has over {MOST_COEFFICIENTS} coefficients to write out"
             raise Refusal(cause, "Run it with --out-model FILE, and compile that.", scope.plan.at)
-    dropped = [scope.terms[r] for r in scope.plan.written if r not in scope.start]
-    return written_in(inputs.spec.model, terms, dropped)
+    return base_model(inputs.spec.model, scope, terms[len(scope.start) :])
 
 
 class ObjectiveFunction:

@@ -2,14 +2,12 @@
 
 from typing import TYPE_CHECKING, Unpack
 
-from covaria.compiler.errors import Refusal
 from covaria.runtime.analysis.comparisons import ComparisonOptions, Comparisons
 from covaria.runtime.analysis.relevance import Ratio, Relevance
 from covaria.runtime.display import frame
-from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.results.relevance import Ratios
 from covaria.runtime.runs.location import AnyRun, File
-from covaria.runtime.workflows.kinds import show
+from covaria.runtime.workflows.final import final_model
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,9 +29,9 @@ def relevance(
 
 
 def ratios(run: AnyRun, full: bool, registry: File | None, options: ComparisonOptions) -> Ratios:
-    asked, result = Comparisons.of(options), show(run, registry=registry)
-    if not isinstance(result, ModelRun):
-        raise Refusal(f"run {result.run} has no fitted model", "Name a fit or a search.")
-    found = Relevance(result.stored, result.final.fitted, asked)
+    asked, final = Comparisons.of(options), final_model(run, registry)
+    found = Relevance(final.stored, final.fitted, asked)
     found = found.of_full_model() if full else found
-    return Ratios(result.run, asked.band, [*found.ratios([*found.selected, *found.rejected])])
+    return Ratios(
+        final.stored.run_id, asked.band, [*found.ratios([*found.selected, *found.rejected])]
+    )

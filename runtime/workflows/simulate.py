@@ -1,7 +1,6 @@
 """New observations for the rows of a data set, at starting values or at final estimates."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
@@ -26,24 +25,24 @@ from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import (
     AnyRun,
     File,
+    names_a_run,
     output_of_run,
     output_path,
     own_data,
     read,
     writing,
 )
-from covaria.runtime.runs.request import Options, Request
-from covaria.runtime.search.models import written_in
+from covaria.runtime.runs.request import Options, Request, several
+from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope
+from covaria.runtime.workflows.final import examined_model
 from covaria.runtime.workflows.kinds import show
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_RUN = re.compile("last|[0-9a-f]+", re.IGNORECASE)
 
-
-class Choices(Options, total=False):
+class SimulationOptions(Options, total=False):
     seed: int | None
     replicates: int
     variables: str | Sequence[str]
@@ -64,12 +63,11 @@ class SimulationRun(SimulationTable):
         path = output_of_run(tables, self.stored)
         with read(self.stored.registry) as reader:
             request = Request.again(reader, self.stored)
-        parent: Any = show(request.parent or "", registry=self.stored.registry)
-        _save(_at_estimates(request, parent.final.fitted), path)
+        _save(_at_estimates(request, examined_model(self.stored).fitted), path)
         return [path]
 
 
-def simulate(spec: File | AnyRun, **choices: Unpack[Choices]) -> "DataFrame":
+def simulate(spec: File | AnyRun, **options: Unpack[SimulationOptions]) -> "DataFrame":
     """The data's rows, all columns kept, with PRED, IPRED and simulated DV.
 
     Of a run it uses the final estimates and is recorded; `attrs["run"]` is its id. `variables`
@@ -78,15 +76,15 @@ def simulate(spec: File | AnyRun, **choices: Unpack[Choices]) -> "DataFrame":
     """
     from pandas import concat
 
-    rows, run = _simulated(_request(spec, choices))
+    rows, run = _simulated(_request(spec, options))
     frame = concat([columns.frame() for columns in rows.columns()], ignore_index=True)
     frame.attrs["run"] = run
     return frame
 
 
-def save_simulation(spec: File | AnyRun, out: File, **choices: Unpack[Choices]) -> Saved:
+def save_simulation(spec: File | AnyRun, out: File, **options: Unpack[SimulationOptions]) -> Saved:
     """Writes those rows as CSV."""
-    request, data = _request(spec, choices), choices.get("data")
+    request, data = _request(spec, options), options.get("data")
     if request.parent:
         output_of_run(out, show(request.parent, registry=request.registry).stored)
     own = own_data(request.spec_text, request.file, request.overrides)
@@ -100,11 +98,11 @@ def perform(request: Request) -> SimulationRun:
     return _recorded(request)[1]
 
 
-def _request(spec: File | AnyRun, choices: Choices) -> Request:
-    rest: dict[str, Any] = {**choices}
+def _request(spec: File | AnyRun, options: SimulationOptions) -> Request:
+    rest: dict[str, Any] = {**options}
     seed, variables, loq = rest.pop("seed", None), rest.pop("variables", ()), rest.pop("loq", None)
     limits = {"": loq} if isinstance(loq, float | int) else dict(loq or {})
-    names = [*dict.fromkeys([variables] if isinstance(variables, str) else variables)]
+    names = [*dict.fromkeys(several(variables))]
     wanted = Wanted(rest.pop("replicates", 1), names, rest.pop("censor", False), limits)
     if wanted.replicates < 1 or not all(map(isfinite, limits.values())):
         raise Refusal("replicates is under 1, or loq is not finite", "Correct it.")
@@ -118,15 +116,15 @@ def _request(spec: File | AnyRun, choices: Choices) -> Request:
     data = rest.pop("data", None)
     if rest.pop("start", None):
         raise Refusal("a run is simulated at its own estimates", "Leave out `start`.")
-    options: dict[str, Any] = {"changes": changes, "new_data": data is not None, **wanted._asdict()}
-    request = request_about(_id(spec), cast(Running, rest), **options, seed=seed)
+    asked: dict[str, Any] = {"changes": changes, "new_data": data is not None, **wanted._asdict()}
+    request = request_about(_id(spec), cast(Running, rest), **asked, seed=seed)
     files = {} if data is None else {NEW_DATA: source_of(data)}
     return replace(request, files={**request.files, **files})
 
 
 def _is_spec(spec: File | AnyRun) -> bool:
     named = _id(spec)
-    return isinstance(named, str) and not (_RUN.fullmatch(named) and not Path(named).is_file())
+    return isinstance(named, str) and not names_a_run(named)
 
 
 def _id(spec: File | AnyRun) -> AnyRun:
@@ -181,10 +179,7 @@ def _base_model(request: Request) -> Model:
         return spec.model
     has_own = spec.data_path is not None and spec.data_path.is_file()
     inputs = Inputs.of(replace(request, data=None) if has_own else request, need_dv=False)
-    scope = build_scope(spec.search.base, inputs.dataset.table)
-    terms = [scope.terms[relation] for relation in sorted(scope.start)]
-    dropped = [scope.terms[r] for r in scope.plan.written if r not in scope.start]
-    return written_in(spec.model, terms, dropped)
+    return base_model(spec.model, build_scope(spec.search.base, inputs.dataset.table))
 
 
 def _drawn(spec: Spec, source: Source, request: Request) -> SimulatedRows:

@@ -1,27 +1,26 @@
 """A fit of a control stream, as the files that NONMEM would have written."""
 
-import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.nonmem.tables import read_tables
+from covaria.runtime.data.source import path_from
 from covaria.runtime.exchange.results import cov_lines, ext_lines, phi_lines
 from covaria.runtime.exchange.tables import TableItems, table_lines
 from covaria.runtime.runs.fitted import Fitted
-from covaria.runtime.runs.location import AnyRun, File, check_writable, writing
-from covaria.runtime.workflows.convert import Converted, final_model
+from covaria.runtime.runs.location import AnyRun, File, check_new, check_writable, writing
+from covaria.runtime.workflows.convert import Converted
+from covaria.runtime.workflows.final import final_model
 
 
 def tables(run: AnyRun, out: File, *, registry: File | None = None) -> Converted:
     """Writes the stream, its $TABLE files, and its .ext, .phi and .cov into a new folder."""
     folder = Path(out)
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise Refusal(f"{folder} exists, and is never overwritten", "Name a new folder.")
+    check_new(folder, "Name a new folder.", folder=True)
     check_writable(folder)
-    fitted = final_model(run, registry)
+    fitted = final_model(run, registry).fitted
     files, notes = _files(fitted, folder)
     with writing():
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,8 +65,5 @@ def _stream_text(fitted: Fitted, folder: Path) -> str:
     text, data = fitted.inputs.request.spec_text.rstrip(), Path(fitted.inputs.dataset.source.name)
     if not data.is_file():
         return text
-    data = data.resolve()
-    with suppress(ValueError):  # On Windows, no relative path leads to another drive.
-        data = Path(os.path.relpath(data, folder.resolve()))
     opening = r"""(?im)^([ \t]*\$(?:DAT|INFI)\w*\s+)("[^"]*"|'[^']*'|[^\s;]+)"""
-    return re.sub(opening, lambda found: f'{found[1]}"{data.as_posix()}"', text, count=1)
+    return re.sub(opening, lambda found: f'{found[1]}"{path_from(folder, data)}"', text, count=1)

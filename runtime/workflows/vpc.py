@@ -13,7 +13,6 @@ from covaria.registry.csv_text import save_csv
 from covaria.runtime.analysis.panels import Plan, Settings, planned
 from covaria.runtime.analysis.vpc import EndpointBins, Trials, batch_size, compared, simulated
 from covaria.runtime.estimate.predictions import PredictionError
-from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.results.vpc import COMPARISONS, FIELDS, VpcTables
 from covaria.runtime.runs.examination import (
     REPLICATES,
@@ -23,9 +22,9 @@ from covaria.runtime.runs.examination import (
     request_about,
 )
 from covaria.runtime.runs.location import AnyRun, File, output_of_run, output_path, writing
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, several
 from covaria.runtime.search.results import Attempt
-from covaria.runtime.workflows.kinds import show
+from covaria.runtime.workflows.final import examined_model
 
 if TYPE_CHECKING:
     from covaria.runtime.report.document import Figures
@@ -40,9 +39,7 @@ class VpcRun(VpcTables):
         from covaria.runtime.report.document import Figures
         from covaria.runtime.report.vpc_sections import recorded_charts
 
-        parent = show(self.stored.run.parent_run_id or "", registry=self.stored.registry)
-        assert isinstance(parent, ModelRun)
-        return Figures(recorded_charts(self, parent.final.fitted, "vpc"))
+        return Figures(recorded_charts(self, examined_model(self.stored).fitted, "vpc"))
 
     def paths(self, out: File) -> list[Path]:
         """What `save` writes. Further figures go beside the first, as `NAME-2`, `NAME-3`..."""
@@ -78,7 +75,7 @@ def vpc(
     `by` names columns to stratify by, and `x` is a column, `tad` or `pred`. `bins` is how many
     there are, or their edges. `out` is as for the result's `save`.
     """
-    columns = [by] if isinstance(by, str) else None if by is None else [*by]
+    columns = None if by is None else several(by)
     edges = None if bins is None else np.array(bins, dtype=np.float64).tolist()
     if isinstance(edges, float):
         edges = int(edges) if edges.is_integer() else 0
