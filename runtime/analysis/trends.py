@@ -1,5 +1,7 @@
 """How residuals and etas move with something else."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from covaria.runtime.data.table import Floats
@@ -29,4 +31,14 @@ def explained(summary: Summary, eta: Floats) -> float:
     if summary.factor:
         index = np.unique(x, return_inverse=True)[1]
         x = (np.bincount(index, y) / np.bincount(index))[index]
-    return float(np.corrcoef(x, y)[0, 1] ** 2) if np.ptp(x) and np.ptp(y) else 0.0
+    return (correlation(x, y) or 0.0) ** 2
+
+
+def correlation(x: Floats, y: Floats) -> float | None:
+    """Pearson's. None where either is constant."""
+    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else None
+
+
+def normal_quantiles(count: int) -> Floats:
+    """Where so many sorted values are expected, if they are standard normal."""
+    return np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)])

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from covaria.runtime.analysis.trends import correlation
 from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -103,10 +104,10 @@ def pairs(values: Mapping[str, Floats]) -> Canvas:
         else:
             points(axes, x, y)
             trend(axes, x, y)
-            if len(x) > 2 and np.ptp(x) and np.ptp(y):
+            if len(x) > 2 and (r := correlation(x, y)) is not None:
                 above = cells[j, i].get_position(canvas)
                 place = above.intervalx.mean(), above.intervaly.mean()
-                canvas.text(*place, f"r = {np.corrcoef(x, y)[0, 1]:z.2f}", ha="center", va="center")
+                canvas.text(*place, f"r = {r:z.2f}", ha="center", va="center")
         low, high = np.nanmin(values[names[j]]), np.nanmax(values[names[j]])
         axes.set_xlim(low - (high - low) / 20, high + (high - low) / 20)
         axes.tick_params(labelbottom=i == size - 1, labelleft=j == 0)

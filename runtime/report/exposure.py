@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,19 +16,17 @@ from covaria.runtime.report.canvas import (
     label,
     plain_ticks,
 )
+from covaria.runtime.report.contents import Contents
 from covaria.runtime.report.page import Chart, Heading, Item, Section, numbered, section
 from covaria.runtime.results.exposure import ExposureTables, spread
 from covaria.runtime.runs.exposure_facts import Group
-
-if TYPE_CHECKING:
-    from covaria.runtime.report.contents import Contents
 
 ROWS_IN_FIGURE = 30
 _ROOM = "\xa0" * 8
 """A viewer's font may be wider than the one that the figure was laid out with."""
 
 
-def of_exposure(run: ExposureTables, _: "Contents") -> Iterator[Section]:
+def of_exposure(run: ExposureTables, _: Contents) -> Iterator[Section]:
     options = run.stored.options
     caption = (
         "Points are medians. Thick lines span the middle half of the subjects, and thin lines the "

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from statistics import NormalDist
 from string import ascii_uppercase
 from textwrap import wrap
 
@@ -13,6 +12,7 @@ from matplotlib.ticker import LogLocator
 
 from covaria.runtime.analysis.curves import curves
 from covaria.runtime.analysis.subjects import MOST_LEVELS
+from covaria.runtime.analysis.trends import normal_quantiles
 from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -59,8 +59,7 @@ def goodness_of_fit(columns: Mapping[str, Floats], names: Mapping[str, str]) -> 
         known = np.isfinite(columns[across] + columns[up])
         x, y = columns[across][known], columns[up][known]
         if across == NORMAL:
-            x = np.array([NormalDist().inv_cdf((k + 0.5) / y.size) for k in range(y.size)])
-            y = np.sort(y)
+            x, y = normal_quantiles(y.size), np.sort(y)
         points(axes, x, y)
         axes.set(xlabel=names.get(across, "Normal quantile"), ylabel=names.get(up, up))
         few_ticks(axes)
