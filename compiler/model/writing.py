@@ -32,7 +32,7 @@ def model_blocks(model: Model) -> tuple[Block, Block]:
     written = list(compartments(model.statements))
     states = [state for state in model.states if state in written]
     order = [Call("cmt", (Name(state),)) for state in states if states != written]
-    omegas = [
+    omegas: list[Statement] = [
         line for block in model.omegas for line in (_omega(block), *_label(block), *_same(block))
     ]
     return (

@@ -108,8 +108,10 @@ class Translator:
             if draws:
                 remedy = "Remove the block. For censoring, use --loq."
                 return Refusal("code that runs at ICALL 4 is not supported", remedy, line.at)
+        if not curved:
+            return None
         cause = "NONMEM would draw from a Y that is not linear in EPS, which is not supported"
-        return curved and Refusal(cause, "Simulate LOG(F) + EPS(1), or F*(1+EPS(1)).", curved)
+        return Refusal(cause, "Simulate LOG(F) + EPS(1), or F*(1+EPS(1)).", curved)
 
     def _initialise(self, code: Sequence[Statement]) -> None:
         """$INFN runs before and after the estimation. Only what it leaves behind can matter."""

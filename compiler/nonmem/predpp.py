@@ -107,7 +107,9 @@ class Predpp:
             return Assign(Name("F"), value, at=self.given.at)
 
         yield scaled(self.given.observed)
-        for i in range(1, len(self.states) + 1 if self.chooses else 0):
+        if not self.chooses:
+            return
+        for i in range(1, len(self.states) + 1):
             if i != self.given.observed:
                 yield If(call("==", self.symbols.column(ROW_CMT), i), (scaled(i),))
 

@@ -58,7 +58,7 @@ def declared(cls: Any) -> dict[str, Setting]:
     return {f.name: f.metadata["setting"] for f in fields(cls) if "setting" in f.metadata}
 
 
-_kinds = cache(get_type_hints)
+_kinds: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def read_settings(cls: type[S], statements: Iterable[Statement], at: Position = NOWHERE) -> S:

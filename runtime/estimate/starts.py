@@ -47,8 +47,10 @@ def other_starts(
             near = lowest().rough and not lowest().astray and pair % 3 < 2
             centre = parameters.start if pair % 2 and not near else _sound(parameters, lowest())
             spread = HOP if near else SPREAD + WIDENING * pair
-            moved = parameters.named(scattered(parameters, centre, sign * spread * draws))
-            yield Start(moved, "a scattered start", not near, near, scattered=True)
+            moved = scattered(parameters, centre, sign * spread * draws)
+            yield Start(
+                parameters.named(moved), "a scattered start", not near, near, scattered=True
+            )
 
 
 def _sound(parameters: Parameters, end: Single) -> Floats:

@@ -61,7 +61,7 @@ def weakness(objective: Objective, values: Floats, information: Floats) -> Weakn
     sizes = _sizes(parameters, values)
     with np.errstate(divide="ignore", invalid="ignore"):
         errors = np.sqrt(2 / np.abs(information.diagonal())) / sizes
-    for k in np.flatnonzero(inside & ~(errors < FLAT)):
+    for k in np.flatnonzero(inside & ~(errors < FLAT)).tolist():
         end = _plateau(objective, values, k, sizes[k], errors[k])
         if end:
             found.runaway[parameters.names[k]] = end

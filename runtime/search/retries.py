@@ -14,7 +14,7 @@ from covaria.runtime.search.fitter import FitRequest, Fitter, Limits, Task
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.starts import inherited, near_zero, perturbed
 from covaria.runtime.search.terms import Term
-from covaria.runtime.search.variant import Move, Variant
+from covaria.runtime.search.variant import Change, Move, Variant
 
 NESTING_SLACK = 0.01
 SAEM_TOLERANCE = 10.0
@@ -113,8 +113,8 @@ class BestFits:
 
     def best_nested(self, variant: Variant, parent: Attempt | None) -> Attempt | None:
         """The best fit that the model must match: its parent, or one with a part less."""
-        entries = [edit for edit in variant.edits if edit.nested]
-        smaller = [self.known.get(variant.minus(c)) for c in (*entries, *variant.relations)]
+        parts: list[Change] = [*(e for e in variant.edits if e.nested), *variant.relations]
+        smaller = [self.known.get(variant.minus(part)) for part in parts]
         if parent and variant.nests(parent.variant):
             smaller.insert(0, parent)
         return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=None)

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from covaria.registry import records
 from covaria.registry.records import Fit
 from covaria.runtime.display import Table, decimals, figure
 
+if TYPE_CHECKING:  # A run that is read back loads no engine.
+    from covaria.runtime.search.results import Candidate
 
-class Test(Protocol):
-    """A candidate, as the search holds it or as the registry does."""
-
-    def __getattribute__(self, name: str) -> Any: ...
+Test: TypeAlias = "Candidate | records.Candidate"
+"""As the search holds it, or as the registry does."""
 
 
 def name(test: Test) -> str:
-    return str(test.relation if isinstance(test, tuple) else test.change)
+    return test.relation if isinstance(test, records.Candidate) else str(test.change)
 
 
 def step_table(tests: Iterable[Test], more: Mapping[str, Callable[[Any], str]] = {}) -> Table:

@@ -78,7 +78,7 @@ def _approve(inputs: Inputs) -> None:
 
 def _ranked(model: Ranked) -> RankedModel:
     return RankedModel(
-        [*map(str, model.relations)], model.score, model.bound, model.fit and model.fit.id
+        [*map(str, model.relations)], model.score, model.bound, model.fit.id if model.fit else None
     )
 
 
