@@ -180,7 +180,7 @@ def tables(
         present(covaria.tables(run, out, registry=registry), json)
 
 
-class Form(StrEnum):
+class CodeFormat(StrEnum):
     numpy = "numpy"
     latex = "latex"
     native = "native"
@@ -189,8 +189,8 @@ class Form(StrEnum):
 def compile(
     spec: Spec,
     format: Annotated[
-        Form, Option(help="A Python module, equations, or the kernels that fits run.")
-    ] = Form.numpy,
+        CodeFormat, Option(help="A Python module, equations, or the kernels that fits run.")
+    ] = CodeFormat.numpy,
     data: Data = None,
     set: Set = None,
     json: Json = False,

@@ -26,7 +26,7 @@ _ITEMS |= {"IWRES": Name("$IWRES"), "EPS": Name("$EPS(1)")}
 
 
 @dataclass(frozen=True)
-class Scale:
+class DvScale:
     """How an endpoint's DV is written: transformed, and then multiplied by a factor.
 
     NONMEM's OFV has no Jacobian of the transform. The factor that makes the Jacobian 1 over all
@@ -45,7 +45,7 @@ class Scale:
 
 
 def observing(
-    endpoints: Sequence[Endpoint], scales: Sequence[Scale], censored: bool
+    endpoints: Sequence[Endpoint], scales: Sequence[DvScale], censored: bool
 ) -> Iterator[Statement]:
     pairs = list(zip(endpoints, scales, strict=True))
     yield from _by_endpoint([_moments(endpoint, scale) for endpoint, scale in pairs])
@@ -63,7 +63,7 @@ def _by_endpoint(lines: Sequence[tuple[Statement, ...]]) -> Iterator[Statement]:
         yield from [If(chosen, own)] if len(lines) > 1 else own
 
 
-def _moments(endpoint: Endpoint, scale: Scale) -> tuple[Statement, ...]:
+def _moments(endpoint: Endpoint, scale: DvScale) -> tuple[Statement, ...]:
     f = endpoint.prediction
     deviation = _deviation(endpoint, f) if has_error_model(endpoint) else Number(0.0)
     lines = (

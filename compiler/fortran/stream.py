@@ -13,7 +13,7 @@ from covaria.compiler.fortran.estimates import (
     with_priors_first,
 )
 from covaria.compiler.fortran.lines import OWN, formula
-from covaria.compiler.fortran.observations import Scale, observing
+from covaria.compiler.fortran.observations import DvScale, observing
 from covaria.compiler.fortran.spelling import VERBATIM, Spelling, comment
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.endpoints import mapped_endpoint
@@ -32,7 +32,7 @@ _COVARIANCES = {"r,s": "", "r": " MATRIX=R", "s": " MATRIX=S"}
 
 
 @dataclass(frozen=True)
-class Items:
+class DataFile:
     """What a stream must know of its data file."""
 
     file: str
@@ -40,7 +40,7 @@ class Items:
     """NONMEM's own items as `$ID`, and the others as the model names them."""
     occasions: Mapping[str, tuple[str, int]]
     """For each column of occasions: the one that numbers them from 1, and their count."""
-    scales: Sequence[Scale]
+    scales: Sequence[DvScale]
     notes: Sequence[str]
 
     @property
@@ -48,7 +48,9 @@ class Items:
         return "$CENS" in self.columns
 
 
-def stream_text(model: Model, control: Control, items: Items, title: str) -> tuple[str, list[str]]:
+def stream_text(
+    model: Model, control: Control, items: DataFile, title: str
+) -> tuple[str, list[str]]:
     """Also the header of the data file."""
     spelt, (model, shares) = Spelling(), _without_mix(with_priors_first(model))
     variables = set(assigned(model.statements))

@@ -19,7 +19,7 @@ _NUMBERS = {"est": "value", "lower": "lower", "upper": "upper"}
 
 
 @dataclass(frozen=True)
-class Start:
+class Init:
     """A coefficient's entry in `inits`."""
 
     value: float = setting("est", 0.0, "The starting value.")
@@ -29,7 +29,7 @@ class Start:
     formulas: tuple[tuple[str, tuple[Expr, ...] | Expr], ...] = ()
     """Those of the three numbers that read the covariate's statistics, or differ by coefficient."""
 
-    def of(self, coefficient: int, statistics: Mapping[str, float]) -> "Start":
+    def of(self, coefficient: int, statistics: Mapping[str, float]) -> "Init":
         """For one of a relation's coefficients, from 0."""
         values, found = {name: Number(x) for name, x in statistics.items()}, dict[str, Any]()
         for attribute, given in self.formulas:
@@ -47,7 +47,7 @@ class Entry:
     shapes: tuple[str, ...]
     written: Expr
     level: str = ""
-    starts: Mapping[str, Start] = field(default_factory=dict)
+    starts: Mapping[str, Init] = field(default_factory=dict)
     reason: str = ""
     center: float | None = None
 
@@ -59,7 +59,7 @@ class Entry:
         return expression_text(self.written) + (f" ({self.reason})" if self.reason else "")
 
 
-def read_starts(expr: Expr) -> dict[str, Start]:
+def read_starts(expr: Expr) -> dict[str, Init]:
     """`list(power = 0.75, lin = list(est = 0, lower = -1, upper = 1))`."""
     match expr:
         case Name("NULL"):
@@ -82,7 +82,7 @@ def read_entries(expr: Expr) -> tuple[Entry, ...]:
             return tuple(map(_pair, _rows(expr)))
         case Call("~", (left, Call("*", (coefficient, right)))):
             (entry,) = read_entries(Call("~", (left, right), at=expr.at))
-            held = dict.fromkeys(entry.shapes, Start(number(coefficient), fixed=True))
+            held = dict.fromkeys(entry.shapes, Init(number(coefficient), fixed=True))
             return (replace(entry, starts=held, written=expr),)
     relation = read_relation(expr)
     return (Entry(relation.parameter, relation.covariate, (relation.shape,), expr, relation.level),)
@@ -102,7 +102,7 @@ def read_overrides(expr: Expr) -> tuple[Entry, ...]:
     raise Refusal("an override needs a relation and a reason", remedy, expr.at)
 
 
-def _start(expr: Expr) -> Start:
+def _start(expr: Expr) -> Init:
     match expr:
         case Call("list" | "c", (), keywords):
             given = {"est" if key == "init" else key: value for key, value in keywords}
@@ -110,10 +110,10 @@ def _start(expr: Expr) -> Start:
                 a: f for k, a in _NUMBERS.items() if k in given and (f := _formulas(given[k]))
             }
             plain = {k: v for k, v in given.items() if _NUMBERS.get(k) not in formulas}
-            start = read_settings(Start, [Assign(Name(k), v, at=v.at) for k, v in plain.items()])
+            start = read_settings(Init, [Assign(Name(k), v, at=v.at) for k, v in plain.items()])
             start = replace(start, formulas=tuple(formulas.items()))
         case _:
-            start = Start(number(expr))
+            start = Init(number(expr))
     if not start.formulas and not (
         isfinite(start.value) and start.lower <= start.value <= start.upper
     ):

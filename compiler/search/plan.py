@@ -12,7 +12,7 @@ from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.definition import Model, Theta
 from covaria.compiler.model.edit import with_term
 from covaria.compiler.model.parameters import back_transform, eta_of
-from covaria.compiler.search.entries import Entry, Start, read_entries
+from covaria.compiler.search.entries import Entry, Init, read_entries
 from covaria.compiler.search.relation import Relation, relation_named
 from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.search.shapes import MISSING, SHAPES, Shape, custom_shape
@@ -52,7 +52,7 @@ class SearchPlan:
     forced_out: Mapping[Relation, str]
     written: Mapping[Relation, tuple[Theta, ...]]
     """Terms in the model's text that a backward phase tests, with their coefficients."""
-    starts: Mapping[Relation, Start]
+    starts: Mapping[Relation, Init]
     places: Mapping[Relation, Position] = field(compare=False)
     at: Position = field(compare=False)
     choices: Choices | None = None
@@ -156,7 +156,7 @@ class _Reader:
     settings: SearchSettings
     shapes: Mapping[str, Shape]
     choices: Choices | None
-    starts: dict[Relation, Start] = field(default_factory=dict)
+    starts: dict[Relation, Init] = field(default_factory=dict)
     places: dict[Relation, Position] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     parameters: set[str] = field(default_factory=set)
@@ -177,7 +177,7 @@ class _Reader:
                     with_term(self.model, entry.parameter, Number(0.0), entry.at)  # or refuses
                 self.parameters.add(entry.parameter)
             for relation in self._of(entry):
-                start = {**self.settings.starts, **entry.starts}.get(relation.shape, Start())
+                start = {**self.settings.starts, **entry.starts}.get(relation.shape, Init())
                 if tested and (start.fixed or not start.lower <= 0 <= start.upper):
                     cause = f"{relation} cannot be tested: its coefficient cannot be 0"
                     raise Refusal(cause, "Free it, or list it in fixedRelations.", entry.at)

@@ -6,7 +6,7 @@ from math import inf
 from typing import Literal
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.search.entries import Entry, Start, read_entries, read_overrides, read_starts
+from covaria.compiler.search.entries import Entry, Init, read_entries, read_overrides, read_starts
 from covaria.compiler.settings.control import cores
 from covaria.compiler.settings.table import setting
 from covaria.compiler.text.constants import evaluate, number
@@ -86,7 +86,7 @@ class SearchSettings:
     center_digits: int | None = setting(
         "centerDigits", None, "Rounds medians to so many decimals; PsN takes 2.", minimum=0
     )
-    starts: Mapping[str, Start] = setting(
+    starts: Mapping[str, Init] = setting(
         "inits", {}, "Starting coefficients by shape: `list(power = 0.75)`.", read=read_starts
     )
     missing_token: float | None = setting(

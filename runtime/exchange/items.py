@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from covaria.compiler.fortran.observations import Scale
-from covaria.compiler.fortran.stream import Items, rewritten_model
+from covaria.compiler.fortran.observations import DvScale
+from covaria.compiler.fortran.stream import DataFile, rewritten_model
 from covaria.compiler.model.definition import Endpoint
 from covaria.compiler.model.dependence import affected
 from covaria.compiler.model.lincmt import expanded
@@ -28,7 +28,7 @@ _ESSENTIAL = ("$ID", "$TIME", "$DV", "$MDV")
 _SOONEST = 1e-12
 
 
-def items_of(data: Rows, file: str) -> Items:
+def items_of(data: Rows, file: str) -> DataFile:
     """Makes the columns, and the model that reads them."""
     if data.model.correlated:
         raise untranslated(
@@ -49,7 +49,7 @@ def items_of(data: Rows, file: str) -> Items:
         for name, values in data.columns.items()
         if name in _ESSENTIAL or values.any() or not name.startswith("$") or name == "$EVID"
     }
-    return Items(file, list(data.columns), occasions, scales, data.notes)
+    return DataFile(file, list(data.columns), occasions, scales, data.notes)
 
 
 def _check_memory(data: Rows) -> None:
@@ -65,14 +65,14 @@ def _check_memory(data: Rows) -> None:
                 raise untranslated("previous() in a rate, carried forward,", remedy, line.at)
 
 
-def _scale(data: Rows, index: int, endpoint: Endpoint) -> Scale:
+def _scale(data: Rows, index: int, endpoint: Endpoint) -> DvScale:
     if endpoint.transform == "none":
-        return Scale()
+        return DvScale()
     fixed: dict[str, Expr] = {t.name: Number(t.start) for t in data.model.thetas if t.fixed}
     arguments = [substituted(argument, fixed) for argument in endpoint.transform_args]
     if any(map(names, arguments)):
         raise untranslated(f"an estimated {endpoint.transform}()", "Fix its argument.")
-    events, scale = data.problem.table.events, Scale(tuple(map(number, arguments)))
+    events, scale = data.problem.table.events, DvScale(tuple(map(number, arguments)))
     rows = events["scored"] & (events["endpoint"] == index)
     y, slope = (
         evaluate_arrays(scale.transform(endpoint, Name("y"), d), {"y": events["dv"][rows]})

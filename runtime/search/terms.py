@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
-from covaria.compiler.search.entries import Start
+from covaria.compiler.search.entries import Init
 from covaria.compiler.search.relation import Relation, level_text
 from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.search.shapes import CENTER, COV, LEVEL, MISSING, SHAPES, STATISTICS, Shape
@@ -96,12 +96,12 @@ class Terms:
     def term(
         self,
         relation: Relation,
-        start: Start | None = None,
+        start: Init | None = None,
         center: float | None = None,
         at: Position = NOWHERE,
     ) -> Term:
         """`center` replaces the covariate's own."""
-        start, shape = start or Start(), self.shapes[relation.shape]
+        start, shape = start or Init(), self.shapes[relation.shape]
         key = (relation.covariate.lower(), relation.shape, relation.level, center)
         if key not in self._pieces:
             self._pieces[key] = self._make_pieces(relation, center, at)
@@ -112,7 +112,7 @@ class Terms:
         values = {effect.name: own.value for effect, own in zip(effects, starts, strict=True)}
         return Term(relation, values, start.fixed, effects, pieces)
 
-    def _starts(self, relation: Relation, pieces: Sequence[Piece], start: Start) -> list[Start]:
+    def _starts(self, relation: Relation, pieces: Sequence[Piece], start: Init) -> list[Init]:
         """A factor's coefficients count from its most frequent level."""
         summary = self.summary(relation)
         order = sorted(range(len(pieces)), key=lambda i: -summary.counts.get(pieces[i].level, 0))
@@ -226,7 +226,7 @@ def _piece(
     return Piece(side, level, expr, expression_text(expr), values, low, high)
 
 
-def _effect(relation: Relation, piece: Piece, shape: Shape, start: Start, at: Position) -> Effect:
+def _effect(relation: Relation, piece: Piece, shape: Shape, start: Init, at: Position) -> Effect:
     lower, upper = start.lower, start.upper
     if shape.proportional:
         lower = max(lower, -_INSIDE / piece.high) if piece.high > 0 else lower

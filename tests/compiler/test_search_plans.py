@@ -4,7 +4,7 @@ import pytest
 from made_up_search import spec_of, texts
 
 from covaria.compiler.errors import Refusal
-from covaria.compiler.search.entries import Start
+from covaria.compiler.search.entries import Init
 from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.settings.table import resolved
 from covaria.compiler.text.parser import parse_expression
@@ -68,8 +68,8 @@ def test_a_pair_s_own_inits_come_before_those_of_its_shape():
         "inits <- list(power = list(est = 0.1, lower = -5, upper = 5)); v ~ power(wt)\n"
         'list(var = "cl", covar = "wt", inits = list(power = 0.75)); cl ~ power(wt)'
     )
-    assert found.starts[Relation("v", "power", "wt")] == Start(0.1, -5, 5)
-    assert found.starts[Relation("cl", "power", "wt")] == Start(0.75)
+    assert found.starts[Relation("v", "power", "wt")] == Init(0.1, -5, 5)
+    assert found.starts[Relation("cl", "power", "wt")] == Init(0.75)
 
 
 def test_terms_of_the_model_are_known_by_their_coefficients_names():
@@ -139,7 +139,7 @@ def test_a_bad_plan_is_refused_with_its_place(scm, words):
 def test_a_pair_may_give_its_covariates_centre_as_in_runscm():
     pair = 'list(var = "v", covar = "wt", center = 70, inits = list(power = list(init = 1)))'
     found = plan(f"pairsVec <- list({pair})")
-    assert found.settings.centers == {"wt": 70} and [*found.starts.values()] == [Start(1)]
+    assert found.settings.centers == {"wt": 70} and [*found.starts.values()] == [Init(1)]
     assert plan(f"pairsVec <- list({pair}); centers <- c(WT = 60)").settings.centers == {"WT": 60}
     frame = 'pairsVec <- data.frame(var = c("cl", "v"), covar = "wt", center = c(%s, 70))'
     assert plan(frame % "NA").settings.centers == {"wt": 70}
