@@ -32,9 +32,9 @@ def model_blocks(model: Model) -> tuple[Block, Block]:
     written = list(compartments(model.statements))
     states = [state for state in model.states if state in written]
     order = [Call("cmt", (Name(state),)) for state in states if states != written]
-    omegas: list[Statement] = [
-        line for block in model.omegas for line in (_omega(block), *_label(block), *_same(block))
-    ]
+    omegas: list[Statement] = []
+    for block in model.omegas:
+        omegas += [_omega(block), *_label(block), *_same(block)]
     return (
         Block("ini", (*thetas, *omegas, *map(prior_line, model.priors))),
         Block("model", (*order, *model.statements, *map(endpoint_line, model.endpoints))),

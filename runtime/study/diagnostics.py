@@ -224,7 +224,7 @@ def _outcomes(endpoint: Endpoint, trial: Trial, rows: Flags) -> Values:
     table, dv = trial.schedule.table, trial.simulation.dv[rows]
     if endpoint.family != "hazard":
         return "mean", endpoint.name, dv, trial.simulation.ipred[rows]
-    counts = np.bincount(table.subject[rows], dv, table.n_subjects) * 1.0
+    counts = np.bincount(table.subject[rows], dv, table.n_subjects).astype(np.float64)
     return "mean", f"events of {endpoint.name} per subject", counts, None
 
 

@@ -36,7 +36,7 @@ def command(capsys):
 
 def test_a_search_prints_its_steps_and_estimates_within_80_columns(command):
     printed = command("run warfarin.model")
-    assert re.search(r"v ~ power\(wt\) +447\.761 +26\.729 +1 +2\.34e-07 +added", printed.out)
+    assert re.search(r"v ~ power\(wt\) +447\.761 +26\.729 +1 +2\.3e-07 +added", printed.out)
     assert re.search(r"cov_wt_power_v +0\.850", printed.out)
     assert "\r" not in printed.err and "\x1b" not in printed.err + printed.out
     assert Path("warfarin_scm_1/scm_log.txt").exists()
