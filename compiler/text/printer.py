@@ -20,6 +20,7 @@ _LEVELS = ("~", "||", "&&", "!", "< <= > >= == !=", "+ -", "* /", "%% %in% %/%",
 _BINDING = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
 _SIGN, _ATOM = _LEVELS.index(""), len(_LEVELS)
 _PLAIN_NAME = re.compile(r"(?!(if|else|function)\Z)([^\W\d]|\.(?!\d))[\w.]*")
+_PIECE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|`[^`]*`|#.*|.)+?(?:(?<=[,+*&|-] )|$)""")
 _ESCAPED = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
@@ -33,6 +34,20 @@ def statement_text(statement: Statement) -> str:
 
 def block_text(block: Block) -> str:
     return "\n".join([_name(block.name) + "({", *_lines(block.statements, "  "), "})", ""])
+
+
+def wrapped(text: str, width: int = 96) -> str:
+    """Printed blocks, with each long line broken after a comma or an operator."""
+    lines = []
+    for line in text.split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()) + 4)
+        first, *pieces = _PIECE.findall(line) or [""]
+        lines.append(first)
+        for piece in pieces:
+            if len(lines[-1] + piece) > width:
+                lines[-1:] = lines[-1].rstrip(), indent
+            lines[-1] += piece
+    return "\n".join(lines)
 
 
 def _lines(statements: Iterable[Statement], indent: str) -> Iterator[str]:

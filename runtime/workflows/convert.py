@@ -17,7 +17,7 @@ from covaria.compiler.nonmem.tidy import tidied
 from covaria.compiler.settings.data import ROW_CMT
 from covaria.compiler.settings.table import written
 from covaria.compiler.spec import Spec, read_spec, stream_spec, translated
-from covaria.compiler.text.printer import block_text
+from covaria.compiler.text.printer import block_text, wrapped
 from covaria.compiler.text.syntax import Block
 from covaria.runtime.data.load import load_data
 from covaria.runtime.display import Part, Shown
@@ -144,4 +144,4 @@ def _spec_text(spec: Spec, data: File | None, out: Path) -> str:
     blocks = {block.name: block for block in tidied(spec.blocks, spec.model, targets)}
     blocks |= {"data": Block("data", written(settings))}
     blocks |= {"control": Block("control", written(spec.control))}
-    return "".join(map(block_text, blocks.values()))
+    return wrapped("".join(map(block_text, blocks.values())))

@@ -9,7 +9,7 @@ from control_streams import ORAL, algebraic
 from covaria.compiler.errors import Refusal
 from covaria.compiler.nonmem.tidy import tidied
 from covaria.compiler.spec import read_spec, spec_text
-from covaria.compiler.text.printer import block_text
+from covaria.compiler.text.printer import block_text, wrapped
 
 RICH = """$SIZES PD=100
 $PROB rich
@@ -98,7 +98,7 @@ def read_or_refused(text):
     except Refusal as refusal:
         assert refusal.cause and refusal.remedy
         return False
-    assert read_spec(spec_text(spec)).model == spec.model
+    assert read_spec(wrapped(spec_text(spec), width=20)).model == spec.model
     tidy = read_spec("".join(map(block_text, tidied(spec.blocks, spec.model)))).model
     assert len(tidy.start) == len(spec.model.start) and tidy.states == spec.model.states
     return True
