@@ -52,7 +52,8 @@ def test_json_has_the_documented_keys(command):
     assert set(fit["seconds"]) == {"compile", "estimate", "standard_errors", "total"}
     assert search["selected"] == ["v ~ power(wt)"] and search["seconds"]["total"] > 0
     assert [*search["candidates"][0]] == [
-        *("phase", "step", "relation", "status", "ofv", "delta_ofv", "df", "p", "decision")
+        *("phase", "step", "relation", "status", "ofv", "delta_ofv", "df", "p", "decision"),
+        "outcome",
     ]
     for line in ("show", "runs", "why last cl~wt", "diff last last", "verify", "replay last"):
         assert json.loads(command(f"{line} --json").out), line
@@ -123,7 +124,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_any_fit(command, monk
 
 def test_a_scheduler_is_refused_for_a_lone_search(command):
     line = "run warfarin.model --scheduler tcp://127.0.0.1:1"
-    assert "only studies" in command(line, status=2).err
+    assert "no single fit or search" in command(line, status=2).err
 
 
 def test_why_of_a_fit_points_to_the_searches(command):
@@ -165,7 +166,7 @@ def test_the_manuals_examples_run(command):
         ("sql 'FROM candidates' --format csv", "rich"),
         ("show last", "numpy pandas lark"),
         ("run warfarin.model", "pandas scipy sympy matplotlib"),
-        ("run warfarin.model --json", "rich"),
+        ("fit warfarin.model --json", "rich"),
     ],
 )
 def test_a_command_imports_only_what_it_needs(line, unwanted):
