@@ -14,7 +14,7 @@ import numpy as np
 
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.search.criterion import chi_square_log_p
+from covaria.runtime.search.criterion import boundary_log_p, chi_square_log_p
 from covaria.runtime.search.results import Attempt
 
 SAME_OFV = 2e-3
@@ -72,9 +72,9 @@ def _tested(larger: Attempt, null: Mapping[str, float], extra: list[str], gain: 
         zip(parameters.names, zip(parameters.lower, parameters.upper, strict=True), strict=True)
     )
     bounded = [name for name in extra if null[name] in ((0,) if name in etas else limits[name])]
-    if len(bounded) == 1:  # Self and Liang 1987; Stram and Lee 1994
-        fewer = exp(chi_square_log_p(gain, df - 1)) if df > 1 else float(gain <= 0)
-        return RatioTest(df, (p + fewer) / 2, f"p allows for the boundary of {bounded[0]}")
+    if len(bounded) == 1:
+        p = exp(boundary_log_p(gain, df, 1))
+        return RatioTest(df, p, f"p allows for the boundary of {bounded[0]}")
     return RatioTest(
         df, p, "p is too large, since several values lie on a boundary" * bool(bounded)
     )

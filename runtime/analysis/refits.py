@@ -22,6 +22,7 @@ from covaria.runtime.search.fitter import FitRequest, Fitter
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.retries import BestFits
 from covaria.runtime.study.replicate import Log
+from covaria.runtime.study.resampled import drawn_subjects
 
 _SETTINGS = SearchSettings()
 
@@ -64,7 +65,7 @@ def resampled(
     final: Attempt, strata: Sequence[Integers], _: int, rng: Generator, log: Log
 ) -> dict[str, float]:
     """The estimates, less those of which the subjects that were drawn say nothing."""
-    subjects = np.concatenate([rng.choice(stratum, stratum.size) for stratum in strata])
+    subjects = drawn_subjects(strata, rng)
     return _determined(_refitted(final, _fits_of(final, subjects, log)))
 
 
@@ -113,10 +114,7 @@ def _fits_of(final: Attempt, subjects: Integers, log: Log) -> BestFits:
     structure = final.structure
     own = structure.problem
     rows = own.table.rows_of(subjects)
-    terms = {
-        term.relation: replace(term, effects=tuple(e.take(rows) for e in term.effects))
-        for term in structure.terms_of(final.variant)
-    }
+    terms = {term.relation: term.take(rows) for term in structure.terms_of(final.variant)}
     problem = Problem(own.model, own.table.take(subjects), own.control, own.targets, checked=True)
     return BestFits(Fitter(replace(structure, problem=problem, terms=terms), log), _SETTINGS)
 

@@ -17,7 +17,7 @@ Ends = tuple[float, float]
 
 ENDLESS = 1e6
 """Stands for the distance to an end that is infinite."""
-_LARGEST_EXPONENT = 700.0
+LARGEST_EXPONENT = 700.0
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ class Intervals:
         known = [i for i, name in enumerate(names) if name in found.names]
         if known and found.covariance is not None:
             at = [found.names.index(names[i]) for i in known]
-            sd = np.sqrt(found.covariance.diagonal()[at])
-            correlation[np.ix_(known, known)] = found.covariance[np.ix_(at, at)] / np.outer(sd, sd)
+            correlation[np.ix_(known, known)] = found.correlation[np.ix_(at, at)]
         ends = (self.ends[name][int(side * slope > 0)] for name, slope in gradient.items())
         reach = np.abs(np.subtract([*ends], [self.estimates[name] for name in names]))
         reach = reach.clip(max=ENDLESS)
@@ -95,6 +94,6 @@ def wald_ends(
 def _wald(value: float, se: float, positive: bool) -> Ends:
     """On the log scale for a parameter that cannot be negative."""
     if positive and value > 0:
-        factor = exp(min(Z_95 * se / value, _LARGEST_EXPONENT))
+        factor = exp(min(Z_95 * se / value, LARGEST_EXPONENT))
         return value / factor, value * factor
     return value - Z_95 * se, value + Z_95 * se

@@ -7,6 +7,8 @@ from math import inf, log
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from covaria.compiler.model.families import LOG_2_PI
 from covaria.runtime.data.table import Floats, Integers
 
@@ -121,6 +123,12 @@ class Uncertainty:
     condition_number: float | None = None
     message: str = ""
     seconds: float = 0.0
+
+    @property
+    def correlation(self) -> Floats:
+        assert self.covariance is not None
+        sd = np.sqrt(self.covariance.diagonal())
+        return np.asarray(self.covariance / np.outer(sd, sd))
 
     @property
     def se(self) -> dict[str, float]:

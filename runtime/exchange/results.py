@@ -39,9 +39,8 @@ def ext_lines(stream: Stream, est: str, result: FitResult, errors: Uncertainty) 
         variances = covariance.diagonal(), (slopes @ covariance @ slopes.T).diagonal()
         plain, other = (np.where(v > 0, np.sqrt(v.clip(0)), _NO_ERROR) for v in variances)
         rows[1], rows[5] = plain, other * [not key.startswith("THETA") for key in final]
-    if errors.condition_number and errors.covariance is not None:
-        sd = np.sqrt(errors.covariance.diagonal())
-        eigenvalues = np.linalg.eigvalsh(errors.covariance / np.outer(sd, sd))
+    if errors.condition_number:
+        eigenvalues = np.linalg.eigvalsh(errors.correlation)
         rows[2], rows[3] = eigenvalues, [errors.condition_number, eigenvalues[0], eigenvalues[-1]]
     yield _title(est, _GOAL)
     yield _header(["ITERATION", *final, "OBJ"])

@@ -6,10 +6,8 @@ from math import expm1, inf, isfinite, sqrt
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.parameters import back_transform
 from covaria.registry.records import Parameter
-from covaria.runtime.estimate.intervals import Intervals
+from covaria.runtime.estimate.intervals import LARGEST_EXPONENT, Intervals
 from covaria.runtime.estimate.job import FitResult
-
-_LARGEST_EXPONENT = 700.0
 
 
 def parameter_records(
@@ -75,7 +73,7 @@ def _finite(end: float) -> float | None:
 def _transformed(row: Parameter, name: str, function: Callable[[float], float]) -> Parameter:
     lower = upper = None
     if row.method:
-        lower = function(-_LARGEST_EXPONENT if row.lower is None else row.lower)
+        lower = function(-LARGEST_EXPONENT if row.lower is None else row.lower)
         upper = None if row.upper is None else function(row.upper)
     return row._replace(
         transform=name, back=function(row.estimate), back_lower=lower, back_upper=upper
@@ -83,7 +81,7 @@ def _transformed(row: Parameter, name: str, function: Callable[[float], float]) 
 
 
 def _cv(variance: float) -> float:
-    return 100 * sqrt(expm1(max(0, variance))) if variance < _LARGEST_EXPONENT else float("inf")
+    return 100 * sqrt(expm1(max(0, variance))) if variance < LARGEST_EXPONENT else float("inf")
 
 
 _CV, _SD = ("cv", _cv), ("sd", lambda variance: sqrt(max(0, variance)))

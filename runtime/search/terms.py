@@ -19,7 +19,7 @@ from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.text.walk import names, substituted
-from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats
+from covaria.runtime.data.table import Covariate, EventTable, Flags, Floats, Integers
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.search.covariates import Summary, continuous, factor
 
@@ -49,6 +49,10 @@ class Term:
     """The coefficients stay at their start."""
     effects: tuple[Effect, ...] = ()
     pieces: tuple[Piece, ...] = ()
+
+    def take(self, rows: Integers) -> "Term":
+        """For a fit to a table that is made of these rows."""
+        return replace(self, effects=tuple(effect.take(rows) for effect in self.effects))
 
     @property
     def df(self) -> int:

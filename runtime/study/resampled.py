@@ -66,7 +66,7 @@ class Bootstrap(_Resampled):
         return pairs
 
     def run(self, rng: Generator, log: Log) -> Findings:
-        subjects = np.concatenate([rng.choice(stratum, stratum.size) for stratum in self.strata])
+        subjects = drawn_subjects(self.strata, rng)
         problem = self.problem(self.scope.table.take(subjects))
         rows = self.scope.table.rows_of(subjects)
         scope = _moved(self.scope, problem.table, rows, self.scope.terms)
@@ -133,6 +133,11 @@ class Permutation(_Resampled):
         return Findings({PROCEDURE: outcome_of(result, strongest=test)})
 
 
+def drawn_subjects(strata: Sequence[Integers], rng: Generator) -> Integers:
+    """With replacement, and as many from each stratum as it has."""
+    return np.concatenate([rng.choice(stratum, stratum.size) for stratum in strata])
+
+
 def _uncentred(relations: Sequence[Relation]) -> set[Relation]:
     """Each of these changes whose value a typical value is."""
     return {relation for relation in relations if relation.shape in ("log", "identity")}
@@ -142,8 +147,7 @@ def _moved(scope: Scope, table: EventTable, rows: Integers, moving: Collection[R
     """The scope with these relations' terms taken from other rows."""
     terms = dict(scope.terms)
     for relation in moving:
-        effects = tuple(e.take(rows) for e in terms[relation].effects)
-        terms[relation] = replace(terms[relation], effects=effects)
+        terms[relation] = terms[relation].take(rows)
     flat: Mapping[Relation, str] = {
         relation: "its term does not vary among these subjects"
         for relation in scope.pool

@@ -69,8 +69,7 @@ def _influence(name: str, answer: WithoutSubject, final: Attempt, found: Uncerta
     whole = final.result.estimates
     errors = np.sqrt(found.covariance.diagonal())
     shifts = np.array([answer.estimates.get(n, whole[n]) - whole[n] for n in found.names]) / errors
-    correlation = found.covariance / np.outer(errors, errors)
-    cook = float(np.sqrt(shifts @ np.linalg.pinv(correlation, hermitian=True) @ shifts))
+    cook = float(np.sqrt(shifts @ np.linalg.pinv(found.correlation, hermitian=True) @ shifts))
     volume, most = log_volume(found.covariance), int(np.abs(shifts).argmax())
     known = volume is not None and answer.log_volume is not None
     ratio = exp(((answer.log_volume or 0) - (volume or 0)) / 2) if known else None
