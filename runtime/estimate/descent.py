@@ -23,7 +23,7 @@ from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
 from covaria.runtime.estimate.multiplier import Multiplier
 from covaria.runtime.estimate.objective import Evaluation, Objective
-from covaria.runtime.estimate.optimise import Ending, Optimiser, Point
+from covaria.runtime.estimate.optimise import Optimiser, Point, Stop
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.weakness import Weakness, weakness
@@ -124,10 +124,10 @@ class _Descent:
         x = coordinates.start
         first = _point(x, start, coordinates.decode(x)[1], objective.slack)
         point, ending = self._minimise(optimiser, first, coordinates.places)
-        stalled = ending is Ending.STALLED
+        stalled = ending is Stop.STALLED
         lower = optimiser.poll(optimiser.informed_at(point)) if self.rough and stalled else None
         self.values, self.ofv = coordinates.decode((lower or point).x)[0], (lower or point).value
-        if ending is Ending.OUTDONE:
+        if ending is Stop.OUTDONE:
             return Optimum(self.values, self.ofv, "not_converged", ending.value)
         stale = bool((np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any())
         drop = first.value - point.value
@@ -137,7 +137,7 @@ class _Descent:
         setback = checked and (objective.improved or (stalled and bool(lower or not self.rough)))
         if self.ofv == math.inf:
             return Optimum(self.values, math.inf, "failed")
-        if ending is Ending.EXHAUSTED or not (setback or far):
+        if ending is Stop.EXHAUSTED or not (setback or far):
             status, message = _verdict(objective, ending, optimiser, point)
             if held := list(compress(objective.parameters.names, self.held)):
                 message = "; ".join(filter(None, [HELD.format(", ".join(held)), message]))
@@ -152,12 +152,10 @@ class _Descent:
         if self.ofv > point.value + JUMP:
             self._hold_swollen()
         if self.rough and self.ofv > self.approach.lowest + HOPELESS:
-            return Optimum(self.values, self.ofv, "not_converged", Ending.OUTDONE.value)
+            return Optimum(self.values, self.ofv, "not_converged", Stop.OUTDONE.value)
         return None
 
-    def _minimise(
-        self, optimiser: Optimiser, point: Point, places: Integers
-    ) -> tuple[Point, Ending]:
+    def _minimise(self, optimiser: Optimiser, point: Point, places: Integers) -> tuple[Point, Stop]:
         optimiser.ceiling = self.approach.lowest + HOPELESS if self.approach.near else math.inf
         optimiser.exhausted = lambda steps: (
             steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
@@ -167,7 +165,7 @@ class _Descent:
         self.stages, optimiser.kinked = [], False
         optimiser.hold(self.held[places])
         point, ending = optimiser.minimise(point)
-        if ending is Ending.STALLED and self.timing and not self.objective.rivalled:
+        if ending is Stop.STALLED and self.timing and not self.objective.rivalled:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
         self.steps_left -= optimiser.iterations
         return point, ending
@@ -221,21 +219,21 @@ def timing_stages(problem: Problem, parameters: Parameters) -> list[Flags]:
     return [held for held in stages if held.any()]
 
 
-def _along_kink(optimiser: Optimiser, timing: Flags, point: Point) -> tuple[Point, Ending]:
+def _along_kink(optimiser: Optimiser, timing: Flags, point: Point) -> tuple[Point, Stop]:
     """With an event on a sample's time, the gradient promises a gain that the other side denies.
     The point is an optimum if the rest converge, and no move of one parameter then leads down."""
     promised = optimiser.gain
     point, ending = optimiser.minimise_holding(timing, point, optimiser.tolerance)
-    if ending is Ending.CONVERGED and optimiser.probe(point)[0] > optimiser.rough_tolerance:
-        optimiser.gain, ending = promised, Ending.STALLED
+    if ending is Stop.CONVERGED and optimiser.probe(point)[0] > optimiser.rough_tolerance:
+        optimiser.gain, ending = promised, Stop.STALLED
     return point, ending
 
 
 def _verdict(
-    objective: Objective, ending: Ending, optimiser: Optimiser, point: Point
+    objective: Objective, ending: Stop, optimiser: Optimiser, point: Point
 ) -> tuple[Status, str]:
-    at_a_jump = ending is Ending.STALLED and objective.rivalled and not objective.failure
-    if ending is not Ending.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
+    at_a_jump = ending is Stop.STALLED and objective.rivalled and not objective.failure
+    if ending is not Stop.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
         cause = f"; a step failed for {objective.failure}" if objective.failure else ""
         return "not_converged", ending.value.format(gain=optimiser.gain) + cause
     if objective.problem.compiled.layout.thresholds and not at_a_jump:

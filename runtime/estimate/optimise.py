@@ -33,7 +33,7 @@ class Point(NamedTuple):
     """The gain that the subjects' modes may have left. Its value is off by a small part of that."""
 
 
-class Ending(Enum):
+class Stop(Enum):
     CONVERGED = ""
     STALLED = "no step lowers the OFV, though its gradient predicts a gain of {gain:.3g}"
     OUTDONE = "given up, since another start has ended far lower than this one can"
@@ -80,7 +80,7 @@ class Optimiser:
     def hold(self, held: Flags) -> None:
         self._moving = self._moving * ~held
 
-    def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Ending]:
+    def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Stop]:
         """Over the other coordinates alone. The last point comes with its information."""
         kept, self.tolerance, moving = self.tolerance, tolerance, self._moving
         self.hold(held)
@@ -91,7 +91,7 @@ class Optimiser:
     def informed_at(self, point: Point) -> Point:
         return point if point.information is not None else self.evaluate(point.x, True, 0.0)
 
-    def minimise(self, point: Point) -> tuple[Point, Ending]:
+    def minimise(self, point: Point) -> tuple[Point, Stop]:
         """The starting point comes with its information."""
         curvature, learn = self._quadratic.curvature, False
         curvature[:] = expected = self._expected(point)
@@ -108,20 +108,20 @@ class Optimiser:
                 curvature[:], restarted_at = expected, self._height(point)
                 step = self._step(point, 1.0)
                 if (stuck and step.gain < self.rough_tolerance) or step.gain < 10 * self.tolerance:
-                    return point, Ending.CONVERGED
+                    return point, Stop.CONVERGED
                 stuck = True
             self.gain = step.gain
             if self.iterations and self.trust == 1 and point.value - 3 * step.gain > self.ceiling:
-                return point, Ending.OUTDONE
+                return point, Stop.OUTDONE
             if self.exhausted(self.iterations):
-                return point, Ending.EXHAUSTED
+                return point, Stop.EXHAUSTED
             self.iterations += 1
             found = self._line_search(point, step)
             self.kinked |= found is None
             if found is None and stuck:
                 return (
                     point,
-                    Ending.CONVERGED if step.gain < self.rough_tolerance else Ending.STALLED,
+                    Stop.CONVERGED if step.gain < self.rough_tolerance else Stop.STALLED,
                 )
             if found is None:
                 found, restarted_at = self.evaluate(point.x, True, 0.0), self._height(point)
