@@ -70,7 +70,7 @@ class Coordinates:
 
     def _linear_reach(self, errors: Floats) -> Floats:
         parameters, reach = self.parameters, np.maximum(REACH, 0.7 * np.abs(self.values))
-        for k in np.flatnonzero(parameters.log_unit[: len(parameters.model.thetas)] == 0):
+        for k in np.flatnonzero(parameters.log_unit[: len(parameters.model.thetas)] == 0).tolist():
             reach[k] = max(reach[k], 10 * errors[k])
         for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
             reach[k] = 2 * REACH / (effect.span or 1.0)
