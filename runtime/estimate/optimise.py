@@ -78,7 +78,7 @@ class Optimiser:
         return max(0.01, 25 * self.tolerance)
 
     def hold(self, held: Flags) -> None:
-        self._moving = self._moving * ~held
+        self._moving = np.where(held, 0.0, self._moving)
 
     def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Stop]:
         """Over the other coordinates alone. The last point comes with its information."""
