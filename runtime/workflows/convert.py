@@ -1,7 +1,6 @@
 """A model in the other language."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,16 +19,23 @@ from covaria.compiler.spec import Spec, read_spec, stream_spec, translated
 from covaria.compiler.text.printer import block_text, wrapped
 from covaria.compiler.text.syntax import Block
 from covaria.runtime.data.load import load_data
+from covaria.runtime.data.source import path_from
 from covaria.runtime.display import Part, Shown
 from covaria.runtime.exchange.items import items_of
 from covaria.runtime.exchange.rows import Rows
-from covaria.runtime.results.fit import ModelRun
-from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import AnyRun, File, output_path, own_data, writing
+from covaria.runtime.runs.location import (
+    AnyRun,
+    File,
+    check_new,
+    names_a_run,
+    output_path,
+    own_data,
+    writing,
+)
 from covaria.runtime.runs.request import Request
-from covaria.runtime.search.models import written_in
-from covaria.runtime.workflows.kinds import show
+from covaria.runtime.search.models import base_model
+from covaria.runtime.workflows.final import final_model
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,38 +66,26 @@ def convert(
     its data beside it, is made of a spec or of a run's final model.
     """
     to_stream = Path(out).suffix.lower() in (".ctl", ".mod")
-    if not isinstance(spec, str | os.PathLike) or _is_run(str(spec)):
+    if not isinstance(spec, str | os.PathLike) or names_a_run(spec):
         if data or set or start or not to_stream:
             cause = "a run becomes a control stream as it is, with its own data and estimates"
             raise Refusal(cause, "Name a .ctl file, and leave out --data, --set and --start.")
         run = str(spec) if isinstance(spec, os.PathLike) else spec
-        fitted = final_model(run, registry)
+        fitted = final_model(run, registry).fitted
         return _to_stream(fitted.inputs, fitted.model, Path(out))
     request = Request.of(spec, {"data": data, "set": tuple(set), "start": start})
     if to_stream:
         inputs = Inputs.of(request)
-        terms = [inputs.structure.terms[relation] for relation in inputs.base.relations]
-        model = written_in(inputs.spec.model, terms, inputs.structure.dropped(inputs.base))
+        model = base_model(inputs.spec.model, inputs.scope) if inputs.plan else inputs.spec.model
         left_out = ["The search is left out: this is its base model."] * bool(inputs.spec.search)
         return _to_stream(inputs, model, Path(out), left_out)
     return _to_spec(request, out, data, start)
 
 
-def _is_run(name: str) -> bool:
-    return bool(re.fullmatch("last|[0-9a-f]{1,12}", name)) and not os.path.exists(name)
-
-
-def final_model(run: AnyRun, registry: File | None) -> Fitted:
-    result = show(run, registry=registry)
-    if not isinstance(result, ModelRun):
-        raise Refusal(f"run {result.run} has no final model", "Name a finished fit or search.")
-    return result.final.fitted
-
-
 def _to_stream(inputs: Inputs, model: Model, out: Path, notes: Sequence[str] = ()) -> Converted:
     paths = [output_path(path) for path in (out, out.with_name(f"{out.stem}_data.csv"))]
-    for path in filter(Path.exists, paths):  # It may be one of NONMEM's own.
-        raise Refusal(f"{path} exists, and is never overwritten", "Give a new name.")
+    for path in paths:  # It may be one of NONMEM's own.
+        check_new(path)
     rows = Rows(inputs.problem, model, notes=list(notes))
     items, title = items_of(rows, paths[1].name), f"From {Path(inputs.spec.file).name}"
     text, header = stream_text(rows.model, inputs.problem.control, items, title)
@@ -134,10 +128,8 @@ def _specialised(request: Request) -> Spec:
 
 
 def _spec_text(spec: Spec, data: File | None, out: Path) -> str:
-    file = Path(data or spec.data_path or "").resolve()
-    with suppress(ValueError):  # on Windows, no relative path leads to another drive
-        file = Path(os.path.relpath(file, out.resolve().parent))
-    settings = replace(spec.data, file=file.as_posix())
+    file = path_from(out.resolve().parent, Path(data or spec.data_path or ""))
+    settings = replace(spec.data, file=file)
     if ROW_CMT not in spec.model.covariates:
         settings = replace(settings, default_observation=1)
     targets = spec.search.targets if spec.search else ()
