@@ -22,13 +22,13 @@ from covaria.compiler.text.walk import (
     substituted,
 )
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION
-from covaria.runtime.exchange.rows import Rows, untranslated
+from covaria.runtime.exchange.rows import StreamRows, untranslated
 
 _ESSENTIAL = ("$ID", "$TIME", "$DV", "$MDV")
 _SOONEST = 1e-12
 
 
-def items_of(data: Rows, file: str) -> DataFile:
+def items_of(data: StreamRows, file: str) -> DataFile:
     """Makes the columns, and the model that reads them."""
     if data.model.correlated:
         raise untranslated(
@@ -52,7 +52,7 @@ def items_of(data: Rows, file: str) -> DataFile:
     return DataFile(file, list(data.columns), occasions, scales, data.notes)
 
 
-def _check_memory(data: Rows) -> None:
+def _check_memory(data: StreamRows) -> None:
     """NONMEM solves an interval with what was worked out at its end."""
     if data.remembers and data.problem.control.covs_interpolation == "locf":
         marker = Name("previous()")
@@ -65,7 +65,7 @@ def _check_memory(data: Rows) -> None:
                 raise untranslated("previous() in a rate, carried forward,", remedy, line.at)
 
 
-def _scale(data: Rows, index: int, endpoint: Endpoint) -> DvScale:
+def _scale(data: StreamRows, index: int, endpoint: Endpoint) -> DvScale:
     if endpoint.transform == "none":
         return DvScale()
     fixed: dict[str, Expr] = {t.name: Number(t.start) for t in data.model.thetas if t.fixed}
@@ -88,7 +88,7 @@ def _scale(data: Rows, index: int, endpoint: Endpoint) -> DvScale:
     return replace(scale, factor=factor)
 
 
-def _covariates(data: Rows) -> None:
+def _covariates(data: StreamRows) -> None:
     table, token = data.problem.table, -99.0
     columns = {name: table.covariate(name) for name in data.model.covariates}
     while any(token in column.values for column in columns.values()):
@@ -122,7 +122,7 @@ def _covariates(data: Rows) -> None:
     data.rewrite(coded)
 
 
-def _earlier_dv(data: Rows, name: str, first: float) -> Name:
+def _earlier_dv(data: StreamRows, name: str, first: float) -> Name:
     events = data.problem.table.events
     values = np.full(events.size, first)
     for endpoint in range(len(data.model.endpoints)):
@@ -132,7 +132,7 @@ def _earlier_dv(data: Rows, name: str, first: float) -> Name:
     return data.add(f"{name} DV", values)
 
 
-def _hazards(data: Rows) -> None:
+def _hazards(data: StreamRows) -> None:
     """The integrals between a subject's rows add up to the one at its last."""
     table, endpoints = data.problem.table, list(data.model.endpoints)
     events = table.events
@@ -156,7 +156,7 @@ def _hazards(data: Rows) -> None:
         )
 
 
-def _start_after_zero(data: Rows) -> None:
+def _start_after_zero(data: StreamRows) -> None:
     """A hazard in powers of the time, such as Weibull's, has no derivative at 0."""
     if any(endpoint.family == "hazard" for endpoint in data.model.endpoints):
         time = Name("time from 0")
@@ -165,7 +165,7 @@ def _start_after_zero(data: Rows) -> None:
         data.model = replace(data.model, statements=(first, *data.model.statements))
 
 
-def _occasions(data: Rows) -> dict[str, tuple[str, int]]:
+def _occasions(data: StreamRows) -> dict[str, tuple[str, int]]:
     found = {}
     for block in data.model.omegas:
         if block.occasion:
@@ -178,7 +178,7 @@ def _occasions(data: Rows) -> dict[str, tuple[str, int]]:
     return found
 
 
-def _durations(data: Rows) -> None:
+def _durations(data: StreamRows) -> None:
     """NONMEM has no DUR. A modelled duration is the same, whatever the bioavailability."""
     events = data.problem.table.events
     timed = (events["duration"] > 0) & (data.columns["$AMT"] > 0)
@@ -191,7 +191,7 @@ def _durations(data: Rows) -> None:
         data.model = replace(data.model, statements=(*data.model.statements, line))
 
 
-def _dose_history(data: Rows, node: Expr) -> Expr:
+def _dose_history(data: StreamRows, node: Expr) -> Expr:
     """tad(), tafd() and podo() from columns, which hold only doses given at their rows."""
     if not (isinstance(node, Call) and node.function in DOSE_FUNCTIONS):
         return node

@@ -22,7 +22,7 @@ _OF_ONE_ROW = ("$AMT", "$CMT", "$RATE", "$SS", "$II", "$ADDL", "$DV", "$CENS")
 
 
 @dataclass
-class Rows:
+class StreamRows:
     """`model` is the problem's, or one that has relations written in."""
 
     problem: Problem

@@ -22,7 +22,7 @@ from covaria.runtime.data.load import load_data
 from covaria.runtime.data.source import path_from
 from covaria.runtime.display import Part, Shown
 from covaria.runtime.exchange.items import items_of
-from covaria.runtime.exchange.rows import Rows
+from covaria.runtime.exchange.rows import StreamRows
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import (
     AnyRun,
@@ -86,7 +86,7 @@ def _to_stream(inputs: Inputs, model: Model, out: Path, notes: Sequence[str] = (
     paths = [output_path(path) for path in (out, out.with_name(f"{out.stem}_data.csv"))]
     for path in paths:  # It may be one of NONMEM's own.
         check_new(path)
-    rows = Rows(inputs.problem, model, notes=list(notes))
+    rows = StreamRows(inputs.problem, model, notes=list(notes))
     items, title = items_of(rows, paths[1].name), f"From {Path(inputs.spec.file).name}"
     text, header = stream_text(rows.model, inputs.problem.control, items, title)
     with writing():
