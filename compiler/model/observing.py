@@ -7,6 +7,7 @@ from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents
 from covaria.compiler.model.endpoints import read_endpoint
+from covaria.compiler.model.lincmt import LINCMT, structure
 from covaria.compiler.model.parameters import is_logarithm
 from covaria.compiler.text.functions import PLAIN
 from covaria.compiler.text.parser import parse_expression
@@ -18,7 +19,10 @@ AREA = Name("area under the curve")
 
 
 def quantity(model: Model, name: str) -> Expr:
-    """A variable, a state, an eta or an endpoint's prediction by its name, or a formula in them."""
+    """A variable, a state, an eta or an endpoint's prediction by its name, or a formula in them.
+
+    The formula may also read thetas and linCmt().
+    """
     known: dict[str, Expr] = {
         name: Name(name) for name in (*assigned(model.statements), *model.states, *model.etas)
     }
@@ -26,9 +30,12 @@ def quantity(model: Model, name: str) -> Expr:
     if name in known:
         return known[name]
     formula = parse_expression(name, "the quantity")
+    thetas = {theta.name for theta in model.thetas}
     for node in nodes(formula):
         match node:
-            case Name(word) if word not in known:
+            case Call() if node == LINCMT and structure(model):
+                pass
+            case Name(word) if word not in known and word not in thetas:
                 remedy = f"{nearest(word, known)}It has {', '.join(known)}."
                 raise Refusal(f"the model has no variable, state or eta {word}", remedy)
             case Call(function, args, ()) if (
@@ -43,12 +50,18 @@ def quantity(model: Model, name: str) -> Expr:
 
 
 def concentration(model: Model, name: str | None = None) -> Expr:
-    """The quantity of that name, or else the first continuous prediction, before any log."""
+    """The quantity of that name, else the first continuous prediction before any log, else
+    linCmt()."""
+    if not model.states:
+        remedy = "An exposure needs linCmt() or d/dt lines."
+        raise Refusal("the model has no compartment to dose", remedy)
     if name:
         return quantity(model, name)
     options = ", ".join(sorted(dependents(model.statements, {*model.states, LINCMT_AMOUNTS})))
     remedy = f"Give it with `of`: a formula, or one of {options or ', '.join(model.states)}."
     measured = [e.prediction for e in model.endpoints if e.family == "normal" or e.when]
+    if not measured and structure(model):
+        return LINCMT
     if not measured:
         raise Refusal("no endpoint of the model is a concentration", remedy)
     prediction = measured[0]
@@ -76,9 +89,6 @@ def observing(model: Model, quantities: Sequence[Expr]) -> Model:
 
 def integrating(model: Model, curve: Expr) -> Model:
     """The model that observes this curve alone, with a last state for the area under it."""
-    if not model.states:
-        remedy = "An exposure needs linCmt() or d/dt lines."
-        raise Refusal("the model has no compartment to dose", remedy)
     model = observing(model, [curve])
     rate = Assign(Call("d/dt", (AREA,)), model.endpoints[0].prediction)
     return replace(model, statements=(*model.statements, rate), states=(*model.states, AREA.name))

@@ -13,6 +13,7 @@ from covaria.compiler.text.constants import evaluate, number
 from covaria.compiler.text.syntax import Expr, Name, Text
 
 CRITERIA = ("lrt", "aic", "bic", "bicSubjects", "bicMixed")
+SELECTING_NOTHING = ("full", "frem")
 _MOST_THREADS = 1024
 
 
@@ -189,4 +190,4 @@ class SearchSettings:
 
     @property
     def selects(self) -> bool:
-        return self.search_type not in ("full", "frem")
+        return self.search_type not in SELECTING_NOTHING

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.printer import expression_text
-from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Statement, Tilde
-from covaria.compiler.text.walk import mapped, substituted
+from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Statement, Text, Tilde
+from covaria.compiler.text.walk import expressions, mapped, nodes, substituted
 
 _SETTINGS_BLOCKS = ("data", "control", "scm", "study")
 """No setting has a dot in its name, so there `pVal.fwd` can stand for `pVal$fwd`."""
@@ -35,9 +36,29 @@ def overridden(blocks: tuple[Block, ...], override: str) -> tuple[Block, ...]:
     if block_name in _SETTINGS_BLOCKS:
         name = name.replace(".", "$")
     line = Assign(parse_expression(name, origin), parse_expression(text, origin), at=at)
+    if block_name == "choices":
+        line = replace(line, value=_choice(line.value, blocks, at))
     if all(block.name != block_name for block in blocks):
         blocks = (*blocks, Block(block_name, (), at=at))
     return tuple(_with_line(b, line) if b.name == block_name else b for b in blocks)
+
+
+def _choice(value: Expr, blocks: Iterable[Block], at: Position) -> Expr:
+    """A single word needs no quotes. A text that the spec lacks would quietly take each `else`."""
+    if isinstance(value, Name) and value.name not in RESERVED:
+        value = Text(value.name, at=value.at)
+    known = {
+        text for block in blocks for expr in expressions(block.statements) for text in _texts(expr)
+    }
+    for text in _texts(value):
+        if text not in known:
+            remedy = f"{nearest(text, known)}Give one that the spec lists, or has a branch for."
+            raise Refusal(f'the spec has no value "{text}"', remedy, at)
+    return value
+
+
+def _texts(expr: Expr) -> list[str]:
+    return [node.value for node in nodes(expr) if isinstance(node, Text)]
 
 
 def _with_line(block: Block, line: Assign) -> Block:

@@ -191,8 +191,11 @@ def _covariates(settings: Settings, stored: Stored) -> Iterator[str]:
             yield f"Continuous covariates were centred {how} ({_named(centres)})."
     if references := [f"{row.reference} for {row.covariate}" for row in rows if row.reference]:
         how = "level by level" if settings["catTest"] == "level" else "with their levels jointly"
+        used = (
+            "entered the model" if settings["searchType"] in _UNSELECTED else f"were tested {how}"
+        )
         yield (
-            f"Categorical covariates were tested {how}, with the most frequent level as reference "
+            f"Categorical covariates {used}, with the most frequent level as reference "
             f"({_named(references)})."
         )
     if any(row.merged for row in rows):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from covaria.runtime.runs.fitted import Fitted
 
-_INTERVAL = ("name", "lower", "upper", "method", "adjusted", "adjusted_lower", "adjusted_upper")
+_INTERVAL = ("lower", "upper", "method", "adjusted", "adjusted_lower", "adjusted_upper")
 
 
 class FittedModel(Shown):
@@ -120,7 +120,9 @@ class FittedModel(Shown):
             "estimates": self.estimates,
             "se": self.se,
             "intervals": [
-                {key: getattr(r, key) for key in _INTERVAL} for r in self._rows if r.method
+                {"name": name} | {key: getattr(row, key) for key in _INTERVAL}
+                for name, row in self._keyed.items()
+                if row.method
             ],
             "seconds": self.stored.seconds,
             "ofv_error": fit.ofv_error,

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+FREM_EDIT = "(frem)"
+"""Marks a fit of FREM's structure. It is no choice, so summaries leave it out."""
+
 
 class Explained(NamedTuple):
     """One coefficient, with 95% intervals. Shares are percent of the parameter's variance."""

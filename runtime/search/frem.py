@@ -24,14 +24,14 @@ from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.estimate.intervals import Intervals
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.search.explained import Explained
+from covaria.runtime.search.explained import FREM_EDIT, Explained
 from covaria.runtime.search.full import admitted, by_shape, join
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.state import Search
 from covaria.runtime.search.terms import Piece, Term
 from covaria.runtime.search.variant import Structure
 
-FREM = Edit.entry("frem")
+FREM = Edit.entry(FREM_EDIT)
 MOST_ITERATIONS, SETTLED = 1000, 1e-9
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from covaria.registry import records
 from covaria.registry.records import Fit
 from covaria.runtime.display import Table, decimals, figure
+from covaria.runtime.search.explained import FREM_EDIT
 
 if TYPE_CHECKING:  # A run that is read back loads no engine.
     from covaria.runtime.search.results import Candidate
@@ -57,5 +58,5 @@ def difference_text(fit: Fit, other: Fit) -> str:
 
 def _changes(fit: Fit) -> list[str]:
     """An eta or a covariance that is in has an estimate of its own name."""
-    edits = (fit.edits or {}).items()
+    edits = [edit for edit in (fit.edits or {}).items() if edit[0] != FREM_EDIT]
     return [*(n if n in fit.estimates else f"{n} = {value}" for n, value in edits), *fit.relations]

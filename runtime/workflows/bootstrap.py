@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from covaria.registry.records import Run
+from covaria.compiler.search.settings import SELECTING_NOTHING
 from covaria.runtime.results.bootstrap import INTERVALS, STAND_INS, BootstrapRun
 from covaria.runtime.results.intervals import IntervalsRun
 from covaria.runtime.results.metrics import FAILURES, SELECTED
@@ -18,6 +18,7 @@ from covaria.runtime.runs.examination import (
 )
 from covaria.runtime.runs.location import AnyRun, read_run
 from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.stored import Stored
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
@@ -38,13 +39,15 @@ def bootstrap(
 ) -> BootstrapRun | IntervalsRun:
     """What would another sample of subjects give? `strata` names data columns.
 
-    A search is run again whole. With `final`, as for a fit, only the final model is fitted again.
+    A search is run again whole. With `final`, or if the run was not one that selects, only the
+    final model is fitted again.
     """
     columns = several(strata)
     request = request_about(run, running, replicates=replicates, strata=columns, seed=seed)
     with read_run(request.parent or "", request.registry) as (reader, run_id):
-        is_search = reader.rows(Run, run_id)[0].kind == "scm"
-    if is_search and not final:
+        parent = Stored.read(reader, run_id)
+    search_type = parent.settings.get("scm", {}).get("searchType")
+    if parent.run.kind == "scm" and search_type not in SELECTING_NOTHING and not final:
         return perform(request)
     return by_bootstrap(replace(request, options={**request.options, "form": OF_ONE_MODEL}))
 

@@ -71,7 +71,8 @@ def compare(first: AnyRun, *others: AnyRun, registry: File | None = None) -> Com
         why = incomparable(one, other)
         test = RatioTest(note=f"not comparable: {why}") if why else likelihood_ratio(one, other)
         change = None if why else other.ofv - one.ofv
-        rows.append(_row(model, change, test, [*_changes(reference, model)]))
+        changes = [*_changes(reference, model)]
+        rows.append(_row(model, change, test if changes else RatioTest(), changes))
     return Comparison(rows)
 
 
@@ -82,7 +83,7 @@ def _row(model: FittedModel, change: float | None, test: RatioTest, changes: lis
 
 
 def _changes(before: FittedModel, after: FittedModel) -> Iterator[str]:
-    old, new = _parts(before), _parts(after)
+    old, new = _parts(before, after), _parts(after, before)
     yield from (f"+ {name}" for name in new if name not in old)
     yield from (f"- {name}" for name in old if name not in new)
     yield from (f"{name}: {new[name]}" for name in new if old.get(name, new[name]) != new[name])
@@ -94,10 +95,18 @@ def _changes(before: FittedModel, after: FittedModel) -> Iterator[str]:
         yield why
 
 
-def _parts(model: FittedModel) -> dict[str, str]:
-    """Its relations and other parameters, each with whether it was estimated."""
+def _parts(model: FittedModel, other: FittedModel) -> dict[str, str]:
+    """Its relations and other parameters, each with whether it was estimated.
+
+    A saved model has its relations in its text. They go by the names that `other` has for them.
+    """
     attempt = model.fitted.attempt
-    owners = {n: str(r) for r in attempt.relations for n in attempt.structure.terms[r].start}
+    owners = {
+        name: str(relation)
+        for each in (other.fitted.attempt, attempt)
+        for relation in each.relations
+        for name in each.structure.terms[relation].start
+    }
     return {
         owners.get(name, name): "estimated"
         if name in attempt.result.estimated

@@ -189,3 +189,11 @@ def test_thetas_belong_to_the_parameter_that_has_the_eta():
     })""").model
     thetas = {theta.name for theta in model.thetas}
     assert beside_etas(model) & thetas == {"tcl", "pw", "tvm", "e0"}
+
+
+def test_a_choice_is_set_by_a_bare_word_and_only_to_a_text_that_the_spec_has():
+    lagged = read_spec(SPEC, overrides=["choices.absorption=lagged"]).model
+    assert "alag(depot)" in model_text(lagged)
+    for value in ("zero", '"zero"', 'c("plain", "zero")'):
+        with pytest.raises(Refusal, match='no value "zero"'):
+            read_spec(SPEC, overrides=[f"choices.absorption={value}"])

@@ -211,6 +211,9 @@ def test_estimates_have_nonmems_names_and_an_ext_file_gives_them_back(run1):
             *("OMEGA(1,1)", "OMEGA(2,1)", "OMEGA(2,2)"),
         }
     )
+    with_errors = covaria.fit(run1, set=["control.covMethod=s"])
+    named = {row["name"] for row in with_errors.to_dict()["intervals"]}
+    assert {"THETA1", "OMEGA(1,1)", "SIGMA(1,1)"} <= named <= set(fit.estimates)
     write_ext(fit.estimates, 12.5)
     beside = covaria.check(run1).nonmem
     assert (beside.nonmem_ofv, beside.ofv) == (12.5, pytest.approx(fit.ofv, abs=1e-4))

@@ -105,3 +105,18 @@ def test_the_lasso_reports_its_shrunken_estimates_with_the_errors_of_their_free_
     assert shrunk.ofv > free.ofv + 0.01
     assert 0 < shrunk.estimates[NAMES[0]] < free.estimates[NAMES[0]]
     assert shrunk.se[NAMES[0]] == pytest.approx(free.se[NAMES[0]], rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["full", "frem"])
+def test_a_model_of_all_candidates_is_not_spoken_of_as_a_selection(kind):
+    found = searched(kind, subjects())
+    assert "Selected: y ~ lin(A); y ~ lin(B)." in str(found)
+    resampled = covaria.bootstrap(found, replicates=20, workers=1)
+    assert set(NAMES) < set(resampled.intervals["name"]) and "selected" not in str(resampled)
+
+
+def test_a_saved_model_does_not_differ_from_its_search():
+    data = subjects()
+    found = searched("full", data)
+    saved = covaria.compare(found, covaria.fit(found.final.spec, data=data)).rows[1]
+    assert (saved.changes, saved.note) == ([], "")

@@ -125,3 +125,12 @@ def test_what_would_draw_from_ll_is_refused():
     spec = written((STUDY % "").replace("e ~ hazard(h)", "ll(e) ~ DV * log(h) - h"))
     with pytest.raises(Refusal, match="e cannot be simulated"):
         covaria.run(spec)
+
+
+def test_the_exposure_behind_a_hazard_is_that_of_its_compartments():
+    fit = covaria.fit(SPECS / "time-to-event.model", set=["control.maxOuterIterations=0"])
+    for curve in (None, "central / v"):
+        found = covaria.exposure(fit, of=curve, design="design({ dose(100) })", subjects=2)
+        assert list(found.subjects["auc"]) == pytest.approx([100 / 25] * 2, rel=1e-4)
+    with pytest.raises(Refusal, match="no compartment"):
+        covaria.exposure(covaria.fit(SPECS / "adverse-event.model"))
