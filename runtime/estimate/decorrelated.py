@@ -1,10 +1,11 @@
 """Residuals that are independent within a subject, if the model is right: CWRES and NPDE."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 
 import numpy as np
-from numpy.random import Generator
 
 from covaria.compiler.model.families import family_of
 from covaria.compiler.native.layout import SIMULATED
@@ -85,7 +86,7 @@ def quantification_limits(table: EventTable, side: int) -> Floats:
     return np.where(censored, events["dv"], usual[events["endpoint"]])
 
 
-def _imputed(values: Floats, limit: float, censored: bool, rng: Generator) -> Floats:
+def _imputed(values: Floats, limit: float, censored: bool, rng: np.random.Generator) -> Floats:
     """Nguyen, Comets and Mentré 2012: whatever lies below the limit, observed or simulated, is
     drawn again from the row's simulations below it. So data and simulations stay alike."""
     hidden = np.append(censored, values[1:] < limit)

@@ -1,5 +1,7 @@
 """Each row's noise: a standardised residual, or the DV itself where there is no error model."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from covaria.compiler.errors import Refusal

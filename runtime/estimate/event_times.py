@@ -3,6 +3,8 @@
 A plain simulation keeps the table's rows, and so only says between which two an event falls.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -33,7 +35,7 @@ class Lengthened(NamedTuple):
     added: Flags
 
     @staticmethod
-    def same(table: EventTable) -> "Lengthened":
+    def same(table: EventTable) -> Lengthened:
         rows = np.arange(len(table.events))
         return Lengthened(table, rows, rows, np.zeros(len(rows), dtype=bool))
 

@@ -1,5 +1,7 @@
 """Predictions for every row, at given parameters and etas."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -105,7 +107,7 @@ class Predictor:
         return self._at_limits.rows(etas, strict=False)[:, STANDARDISED]
 
     @cached_property
-    def _at_limits(self) -> "Predictor":
+    def _at_limits(self) -> Predictor:
         own, events = self.problem, self.problem.table.events.copy()
         events["dv"] = np.where(np.isfinite(events["limit"]), events["limit"], events["dv"])
         loaded = LoadedModel(own.model, replace(own.table, events=events), own.control, own.targets)

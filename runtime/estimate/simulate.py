@@ -1,5 +1,7 @@
 """Simulated data: the walk of a fit, with drawn etas and errors."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,5 +1,7 @@
 """A model's start from another's estimates, and other starts if its fit went wrong."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np

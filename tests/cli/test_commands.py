@@ -165,7 +165,7 @@ def test_the_manuals_examples_run(command):
         ("sql 'FROM candidates'", "numpy pandas lark"),
         ("sql 'FROM candidates' --format csv", "rich"),
         ("show last", "numpy pandas lark"),
-        ("run warfarin.model", "pandas scipy sympy matplotlib"),
+        ("run warfarin.model", "pandas scipy sympy matplotlib numpy.random"),
         ("fit warfarin.model --json", "rich"),
     ],
 )
@@ -173,7 +173,7 @@ def test_a_command_imports_only_what_it_needs(line, unwanted):
     covaria.run(SPEC)
     words = [sys.executable, "-X", "importtime", *COMMAND[1:], *shlex.split(line)]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
-    assert set(unwanted.split()).isdisjoint(re.findall(r"\| +(\w+)", done.stderr))
+    assert set(unwanted.split()).isdisjoint(re.findall(r"\| +([\w.]+)", done.stderr))
 
 
 @posix
