@@ -87,7 +87,7 @@ def test_figures_hold_the_fits_numbers_and_pages_repeat_exactly():
         assert figure.axes[panel].lines[0].get_xydata() == pytest.approx(
             observed[columns].to_numpy()
         )
-    assert report.html == covaria.report().html
+    assert report.html == covaria.report().html and "<math " in report.html
 
 
 def test_the_page_of_a_large_trial_is_bounded():
