@@ -54,7 +54,8 @@ def _job(name: str, help: str) -> Callable[..., None]:
         registry: Registry = None,
     ) -> None:
         from covaria.cli.terminal import confirm, present, working
-        from covaria.runtime.runs.location import output_path, registry_path
+        from covaria.runtime.runs.location import registry_path
+        from covaria.runtime.runs.outputs import output_path
 
         for path in filter(None, [out, out_model]):
             output_path(path, spec, data, start, registry_path(registry))

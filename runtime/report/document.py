@@ -11,7 +11,8 @@ from covaria.runtime.display import frame
 from covaria.runtime.report.canvas import Canvas, drawn
 from covaria.runtime.report.page import Chart, Item, Section, as_page
 from covaria.runtime.report.table_files import WRITERS, named_tables
-from covaria.runtime.runs.location import File, writing
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import writing
 
 if TYPE_CHECKING:
     from pandas import DataFrame

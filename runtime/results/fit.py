@@ -11,7 +11,8 @@ from covaria.runtime.display import Part, Shown, counted, decimals, figure, fram
 from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, IMPUTED, READING_NOTES, ROWS_LEFT_OUT
-from covaria.runtime.runs.location import File, output_of_run, writing
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import output_of_run, writing
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
 if TYPE_CHECKING:

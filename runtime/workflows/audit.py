@@ -11,7 +11,8 @@ from covaria.registry.ingest import append
 from covaria.registry.query import QueryResult, query
 from covaria.registry.records import Note, now
 from covaria.runtime.display import Part, Shown, Verbatim, counted, frame
-from covaria.runtime.runs.location import AnyRun, File, check_new, check_writable, read, read_run
+from covaria.runtime.runs.location import AnyRun, File, read, read_run
+from covaria.runtime.runs.outputs import check_new, check_writable
 from covaria.runtime.runs.stored import user
 
 if TYPE_CHECKING:

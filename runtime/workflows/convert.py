@@ -24,15 +24,8 @@ from covaria.runtime.display import Part, Shown
 from covaria.runtime.exchange.items import items_of
 from covaria.runtime.exchange.rows import StreamRows
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import (
-    AnyRun,
-    File,
-    check_new,
-    names_a_run,
-    output_path,
-    own_data,
-    writing,
-)
+from covaria.runtime.runs.location import AnyRun, File, names_a_run
+from covaria.runtime.runs.outputs import check_new, output_path, own_data, writing
 from covaria.runtime.runs.request import Request
 from covaria.runtime.search.models import base_model
 from covaria.runtime.workflows.final import final_model

@@ -7,7 +7,8 @@ from covaria.runtime.report.data_sections import data_items
 from covaria.runtime.report.document import Report
 from covaria.runtime.report.page import section
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import File, output_path, own_data
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import output_path, own_data
 from covaria.runtime.runs.request import Options, Request
 
 

@@ -30,7 +30,8 @@ from covaria.runtime.runs import exposure_facts as facts
 from covaria.runtime.runs.examination import Examination, Running, examining, request_about
 from covaria.runtime.runs.exposure_facts import Group, Subject
 from covaria.runtime.runs.fitted import Fitted
-from covaria.runtime.runs.location import AnyRun, File, output_of_run, output_path, read, writing
+from covaria.runtime.runs.location import AnyRun, File, read
+from covaria.runtime.runs.outputs import output_of_run, output_path, writing
 from covaria.runtime.runs.request import Request, several
 from covaria.runtime.runs.study_inputs import resampled_columns
 from covaria.runtime.study.population import Columns

@@ -17,7 +17,8 @@ from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.runs.location import File, check_new, output_path, writing
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import check_new, output_path, writing
 
 TRIAL_SUBJECTS = 100
 

@@ -9,7 +9,8 @@ from covaria.compiler.errors import Refusal
 from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Flags, Floats
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.columns import Columns
-from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run, writing
+from covaria.runtime.runs.location import AnyRun, File, read_run
+from covaria.runtime.runs.outputs import output_of_run, writing
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.runs.study_inputs import StudyInputs

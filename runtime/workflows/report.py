@@ -17,7 +17,8 @@ from covaria.runtime.results.fit import ModelRun
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import AnyRun, File, output_of_run, read_run
+from covaria.runtime.runs.location import AnyRun, File, read_run
+from covaria.runtime.runs.outputs import output_of_run
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import OF_EVERY_RUN
 from covaria.runtime.workflows.kinds import KINDS, function, kind_of, recall

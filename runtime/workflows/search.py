@@ -14,7 +14,8 @@ from covaria.runtime.results.search import (
 from covaria.runtime.runs.facts import FOLDER
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import File, check_writable, writing
+from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import check_writable, writing
 from covaria.runtime.runs.recorder import RegistryRecorder
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.runs.search_files import check_output, save_files

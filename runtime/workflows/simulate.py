@@ -22,16 +22,8 @@ from covaria.runtime.results.simulation import ENDPOINTS, NEW_DATA, ROWS, Drawn,
 from covaria.runtime.runs.examination import Running, examining, request_about
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs, announce_start
-from covaria.runtime.runs.location import (
-    AnyRun,
-    File,
-    names_a_run,
-    output_of_run,
-    output_path,
-    own_data,
-    read,
-    writing,
-)
+from covaria.runtime.runs.location import AnyRun, File, names_a_run, read
+from covaria.runtime.runs.outputs import output_of_run, output_path, own_data, writing
 from covaria.runtime.runs.request import Options, Request, several
 from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope

@@ -10,7 +10,8 @@ from covaria.runtime.data.source import path_from
 from covaria.runtime.exchange.results import cov_lines, ext_lines, phi_lines
 from covaria.runtime.exchange.tables import TableItems, table_lines
 from covaria.runtime.runs.fitted import Fitted
-from covaria.runtime.runs.location import AnyRun, File, check_new, check_writable, writing
+from covaria.runtime.runs.location import AnyRun, File
+from covaria.runtime.runs.outputs import check_new, check_writable, writing
 from covaria.runtime.workflows.convert import Converted
 from covaria.runtime.workflows.final import final_model
 

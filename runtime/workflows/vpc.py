@@ -21,7 +21,8 @@ from covaria.runtime.runs.examination import (
     examining,
     request_about,
 )
-from covaria.runtime.runs.location import AnyRun, File, output_of_run, output_path, writing
+from covaria.runtime.runs.location import AnyRun, File
+from covaria.runtime.runs.outputs import output_of_run, output_path, writing
 from covaria.runtime.runs.request import Request, several
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.workflows.final import examined_model
