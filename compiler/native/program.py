@@ -83,7 +83,19 @@ class Program:
         hoisted = {slot: node for node, slot in self._slots.items() if node not in self._given}
         purpose = "parameters, when a subject's covariates or etas change"
         self.kernels.insert(0, Kernel("prepare", purpose, self._given, hoisted, (0, 0)))
+        self.layout = self._layout(observations, dynamics, stored, jumps, linear, moving)
 
+    def _layout(
+        self,
+        observations: Observations,
+        dynamics: list[Node],
+        stored: list[Node],
+        jumps: list[Node],
+        linear: bool,
+        moving: bool,
+    ) -> layout.Layout:
+        """`stored` is what the kernels give, and `dynamics` the part that moves the states."""
+        system = self.system
         slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
         moves, used = self._sources(dynamics), set(ancestors(stored))
         predictions = [endpoint.prediction for endpoint in system.endpoints]
@@ -97,7 +109,7 @@ class Program:
         clock = readings(system, [*sizes, *(rate for state, rate in flows if state in feeding)])
         history = self._compartments(*range(1, layout.PER_COMPARTMENT))
         _, plain_oral, peripheral_oral = self._absorption()
-        self.layout = layout.Layout(
+        return layout.Layout(
             registers=len(self._registers),
             first_input=len(system.registers),
             columns=tuple(system.columns),

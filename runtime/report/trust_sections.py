@@ -17,7 +17,8 @@ from covaria.runtime.report.intervals import (
 from covaria.runtime.report.page import Item, Section
 from covaria.runtime.results.bootstrap import INTERVALS, BootstrapRun
 from covaria.runtime.results.calibrate import FINAL, CalibrationRun
-from covaria.runtime.results.metrics import SEARCH, SELECTED, MetricsRun
+from covaria.runtime.results.metrics import SELECTED, MetricsRun
+from covaria.runtime.study.summaries import PROCEDURE
 
 MOST_RELATIONS = 30
 _TITLES = {
@@ -40,12 +41,12 @@ def of_bootstrap(run: BootstrapRun, _: Contents) -> Iterator[Section]:
 
 def _calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
     yield from _findings(run)
-    rates = _highest(run.by_relation(run.stricter.scenario, SEARCH, "false_inclusion"))
+    rates = _highest(run.by_relation(run.stricter.scenario, PROCEDURE, "false_inclusion"))
     rows = ["Any (family-wise)", *(str(row.relation) for row in rates)]
     marks = {
         null.label.capitalize(): [
             rate_mark(run.any_false(null)),
-            *(rate_mark(run.metric(null.scenario, SEARCH, r.metric, r.relation)) for r in rates),
+            *(rate_mark(run.metric(null.scenario, PROCEDURE, r.metric, r.relation)) for r in rates),
         ]
         for null in run.nulls
     }
@@ -55,12 +56,12 @@ def _calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
     )
     scale = Scale(PERCENT.name, 100 * run.target)
     yield from interval_charts(f"{name}-false-inclusion", caption, rows, {"": marks}, scale)
-    kinds = {"Without selection": (None, "true_model"), "If selected": (SEARCH, "selected")}
+    kinds = {"Without selection": (None, "true_model"), "If selected": (PROCEDURE, "selected")}
     panels = {
         str(effect): {
             "": [mean_mark(run.metric(FINAL, p, f"bias_{k}", effect)) for p, k in kinds.values()]
         }
-        for effect in run.by_relation(FINAL, SEARCH, "bias_selected")
+        for effect in run.by_relation(FINAL, PROCEDURE, "bias_selected")
     }
     caption = "Bias of coefficients in data from the final model, with 95% Monte Carlo intervals."
     yield from interval_charts(f"{name}-bias", caption, [*kinds], panels, Scale("Bias", 0))
@@ -68,7 +69,7 @@ def _calibration(run: CalibrationRun, name: str) -> Iterator[Item]:
 
 def _bootstrap(run: BootstrapRun) -> Iterator[Item]:
     yield from _findings(run)
-    rates, selected = _highest(run.by_relation(1, SEARCH, "inclusion")), run.stored[SELECTED]
+    rates, selected = _highest(run.by_relation(1, PROCEDURE, "inclusion")), run.stored[SELECTED]
     rows = [f"{row.relation}{' *' * (row.relation in selected)}" for row in rates]
     caption = (
         "The relations that were most often selected on resampled subjects, with 95% Monte Carlo "
@@ -107,7 +108,7 @@ def _findings(run: MetricsRun) -> Iterator[Item]:
     failures = [
         f"{failed_count(row):,} of {counted(row.n or 0, 'replicate')} ({scenario.label})"
         for scenario in run.stored.rows(Scenario)
-        for row in [run.metric(scenario.scenario, SEARCH, "failure")]
+        for row in [run.metric(scenario.scenario, PROCEDURE, "failure")]
     ]
     yield (
         f"Failed: {'; '.join(failures)}. These results are those of run {run.run}, with seed "

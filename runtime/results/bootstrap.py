@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from covaria.runtime.display import Part, Table, figure, frame
 from covaria.runtime.results.metrics import (
-    SEARCH,
     SELECTED,
     UNITS,
     MetricsRun,
@@ -15,7 +14,7 @@ from covaria.runtime.results.metrics import (
     share,
 )
 from covaria.runtime.runs.facts import Topic, jsonable
-from covaria.runtime.study.summaries import Interval, StandIn
+from covaria.runtime.study.summaries import PROCEDURE, Interval, StandIn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,12 +28,12 @@ class BootstrapRun(MetricsRun):
     @property
     def inclusion(self) -> "DataFrame":
         """How often each relation was selected."""
-        return frame_of(self.rates(1, SEARCH, "inclusion"))
+        return frame_of(self.rates(1, PROCEDURE, "inclusion"))
 
     @property
     def models(self) -> "DataFrame":
         """The most frequent selections."""
-        return frame_of(self.rates(1, SEARCH, "model_frequency"))
+        return frame_of(self.rates(1, PROCEDURE, "model_frequency"))
 
     @property
     def stand_ins(self) -> "DataFrame":
@@ -49,24 +48,24 @@ class BootstrapRun(MetricsRun):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "search": self.stored.run.parent_run_id,
-            "failure": rate(self.metric(1, SEARCH, "failure")),
-            "inclusion": self.rates(1, SEARCH, "inclusion"),
-            "inclusion_any_shape": self.rates(1, SEARCH, "inclusion_pair"),
-            "models": self.rates(1, SEARCH, "model_frequency"),
-            **self.choice_rates(1, SEARCH),
+            "failure": rate(self.metric(1, PROCEDURE, "failure")),
+            "inclusion": self.rates(1, PROCEDURE, "inclusion"),
+            "inclusion_any_shape": self.rates(1, PROCEDURE, "inclusion_pair"),
+            "models": self.rates(1, PROCEDURE, "model_frequency"),
+            **self.choice_rates(1, PROCEDURE),
             "selected": self.stored[SELECTED],
             "stand_ins": jsonable(self.stored[STAND_INS]),
             "intervals": jsonable(self.stored[INTERVALS]),
         }
 
     def findings(self) -> Iterator[Part]:
-        (same,) = self.by_relation(1, SEARCH, "same_model").values()
+        (same,) = self.by_relation(1, PROCEDURE, "same_model").values()
         yield (
             f"Bootstrap of search {self.stored.run.parent_run_id}. On resampled subjects, it "
             f"selected the same model in {share(same)}. Failed searches are left out of all "
             f"rates but their own. {UNITS}"
         )
-        yield from self.choice_parts(1, SEARCH)
+        yield from self.choice_parts(1, PROCEDURE)
         yield from self._frequencies()
         rows = [
             (e.first, e.second, f"{100 * e.either:.1f}", f"{100 * e.both:.1f}")
@@ -93,21 +92,21 @@ class BootstrapRun(MetricsRun):
             "shape counts as the closest curve of this shape. The range over the replicates that "
             "selected it is no confidence interval: it lies beyond the threshold whatever is true."
         )
-        yield from self.failures([("", 1, SEARCH)])
+        yield from self.failures([("", 1, PROCEDURE)])
 
     def _frequencies(self) -> Iterator[Part]:
         selected = self.stored[SELECTED]
-        relations = self.by_relation(1, SEARCH, "inclusion")
+        relations = self.by_relation(1, PROCEDURE, "inclusion")
         rows = [
             (str(relation), percent(row), "yes" * (relation in selected))
             for relation, row in sorted(relations.items(), key=lambda item: -(item[1].value or 0))
         ]
         yield Table("", ("relation", "included", "in the run's model"), "<><", rows)
-        pairs = self.by_relation(1, SEARCH, "inclusion_pair")
+        pairs = self.by_relation(1, PROCEDURE, "inclusion_pair")
         if len(pairs) < len(relations):
             shapes = [(str(pair), percent(row)) for pair, row in pairs.items()]
             yield Table("", ("in any shape or level", "included"), "<>", shapes)
-        models = self.by_relation(1, SEARCH, "model_frequency").items()
+        models = self.by_relation(1, PROCEDURE, "model_frequency").items()
         frequent = [(percent(row), str(model)) for model, row in models][:_MOST_SHOWN]
         yield Table("", ("frequency", "model"), "><", frequent)
 

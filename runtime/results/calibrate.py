@@ -8,7 +8,6 @@ from covaria.registry.records import Metric, Scenario
 from covaria.runtime.display import Part, Table, figure
 from covaria.runtime.results.metrics import (
     ESTIMATES,
-    SEARCH,
     SELECTED,
     UNITS,
     MetricsRun,
@@ -17,6 +16,7 @@ from covaria.runtime.results.metrics import (
     share,
 )
 from covaria.runtime.runs.facts import Topic
+from covaria.runtime.study.summaries import PROCEDURE
 
 NULL, FINAL, SECOND_NULL = 1, 2, 3
 LEFT_OUT = Topic("nulls_left_out", list[str])
@@ -82,17 +82,17 @@ class CalibrationRun(MetricsRun):
         return self._threshold(self.stricter)
 
     def any_false(self, null: Scenario) -> Metric:
-        return self.metric(null.scenario, SEARCH, "any_false_inclusion")
+        return self.metric(null.scenario, PROCEDURE, "any_false_inclusion")
 
     def to_dict(self) -> dict[str, Any]:
         nulls = {
             null: {
                 "data": null.label,
                 "family_wise": rate(self.any_false(null)),
-                "false_inclusion": self.rates(null.scenario, SEARCH, "false_inclusion"),
-                "failure": rate(self.metric(null.scenario, SEARCH, "failure")),
+                "false_inclusion": self.rates(null.scenario, PROCEDURE, "false_inclusion"),
+                "failure": rate(self.metric(null.scenario, PROCEDURE, "failure")),
                 "threshold": self._threshold(null).value,
-                **self.choice_rates(null.scenario, SEARCH),
+                **self.choice_rates(null.scenario, PROCEDURE),
             }
             for null in self.nulls
         }
@@ -105,15 +105,15 @@ class CalibrationRun(MetricsRun):
             "delta_ofv": self._stricter("threshold_delta_ofv"),
         }
         final = {
-            "exact_selection": rate(self.metric(FINAL, SEARCH, "exact_selection")),
+            "exact_selection": rate(self.metric(FINAL, PROCEDURE, "exact_selection")),
             "found_again": [{"relation": r.relation, **rate(r)} for r in self._found_again()],
-            "false_inclusion": self.rates(FINAL, SEARCH, "false_inclusion"),
+            "false_inclusion": self.rates(FINAL, PROCEDURE, "false_inclusion"),
             "selection_bias": [
                 {"relation": row.relation, "value": row.value, "se": row.mc_se, "n": row.n}
-                for row in self.by_relation(FINAL, SEARCH, "bias_selected").values()
+                for row in self.by_relation(FINAL, PROCEDURE, "bias_selected").values()
             ],
-            "failure": rate(self.metric(FINAL, SEARCH, "failure")),
-            **self.choice_rates(FINAL, SEARCH),
+            "failure": rate(self.metric(FINAL, PROCEDURE, "failure")),
+            **self.choice_rates(FINAL, PROCEDURE),
         }
         return super().to_dict() | {
             "search": self.stored.run.parent_run_id,
@@ -129,13 +129,17 @@ class CalibrationRun(MetricsRun):
             f"Calibration of search {self.stored.run.parent_run_id}. Failed searches are left out "
             f"of all rates but their own. {UNITS}"
         )
-        made = self.by_relation(NULL, SEARCH, "chosen")
-        if made and not self.by_relation(NULL, SEARCH, "false_inclusion") and not self._has_final:
+        made = self.by_relation(NULL, PROCEDURE, "chosen")
+        if (
+            made
+            and not self.by_relation(NULL, PROCEDURE, "false_inclusion")
+            and not self._has_final
+        ):
             yield "Data were simulated from the selected model, as if its estimates were true."
-            yield from self.choice_parts(NULL, SEARCH)
+            yield from self.choice_parts(NULL, PROCEDURE)
         else:
             yield from self._of_relations(bool(made))
-        yield from self.failures([(row.label, row.scenario, SEARCH) for row in scenarios])
+        yield from self.failures([(row.label, row.scenario, PROCEDURE) for row in scenarios])
 
     def _of_relations(self, with_choices: bool) -> Iterator[Part]:
         if with_choices:
@@ -148,7 +152,7 @@ class CalibrationRun(MetricsRun):
                 f"{_NULL_DATA[null.label]} The search selected at least one relation in "
                 f"{share(self.any_false(null))}."
             )
-            yield from self.choice_parts(null.scenario, SEARCH)
+            yield from self.choice_parts(null.scenario, PROCEDURE)
         yield self._false_inclusions("False inclusion where no candidate has an effect", self.nulls)
         yield from self._agreement()
         yield self._advice()
@@ -163,17 +167,17 @@ class CalibrationRun(MetricsRun):
         return len(self.stored.rows(Scenario)) > len(self.nulls)
 
     def _found_again(self) -> list[Metric]:
-        return [*self.by_relation(FINAL, SEARCH, "found_again").values()]
+        return [*self.by_relation(FINAL, PROCEDURE, "found_again").values()]
 
     def _threshold(self, null: Scenario) -> Metric:
-        rows = [self.metric(null.scenario, SEARCH, name) for name in _SETTINGS]
+        rows = [self.metric(null.scenario, PROCEDURE, name) for name in _SETTINGS]
         return max(rows, key=lambda row: bool(row.metric))
 
     def _stricter(self, metric: str) -> float | None:
-        return self.metric(self.stricter.scenario, SEARCH, metric).value
+        return self.metric(self.stricter.scenario, PROCEDURE, metric).value
 
     def _false_inclusions(self, title: str, scenarios: list[Scenario]) -> Table:
-        rates = [self.by_relation(row.scenario, SEARCH, "false_inclusion") for row in scenarios]
+        rates = [self.by_relation(row.scenario, PROCEDURE, "false_inclusion") for row in scenarios]
         rows = [
             (str(r), *(percent(rate[r]) if r in rate else "" for rate in rates))
             for r in dict.fromkeys(relation for rate in rates for relation in rate)
@@ -210,19 +214,19 @@ class CalibrationRun(MetricsRun):
         return f"For {goal}, set {setting}. {error}"
 
     def _final(self) -> Iterator[Part]:
-        exact, true = self.metric(FINAL, SEARCH, "exact_selection"), self.stored[TRUE_VALUES]
-        false = self.metric(FINAL, SEARCH, "any_false_inclusion")
+        exact, true = self.metric(FINAL, PROCEDURE, "exact_selection"), self.stored[TRUE_VALUES]
+        false = self.metric(FINAL, PROCEDURE, "any_false_inclusion")
         yield (
             "Data were simulated from the final model, as if its estimates were true. The search "
             f"selected exactly its relations, in any shape, in {share(exact)}, and a false one "
             f"in {share(false)}."
         )
-        yield from self.choice_parts(FINAL, SEARCH)
+        yield from self.choice_parts(FINAL, PROCEDURE)
         rows = [
             (
                 str(row.relation),
                 percent(row),
-                percent(self.metric(FINAL, SEARCH, "shape_agreement", row.relation)),
+                percent(self.metric(FINAL, PROCEDURE, "shape_agreement", row.relation)),
             )
             for row in self._found_again()
         ]
@@ -230,10 +234,10 @@ class CalibrationRun(MetricsRun):
         final = [row for row in self.stored.rows(Scenario) if row.scenario == FINAL]
         yield self._false_inclusions("False inclusion beside the true effects", final)
         title = "Selection bias: estimates among the replicates that selected the relation"
-        yield self.accuracy(title, FINAL, SEARCH, "selected", true)
-        yield self.accuracy(ESTIMATES["adjusted"], FINAL, SEARCH, "adjusted", true)
+        yield self.accuracy(title, FINAL, PROCEDURE, "selected", true)
+        yield self.accuracy(ESTIMATES["adjusted"], FINAL, PROCEDURE, "adjusted", true)
         whole = self.accuracy(
             "Without selection: the final model in every replicate", FINAL, None, "true_model", true
         )
-        effects = self.by_relation(FINAL, SEARCH, "bias_selected")
+        effects = self.by_relation(FINAL, PROCEDURE, "bias_selected")
         yield whole._replace(rows=[row for row in whole.rows if row[0] in effects])

@@ -14,8 +14,6 @@ from covaria.runtime.runs.stored import Stored
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SEARCH = "scm"
-"""The one procedure of a calibration or a bootstrap."""
 FAILURES = {
     "failure": "searches",
     "any_failed_candidate": "a candidate",

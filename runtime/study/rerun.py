@@ -18,9 +18,9 @@ from covaria.runtime.search.results import Attempt, Memory
 from covaria.runtime.search.retries import BestFits
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.structures import fitter_of
-from covaria.runtime.study.resampled import PROCEDURE
 from covaria.runtime.study.schedule import copied_schedule
 from covaria.runtime.study.simulator import TrialSimulator, numbered
+from covaria.runtime.study.summaries import PROCEDURE
 
 
 def null_fit(problem: Problem, scope: Scope, final: Attempt) -> Attempt:

@@ -27,9 +27,8 @@ from covaria.runtime.study.contrasts import Estimates, re_expressed
 from covaria.runtime.study.findings import Findings, Searched
 from covaria.runtime.study.replicate import Log, outcome_of, quiet
 from covaria.runtime.study.simulator import alone
+from covaria.runtime.study.summaries import PROCEDURE
 from covaria.runtime.study.thresholds import strongest
-
-PROCEDURE = "scm"
 
 
 @dataclass(eq=False)

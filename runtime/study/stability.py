@@ -14,8 +14,8 @@ from covaria.compiler.search.relation import Relation
 from covaria.registry.records import Metric
 from covaria.runtime.study.answers import pair_text
 from covaria.runtime.study.findings import Findings
-from covaria.runtime.study.resampled import PROCEDURE, Bootstrap
-from covaria.runtime.study.summaries import Interval, StandIn
+from covaria.runtime.study.resampled import Bootstrap
+from covaria.runtime.study.summaries import PROCEDURE, Interval, StandIn
 from covaria.runtime.study.tally import Tally
 
 MOST_MODELS = 20

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+PROCEDURE = "scm"
+"""The one procedure of a calibration or a bootstrap."""
+
 
 class Diagnostic(NamedTuple):
     scenario: int

@@ -22,8 +22,9 @@ from covaria.runtime.runs.stored import Stored
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
-from covaria.runtime.study.resampled import PROCEDURE, Bootstrap
+from covaria.runtime.study.resampled import Bootstrap
 from covaria.runtime.study.stability import Stability
+from covaria.runtime.study.summaries import PROCEDURE
 from covaria.runtime.workflows.intervals import by_bootstrap, record
 from covaria.runtime.workflows.kinds import OF_ONE_MODEL
 

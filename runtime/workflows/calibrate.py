@@ -30,8 +30,9 @@ from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.replicate import Experiment
 from covaria.runtime.study.rerun import null_fit, simulator_of
-from covaria.runtime.study.resampled import PROCEDURE, Permutation
+from covaria.runtime.study.resampled import Permutation
 from covaria.runtime.study.simulated import Simulated
+from covaria.runtime.study.summaries import PROCEDURE
 from covaria.runtime.study.thresholds import threshold_metrics
 
 
