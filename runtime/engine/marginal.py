@@ -169,7 +169,7 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
     if effort == CHECK and best < math.inf:
         unusual = dot(m.best, m.best) > q + 2 * math.sqrt(2 * q)
         effort = EXPLORE if unusual or m.found[subject, 0, RIVALLED] else effort
-    if effort == EXPLORE or best == math.inf:
+    if effort == EXPLORE or best == m.ceiling == math.inf:
         _explore(m, subject, best)
     if m.method == QUADRATURE and m.ofv[subject] < math.inf:
         copy(m.u, m.best)

@@ -161,7 +161,7 @@ def scout(m: Marginal, subject: int, rival: bool) -> bool:
     w.rtol, m.n_etas = max(rtol, ROUGH_RTOL), 0 if m.scouts else len(m.u)
     g, m.reached = joint(m, subject, blocks, m.n_etas), 1.0
     for _ in range(m.max_iterations):
-        if g == math.inf or m.reached < 0.05:
+        if g >= m.ceiling or m.reached < 0.05:
             break
         unpack(m, blocks)
         if not _newton_step(m):
@@ -185,8 +185,8 @@ def descend(m: Marginal, subject: int, close: bool, rival: bool) -> float:
     m.n_etas, blocks = q, all_blocks if close else (q + LANES - 1) // LANES
     g, m.reached, m.far_weight = joint(m, subject, blocks, q), 1.0, 0.0
     for _ in range(m.max_iterations + 1):
-        if g == math.inf:
-            return g
+        if g >= m.ceiling:
+            return math.inf
         unpack(m, blocks)
         if not _newton_step(m) or (rival and _bound_for_best(m)):
             break

@@ -250,6 +250,7 @@ class Marginal(Struct):
     informed: bool  # whether to fill `informations`
     max_iterations: int
     tolerance: float  # on the gain that one more step towards a mode would bring
+    ceiling: float  # a start with a higher value is not followed down; infinite except in a trial
     scouts: bool  # whether the expected Hessian is a good guide far from a mode
     suspect: Indices = shared("subject")
     known: Matrices = shared("subject", "q", "mode column")  # the modes at `known_values`

@@ -69,7 +69,10 @@ class Coordinates:
         return np.where(parameters.residual, 2 * self.values * errors, np.minimum(errors, most))
 
     def _linear_reach(self, errors: Floats) -> Floats:
-        parameters, reach = self.parameters, np.maximum(REACH, 0.7 * np.abs(self.values))
+        parameters = self.parameters
+        # The size of a logarithm depends on the units, and its distance from `ini` does not.
+        origin = np.where(parameters.log_unit > 0, parameters.ini, 0.0)
+        reach = np.maximum(REACH, 0.7 * np.abs(self.values - origin))
         for k in np.flatnonzero(parameters.log_unit[: len(parameters.model.thetas)] == 0).tolist():
             reach[k] = max(reach[k], 10 * errors[k])
         for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):

@@ -50,6 +50,7 @@ HOPELESS = 10.0
 """A rough descent that is this far above another start's end is not worth its cost."""
 KINKED, RIVALLED = "an event is on the time of a sample", "subjects' etas have rival modes"
 HELD = "held at the start, having run off to where subjects change modes and the OFV jumps: {}"
+CHANGED = "a subject changed modes"
 NOTHING_MOVES = (
     "no structural parameter moves the OFV, so this is no optimum; "
     "check that doses reach the observations, and that not all of those are censored"
@@ -142,7 +143,8 @@ class _Descent:
             if held := list(compress(objective.parameters.names, self.held)):
                 message = "; ".join(filter(None, [HELD.format(", ".join(held)), message]))
                 status = "boundary" if status == "converged" else status
-            symptom = RIVALLED if self.setbacks else KINKED * bool(optimiser.kinked and self.timing)
+            symptom = KINKED * bool(optimiser.kinked and self.timing)
+            symptom = RIVALLED if self.rough else CHANGED if self.setbacks else symptom
             return _examined(
                 objective, Optimum(self.values, self.ofv, status, message, rough=symptom), self.job
             )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from covaria.runtime.estimate.descent import HOPELESS, Approach
+from covaria.runtime.estimate.descent import CHANGED, HOPELESS, Approach
 from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
@@ -84,7 +84,9 @@ class _Trials:
 
     def _confirmed(self) -> bool:
         """Whether enough unrelated starts have ended at the lowest OFV, and none just above it."""
-        kept = self.kept
+        kept, (*earlier, last) = self.kept, self.ends
+        if kept.symptom == CHANGED and self.ends[last].scattered:  # the OFV was smooth thereafter
+            return last.ofv > min(end.ofv for end in earlier) - APART
         gaps = [
             end.ofv - kept.ofv
             for end, start in self.ends.items()

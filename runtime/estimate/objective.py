@@ -35,6 +35,8 @@ METHODS = {
 }
 
 LOOSEST_MODE = 0.03
+ABSURD = 1e6
+"""A trial point fails if a subject starts this many times as high as the worst one was."""
 FEWEST_SUSPECTS, SUBJECTS_PER_SUSPECT = 3, 12
 UNMIXED = 0.01
 """A mixture's information is that of its scores. This share of the information that known
@@ -78,6 +80,7 @@ class Objective:
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""
+        self._ceiling = math.inf
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
         self.information = self._informations.sum(axis=0)
@@ -92,7 +95,7 @@ class Objective:
         slack = min(slack, LOOSEST_MODE * subjects) if smooth else 0.0
         tolerance = max(MODE_TOLERANCE, slack / subjects)
         if effort != EXPLORE or not self._suspects_have_one_mode(informed):
-            self._run(effort, informed, tolerance)
+            self._run(effort, informed, tolerance, self._ceiling if slack else math.inf)
         self.evaluations += 1
         self.wide_searches += effort >= RIVALS
         scores, information = self._scores, self._informations.sum(axis=0) if informed else None
@@ -113,10 +116,18 @@ class Objective:
         self.slack = float(self.marginal.slack.sum()) if slack else 0.0
         return Evaluation(ofv, scores, information)
 
-    def _run(self, effort: int, informed: bool, tolerance: float = MODE_TOLERANCE) -> None:
+    def _run(
+        self,
+        effort: int,
+        informed: bool,
+        tolerance: float = MODE_TOLERANCE,
+        ceiling: float = math.inf,
+    ) -> None:
         if informed:
             self._informations[:] = 0
-        self._threads.run(effort=effort, warm=self.warm, informed=informed, tolerance=tolerance)
+        self._threads.run(
+            effort=effort, warm=self.warm, informed=informed, tolerance=tolerance, ceiling=ceiling
+        )
 
     def _suspects_have_one_mode(self, informed: bool) -> bool:
         """Evaluates, with a wide search only for the subjects that fit worst. A subject in the
@@ -150,6 +161,7 @@ class Objective:
         )
 
     def accept(self) -> None:
+        self._ceiling = ABSURD * (1 + float(np.abs(self.subject_ofv).max()))
         self._known[:], self._known_values[:], self.warm = self._found, self.wiring.values, True
 
     @property

@@ -8,7 +8,14 @@ import numpy as np
 
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
-from covaria.runtime.estimate.descent import RIVALLED, Approach, Optimum, descend, timing_stages
+from covaria.runtime.estimate.descent import (
+    CHANGED,
+    RIVALLED,
+    Approach,
+    Optimum,
+    descend,
+    timing_stages,
+)
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -82,7 +89,7 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
         result,
         "" if job.warm else _symptom(objective, best),
         (*weak.limited, *weak.runaway, *weak.idle),
-        best.rough == RIVALLED,
+        best.rough in (RIVALLED, CHANGED),
         objective.wide_searches,
     )
 
