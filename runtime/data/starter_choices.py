@@ -2,6 +2,9 @@
 
 Its alternatives share their parameters where they can, so that each starts from the estimates of
 another: every kind of absorption has the mean time `mat`.
+
+The typical `vm` is a clearance times `km`. Where elimination is linear, only that clearance is
+determined. A step in a free `vm` would multiply it, up to values that make the equations stiff.
 """
 
 from typing import NamedTuple
@@ -18,13 +21,13 @@ _ERRORS = {
     "additive": "add(add.sd)",
 }
 _OPTIONAL = ("mat", "lag", "dur", "km", "q", "vp")
-_WITH_ETA = ("cl", "v", "vm", *_OPTIONAL)
+_WITH_ETA = ("cl", "v", *_OPTIONAL)
 MEANING = {
     "mat": "mean absorption time, or 1 / ka",
     "lag": "lag",
     "dur": "duration of a release that precedes absorption",
-    "vm": "greatest rate of saturable elimination",
-    "km": "concentration at half of that rate",
+    "clm": "saturable clearance at low concentrations, or vm / km",
+    "km": "concentration at half of the greatest rate, vm",
     "q": "clearance to the first peripheral compartment",
     "vp": "its volume",
     "q2": "clearance to the second",
@@ -96,19 +99,20 @@ def usual_space(table: EventTable, fit: Pooled) -> Space:
         "correlated(eta.cl, eta.vm, eta.v)",
     ]
     etas = [name for name in typical if name in _WITH_ETA]
-    model = [f"{n} <- exp(t{n}{f' + eta.{n}' * (n in etas)})" for n in typical]
+    model = [f"{n} <- exp(t{n}{f' + eta.{n}' * (n in etas)})" for n in typical if n != "clm"]
+    model.append("vm <- exp(tclm + tkm + eta.vm)")
     parts = [_ABSORPTION] if fit.ka else [_EMPTY_DEPOT] * bool(direct.any())
     parts += [_ELIMINATION, _DISTRIBUTION.replace("INPUT-", "input - " if fit.ka else "-")]
     model += "\n".join([*parts, *[_TRANSIT] * bool(fit.ka)]).split("\n")
     model += [f'if (error == "{kind}") cp ~ {_ERRORS[kind]}' for kind in errors]
-    return Space(_INFUSED.split("\n") * bool(fit.ka), choices, typical, etas, model)
+    return Space(_INFUSED.split("\n") * bool(fit.ka), choices, typical, [*etas, "vm"], model)
 
 
 def _typical(table: EventTable, fit: Pooled) -> dict[str, float]:
     """At the median concentration, saturable elimination starts as fast as the linear one."""
     dv, since = table.events["dv"][table.events["scored"]], _since_first_dose(table)
     km, cl, v = float(np.median(dv[dv > 0])), fit.cl, fit.v
-    found = {"cl": cl, "v": v, "vm": 2 * cl * km, "km": km, "q": cl, "vp": v / 2}
+    found = {"cl": cl, "v": v, "clm": 2 * cl, "km": km, "q": cl, "vp": v / 2}
     found |= {"q2": cl / 5, "vp2": v}
     if not fit.ka:
         return found
