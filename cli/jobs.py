@@ -221,6 +221,7 @@ def init(
     choices: Annotated[
         bool, Option("--choices", help="Writes the usual PK models, for a search among them.")
     ] = False,
+    json: Json = False,
 ) -> None:
     """Write a first spec, with starting values from the data.
 
@@ -229,5 +230,10 @@ def init(
     covaria init study.csv --choices
     covaria init study.csv --set 'data.rename=c(DV = "conc")' --out base.model
     """
+    from covaria.cli.terminal import print_json
+
     path = covaria.init(data, out, set=set or (), choices=choices)
-    print(f"Wrote {path}. Read it, then: covaria run {path}")
+    if json:
+        print_json({"out": str(path)})
+    else:
+        print(f"Wrote {path}. Read it, then: covaria run {path}")

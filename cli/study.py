@@ -106,6 +106,7 @@ def replicate(
     out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write.")],
     scenario: Annotated[int, Option(metavar="N", help="From 1.")] = 1,
     replicate: Annotated[int, Option(metavar="N", help="From 1.")] = 1,
+    json: Json = False,
     registry: Registry = None,
 ) -> None:
     """Write the data of one replicate of a study, drawn again from its seed.
@@ -113,9 +114,11 @@ def replicate(
     \b
     covaria replicate last --scenario 2 --replicate 17 --out odd.csv
     """
-    from covaria.cli.terminal import say, working
+    from covaria.cli.terminal import print_json, say, working
     from covaria.runtime.workflows.replicate_data import save_replicate
 
     with working():
         save_replicate(run, scenario, replicate, out, registry)
     say(f"Wrote {out}.")
+    if json:
+        print_json({"out": str(out)})

@@ -64,9 +64,10 @@ def what(comparison: EndpointBins) -> str:
 
 def verdict(comparison: EndpointBins) -> Iterator[str]:
     if comparison.bins:
+        outside = sum(row.outside for row in comparison.bins)
         yield (
             f"Of {counted(len(comparison.bins), 'observed statistic')}, "
-            f"{sum(row.outside for row in comparison.bins)} lie outside the central 95% of "
+            f"{outside} {'lies' if outside == 1 else 'lie'} outside the central 95% of "
             f"{counted(comparison.trials, 'simulated trial')}."
         )
     if comparison.failed:

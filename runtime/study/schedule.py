@@ -199,7 +199,8 @@ def _amounts(dose: Dose, table: EventTable) -> Floats:
     amounts = evaluate(dose.amount, table.covariates, table.events.size)
     if not (amounts >= 0).all():
         cause = "this amount is negative or missing for some subjects"
-        raise Refusal(cause, "Correct it, or limit its covariates.", dose.amount.at)
+        remedy = "Correct it, or give its covariates a positive range in a population block."
+        raise Refusal(cause, remedy, dose.amount.at)
     return amounts
 
 

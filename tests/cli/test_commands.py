@@ -1,4 +1,5 @@
 import csv
+import inspect
 import io
 import json
 import os
@@ -57,6 +58,12 @@ def test_json_has_the_documented_keys(command):
     ]
     for line in ("show", "runs", "why last cl~wt", "diff last last", "verify", "replay last"):
         assert json.loads(command(f"{line} --json").out), line
+
+
+def test_every_command_takes_json(command):
+    assert [f.__name__ for f in COMMANDS if "json" not in inspect.signature(f).parameters] == []
+    written = command("init warfarin.csv --out first.model --json")
+    assert json.loads(written.out) == {"out": "first.model"}
 
 
 def test_sql_prints_a_table_csv_or_json(command):
