@@ -9,7 +9,7 @@ from covaria.runtime.estimate.descent import CHANGED, HOPELESS, Approach
 from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.single import Single, fit_once
+from covaria.runtime.estimate.single import TIMED_INPUT, Single, fit_once
 from covaria.runtime.estimate.starts import Start, other_starts
 
 APART = 0.1
@@ -87,6 +87,8 @@ class _Trials:
         kept, (*earlier, last) = self.kept, self.ends
         if kept.symptom == CHANGED and self.ends[last].scattered:  # the OFV was smooth thereafter
             return last.ofv > min(end.ofv for end in earlier) - APART
+        if kept.symptom == TIMED_INPUT and all(end.ofv < kept.ofv + APART for end in self.ends):
+            return True
         gaps = [
             end.ofv - kept.ofv
             for end, start in self.ends.items()

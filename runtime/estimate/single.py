@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covaria.compiler.model.dependence import affected
+from covaria.compiler.text.syntax import Call
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
 from covaria.runtime.estimate.descent import (
@@ -33,6 +35,7 @@ FEW_STEPS = 50
 """Whoever allows fewer does not want a fit to go on until it converges."""
 LONGER_LAG = 1.05
 HIDDEN = "a sample lies within a lag, or at its end"
+TIMED_INPUT = "a duration or a rate is estimated"
 NEARLY_SINGULAR = 3e-3
 """An eigenvalue of the information, scaled to a unit diagonal."""
 
@@ -113,7 +116,16 @@ def _symptom(objective: Objective, best: Optimum) -> str:
         return f"{', '.join([*weak.runaway, *typical])} ran off or met a limit"
     if weak.idle or weak.conditioning < NEARLY_SINGULAR:
         return "nearly singular curvature"
-    return best.rough or (HIDDEN if _hides_a_sample(objective, best) else "")
+    if best.rough or _hides_a_sample(objective, best):
+        return best.rough or HIDDEN
+    return TIMED_INPUT if _times_an_input(objective) else ""
+
+
+def _times_an_input(objective: Objective) -> bool:
+    """The OFV has a ridge where an input ends at a sample, and may have an optimum on each side."""
+    lines = affected(objective.problem.model.statements, set(objective.parameters.estimated))
+    targets = (line.target for line in lines)
+    return any(isinstance(to, Call) and to.function in ("dur", "rate") for to in targets)
 
 
 def _hides_a_sample(objective: Objective, best: Optimum) -> bool:

@@ -57,6 +57,9 @@ class Comparison(Shown):
             (row.run, "; ".join(row.changes) or "nothing", row.note) for row in self.rows[1:]
         ]
         yield Table("", ("run", f"what changed from {self.rows[0].run}", "note"), "<<<", changes)
+        for row in self.rows:
+            if row.status != "converged":
+                yield f"The fit of run {row.run} has the status {row.status}."
 
 
 def compare(first: AnyRun, *others: AnyRun, registry: File | None = None) -> Comparison:

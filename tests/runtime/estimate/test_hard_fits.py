@@ -40,6 +40,20 @@ def test_a_lag_is_found_from_either_side_of_any_sample(lagged, lag):
     assert np.exp(result.estimates["tlag"]) == pytest.approx(0.6, abs=0.05)
 
 
+@pytest.mark.parametrize("start", [1.0, 3.0])
+def test_a_duration_is_tried_on_both_sides_of_a_sample(start):
+    """The prediction at 2 h peaks for a duration of 2 h, and the data lie under that peak."""
+    rows = population([dose(RATE=-2), *samples((1, 2, 4, 8, 24))], 20)
+    ini = INI.replace("log(30)", "log(8)") + "td <- log(2)"
+    problem = simulated(problem_of(ini, PK + "dur(central) <- exp(td)" + END, rows))
+    events = problem.table.events
+    problem = with_events(problem, dv=events["dv"] * np.where(events["time"] == 2, 0.7, 1))
+    sides = [fit(problem, FitJob(start={"td": np.log(d)}, warm=True)).ofv for d in (1.8, 2.2)]
+    assert abs(sides[0] - sides[1]) > 0.5
+    result = fit(problem, FitJob(start={"td": np.log(start)}))
+    assert result.ofv == pytest.approx(min(sides), abs=0.01)
+
+
 def test_a_start_with_no_likelihood_is_left_for_one_that_has():
     ini, model = (
         INI + "tka <- 0; tlag <- log(0.15)",

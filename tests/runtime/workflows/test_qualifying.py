@@ -168,3 +168,9 @@ def test_a_word_needs_no_quotes_and_an_id_from_a_nonmem_table_reads_as_a_number(
     data.to_csv("table.csv", index=False)
     search = covaria.scm(SPEC, data="table.csv", set=["scm.outputDir=o1", "scm.shapes=lin"])
     assert search.folder.name == "o1" and search.final.individuals["ID"][0] == "1001"
+
+
+def test_a_comparison_names_a_fit_that_did_not_converge():
+    stopped = covaria.fit("warfarin.model", set=["control.maxOuterIterations=1"])
+    text = str(covaria.compare(covaria.fit("warfarin.model"), stopped))
+    assert text.count("has the status") == 1 and f"{stopped.run} has the status not_conv" in text
