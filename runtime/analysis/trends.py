@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from covaria.runtime.data.table import Floats
-from covaria.runtime.search.covariates import Summary
+from covaria.runtime.search.covariates import Summary, pearson
 
 
 def local_regression(x: Floats, y: Floats) -> tuple[Floats, Floats] | None:
@@ -31,12 +31,7 @@ def explained(summary: Summary, eta: Floats) -> float:
     if summary.factor:
         index = np.unique(x, return_inverse=True)[1]
         x = (np.bincount(index, y) / np.bincount(index))[index]
-    return (correlation(x, y) or 0.0) ** 2
-
-
-def correlation(x: Floats, y: Floats) -> float | None:
-    """Pearson's. None where either is constant."""
-    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else None
+    return (pearson(x, y) or 0.0) ** 2
 
 
 def normal_quantiles(count: int) -> Floats:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from covaria.runtime.analysis.trends import correlation
 from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -25,6 +24,7 @@ from covaria.runtime.report.canvas import (
     spans,
     trend,
 )
+from covaria.runtime.search.covariates import pearson
 
 
 class Profiles(NamedTuple):
@@ -104,7 +104,7 @@ def pairs(values: Mapping[str, Floats]) -> Canvas:
         else:
             points(axes, x, y)
             trend(axes, x, y)
-            if len(x) > 2 and (r := correlation(x, y)) is not None:
+            if (r := pearson(x, y)) is not None:
                 above = cells[j, i].get_position(canvas)
                 place = above.intervalx.mean(), above.intervaly.mean()
                 canvas.text(*place, f"r = {r:z.2f}", ha="center", va="center")

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from operator import call
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -25,9 +25,9 @@ from covaria.runtime.runs.batch import VERSIONS, Series, Work, computed
 from covaria.runtime.runs.facts import from_json
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import AnyRun, File, read, read_run
+from covaria.runtime.runs.location import AnyRun, read, read_run
 from covaria.runtime.runs.replicates import Count, Replicates
-from covaria.runtime.runs.request import Options, Progress, Request
+from covaria.runtime.runs.request import Options, Request, Running
 from covaria.runtime.runs.session import Session, key_of, recorded
 from covaria.runtime.runs.stored import OF_A_FIT, OF_EVERY_RUN, Stored
 from covaria.runtime.study.pool import Pool, open_pool
@@ -39,16 +39,6 @@ REPLICATES = 1000
 FEWEST_IN_STRATUM = 5
 """On average. Resampling within strata of k subjects loses 1 / k of the variance."""
 _NOUNS = {"fit": "fit", "scm": "search"}
-
-
-class Running(TypedDict, total=False):
-    """Keywords that have no bearing on the result."""
-
-    workers: int | None
-    scheduler: str | None
-    registry: File | None
-    restart: bool
-    progress: Progress | None
 
 
 def request_about(

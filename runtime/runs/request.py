@@ -29,17 +29,22 @@ class Progress(Protocol):
     def __call__(self, doing: str, done: int, total: int | None = None, /) -> None: ...
 
 
-class Options(TypedDict, total=False):
-    """The keywords of every function that runs a spec."""
+class Running(TypedDict, total=False):
+    """Keywords that have no bearing on the result."""
 
-    data: "Data | None"
-    set: "list[str] | tuple[str, ...]"
-    start: File | None
     workers: int | None
     scheduler: str | None
     registry: File | None
     restart: bool
     progress: Progress | None
+
+
+class Options(Running, total=False):
+    """The keywords of every function that runs a spec."""
+
+    data: "Data | None"
+    set: "list[str] | tuple[str, ...]"
+    start: File | None
     confirm: Callable[[str], bool] | None
 
 

@@ -83,6 +83,14 @@ def changes_in_time(values: Floats, starts: Integers) -> bool:
     return bool(steps.any())
 
 
+def pearson(x: Floats, y: Floats) -> float | None:
+    """Over the places that have both values. None if they are under three, or one is constant."""
+    both = ~np.isnan(x + y)
+    if both.sum() < 3 or not (np.ptp(x[both]) and np.ptp(y[both])):
+        return None
+    return float(np.corrcoef(x[both], y[both])[0, 1])
+
+
 def _levels_held(values: Floats, starts: Integers) -> Floats:
     """Each subject's distinct values, one subject after another."""
     if not changes_in_time(values, starts):

@@ -10,7 +10,7 @@ from covaria.compiler.choices.block import label_text
 from covaria.compiler.search.relation import Relation, level_text
 from covaria.runtime.data.table import EventTable, Floats
 from covaria.runtime.estimate.job import Effect
-from covaria.runtime.search.covariates import Summary, changes_in_time
+from covaria.runtime.search.covariates import Summary, changes_in_time, pearson
 from covaria.runtime.search.scope import Scope
 
 STRONG = 0.7
@@ -28,8 +28,8 @@ def correlations(scope: Scope) -> list[CorrelatedPair]:
     summaries = [summary for _, summary in sorted(scope.summaries.items())]
     for one, other in combinations([(s.column, _columns(s)) for s in summaries], 2):
         if one[0] is not other[0]:
-            pairs = ((a, b, _pearson(x, y)) for a, x in one[1].items() for b, y in other[1].items())
-            found += [CorrelatedPair(a, b, r) for a, b, r in pairs if abs(r) >= STRONG]
+            pairs = ((a, b, pearson(x, y)) for a, x in one[1].items() for b, y in other[1].items())
+            found += [CorrelatedPair(a, b, r) for a, b, r in pairs if r and abs(r) >= STRONG]
     return sorted(found, key=lambda correlation: -abs(correlation.r))
 
 
@@ -121,10 +121,3 @@ def _columns(summary: Summary) -> dict[str, Floats]:
         )
         for level in summary.tested
     }
-
-
-def _pearson(x: Floats, y: Floats) -> float:
-    both = ~np.isnan(x + y)
-    if both.sum() < 3 or not (np.ptp(x[both]) and np.ptp(y[both])):
-        return 0.0
-    return float(np.corrcoef(x[both], y[both])[0, 1])

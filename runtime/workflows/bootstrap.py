@@ -10,14 +10,9 @@ from covaria.runtime.results.bootstrap import INTERVALS, STAND_INS, BootstrapRun
 from covaria.runtime.results.intervals import IntervalsRun
 from covaria.runtime.results.metrics import FAILURES, SELECTED
 from covaria.runtime.runs.batch import searched
-from covaria.runtime.runs.examination import (
-    REPLICATES,
-    Running,
-    examining,
-    request_about,
-)
+from covaria.runtime.runs.examination import REPLICATES, examining, request_about
 from covaria.runtime.runs.location import AnyRun, read_run
-from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings

@@ -17,15 +17,9 @@ from covaria.runtime.results.calibrate import (
 )
 from covaria.runtime.results.metrics import SELECTED
 from covaria.runtime.runs.batch import Series, searched
-from covaria.runtime.runs.examination import (
-    REPLICATES,
-    Examination,
-    Running,
-    examining,
-    request_about,
-)
+from covaria.runtime.runs.examination import REPLICATES, Examination, examining, request_about
 from covaria.runtime.runs.location import AnyRun
-from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.replicate import Experiment

@@ -27,12 +27,12 @@ from covaria.runtime.estimate.exposure import METRICS, Exposer
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.results.exposure import ExposureTables
 from covaria.runtime.runs import exposure_facts as facts
-from covaria.runtime.runs.examination import Examination, Running, examining, request_about
+from covaria.runtime.runs.examination import Examination, examining, request_about
 from covaria.runtime.runs.exposure_facts import Group, Subject
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.location import AnyRun, File, read
 from covaria.runtime.runs.outputs import output_of_run, output_path, writing
-from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.runs.study_inputs import resampled_columns
 from covaria.runtime.study.population import Columns
 from covaria.runtime.workflows.final import examined_model

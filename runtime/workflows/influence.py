@@ -16,9 +16,9 @@ from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.results.influence import RELATIONS, SUBJECTS, Influence, InfluenceRun, Support
-from covaria.runtime.runs.examination import Examination, Running, examining, request_about
+from covaria.runtime.runs.examination import Examination, examining, request_about
 from covaria.runtime.runs.location import AnyRun, read
-from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.request import Request, Running
 from covaria.runtime.search.results import Attempt
 
 

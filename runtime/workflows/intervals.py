@@ -19,11 +19,11 @@ from covaria.runtime.results.intervals import (
     IntervalsRun,
     ParameterInterval,
 )
-from covaria.runtime.runs.examination import Examination, Running, examining, request_about
+from covaria.runtime.runs.examination import Examination, examining, request_about
 from covaria.runtime.runs.facts import ESTIMATE_KEYS
 from covaria.runtime.runs.location import AnyRun
 from covaria.runtime.runs.parameters import back_function
-from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.study.stability import LEAST_FOR_INTERVAL
 
 SAMPLES, FEWEST_SAMPLES, MOST_SAMPLES = 2000, 200, 100_000

@@ -19,12 +19,12 @@ from covaria.runtime.data.load import load_data
 from covaria.runtime.data.other_data import suited
 from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.results.simulation import ENDPOINTS, NEW_DATA, ROWS, Drawn, SimulationTable
-from covaria.runtime.runs.examination import Running, examining, request_about
+from covaria.runtime.runs.examination import examining, request_about
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import AnyRun, File, names_a_run, read
 from covaria.runtime.runs.outputs import output_of_run, output_path, own_data, writing
-from covaria.runtime.runs.request import Options, Request, several
+from covaria.runtime.runs.request import Options, Request, Running, several
 from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope
 from covaria.runtime.workflows.final import examined_model

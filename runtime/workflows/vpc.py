@@ -14,16 +14,10 @@ from covaria.runtime.analysis.panels import Plan, Settings, planned
 from covaria.runtime.analysis.vpc import EndpointBins, Trials, batch_size, compared, simulated
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.results.vpc import COMPARISONS, FIELDS, VpcTables
-from covaria.runtime.runs.examination import (
-    REPLICATES,
-    Examination,
-    Running,
-    examining,
-    request_about,
-)
+from covaria.runtime.runs.examination import REPLICATES, Examination, examining, request_about
 from covaria.runtime.runs.location import AnyRun, File
 from covaria.runtime.runs.outputs import output_of_run, output_path, writing
-from covaria.runtime.runs.request import Request, several
+from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.workflows.final import examined_model
 
