@@ -74,6 +74,9 @@ def fit_methods(stored: Stored) -> str:
         f"The model was {verb} {data} by {_ESTIMATION[control['est']].format(**control)} in "
         f"Covaria {stored.run.covaria_version}."
     ]
+    others = sum(row.purpose == "start" for row in stored.rows(Fit))
+    if others and stored.run.kind == "fit":
+        sentences.append(f"The estimates are the best from {others + 1} starts.")
     for structure in stored.rows(Structure)[:1]:
         sentences += likelihood_notes(read_spec(structure.model_text).model)
     if fit.n_censored:

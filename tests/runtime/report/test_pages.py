@@ -20,7 +20,7 @@ from covaria.cli.main import execute
 from covaria.registry.records import Metric
 from covaria.runtime.report import forest, search_sections
 from covaria.runtime.report.intervals import rate_mark
-from covaria.runtime.report.methods import search_methods
+from covaria.runtime.report.methods import fit_methods, search_methods
 
 FIT, SMALL = search_text(scm=None), trial(8)
 CANDIDATES = "cl ~ power(WT); v ~ cat(GROUP); saveModels <- FALSE"
@@ -200,3 +200,9 @@ def test_a_rates_interval_is_wilsons(hits):
     assert mark[1:] == pytest.approx(
         100 * np.array(binomtest(hits, 20).proportion_ci(method="wilson"))
     )
+
+
+def test_the_methods_of_a_fit_count_its_starts():
+    assert "starts" not in fit_methods(covaria.fit("warfarin.model").stored)
+    fit = covaria.fit("warfarin.model", set=["control.minStarts=3"])
+    assert "the best from 3 starts" in fit_methods(fit.stored)
