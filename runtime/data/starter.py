@@ -24,7 +24,7 @@ from covaria.runtime.data.pooled import Pooled, pooled_fits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.source import Source, source_of
-from covaria.runtime.data.starter_choices import MEANING, usual_space
+from covaria.runtime.data.starter_choices import BOUNDED, MEANING, usual_space
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 from covaria.runtime.data.values import MISSING_CODES
 
@@ -210,12 +210,21 @@ def _infusions(table: EventTable, fit: Pooled) -> tuple[dict[str, float], list[s
 def _ini(table: EventTable, typical: Mapping[str, float], etas: Iterable[str]) -> str:
     dv = table.events["dv"][table.events["scored"]]
     lines = [
-        *(f"t{name} <- log({value:.3g}) # {_MEANING[name]}" for name, value in typical.items()),
+        *(
+            f"t{name} <- log({_start(name, value)}) # {_MEANING[name]}"
+            for name, value in typical.items()
+        ),
         *(f"eta.{name} ~ {0.4 if name in ('ka', 'mat') else 0.1}" for name in etas),
         f"add.sd <- {np.quantile(dv[dv > 0], 0.05) / 4:.2g}",
         "prop.sd <- 0.2",
     ]
     return _block("ini", lines)
+
+
+def _start(name: str, value: float) -> str:
+    if name not in BOUNDED:
+        return f"{value:.3g}"
+    return f"c({value / BOUNDED[name]:.2g}, {value:.3g}, {value * BOUNDED[name]:.2g})"
 
 
 def _covariates(dataset: Dataset) -> list[str]:

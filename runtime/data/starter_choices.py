@@ -22,6 +22,9 @@ _ERRORS = {
 }
 _OPTIONAL = ("mat", "lag", "dur", "km", "q", "vp")
 _WITH_ETA = ("cl", "v", *_OPTIONAL)
+BOUNDED = dict.fromkeys(("mat", "lag", "dur", "q", "vp", "q2", "vp2"), 100) | {"km": 1000}
+"""The factor by which each may leave its start. In a variant that is too large for the data, it
+would run off to where the equations are stiff, and take minutes to get there."""
 MEANING = {
     "mat": "mean absorption time, or 1 / ka",
     "lag": "lag",
