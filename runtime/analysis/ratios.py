@@ -88,7 +88,8 @@ def factors(quantity: Quantity, points: int, model: Model, found: Intervals) -> 
     free = [i for i, name in enumerate(names) if name in found.ends]
     sizes = _STEP * np.abs(start[free, 0]).clip(min=0.01)
     steps = np.eye(len(names))[:, free] * sizes
-    estimates, changes, results = ratios(0 * start)[:, 0], ratios(steps) - ratios(-steps), []
+    with np.errstate(invalid="ignore"):  # A reference of 0 gives infinite ratios.
+        estimates, changes, results = ratios(0 * start)[:, 0], ratios(steps) - ratios(-steps), []
     for k, estimate in enumerate(estimates.tolist()):
         if not (isfinite(estimate) and estimate > 0):
             results.append(Factor())

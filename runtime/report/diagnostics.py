@@ -9,7 +9,7 @@ from covaria.runtime.analysis.doses import follows_repeats
 from covaria.runtime.analysis.panels import AFTER_DOSE, TIME
 from covaria.runtime.analysis.subjects import by_misfit, subject_covariates
 from covaria.runtime.analysis.trends import explained
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.display import counted
 from covaria.runtime.estimate.diagnostics import residuals
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
@@ -53,6 +53,14 @@ def _headed(heading: str, items: Iterable[Item]) -> list[Item]:
     return [Heading(heading), *found] if found else []
 
 
+def _measured(fitted: Fitted, iwres: Floats) -> Iterator[tuple[int, str, Flags]]:
+    for number, name, rows in measured_endpoints(fitted.inputs):
+        if fitted.model.endpoints[number].when:  # Where it holds, DV is no measurement.
+            rows = rows & np.isfinite(iwres)
+        if rows.any():
+            yield number, name, rows
+
+
 def _goodness(fitted: Fitted, found: Mapping[str, Floats]) -> Iterator[Item]:
     table, labels = fitted.inputs.problem.table, Labels(fitted.inputs)
     predictor = Predictor(
@@ -62,9 +70,7 @@ def _goodness(fitted: Fitted, found: Mapping[str, Floats]) -> Iterator[Item]:
     columns = {"TIME": table.events["time"], "DV": np.where(measured, table.events["dv"], np.nan)}
     repeated = follows_repeats(table, since)
     texts = {"PRED": "Population prediction", "IPRED": "Individual prediction", "DV": "Observation"}
-    for number, name, rows in measured_endpoints(fitted.inputs):
-        if fitted.model.endpoints[number].when:  # Where it holds, DV is no measurement.
-            rows = rows & np.isfinite(found["IWRES"])
+    for number, name, rows in _measured(fitted, found["IWRES"]):
         censored = int((rows & ~measured).sum())
         caption = (
             f"Goodness of fit of {shown_name(name)}: "
@@ -143,7 +149,7 @@ def _spanning(ranked: Integers, all_subjects: bool) -> list[int]:
 
 def _individuals(fitted: Fitted, iwres: Floats, all_subjects: bool) -> Iterator[Item]:
     table, labels, count = fitted.inputs.problem.table, Labels(fitted.inputs), 0
-    for endpoint, name, rows in measured_endpoints(fitted.inputs):
+    for endpoint, name, rows in _measured(fitted, iwres):
         ranked = by_misfit(table, rows, iwres)
         subjects, total = _spanning(ranked, all_subjects), ranked.size
         caption = f"Individual fits of {shown_name(name)}."

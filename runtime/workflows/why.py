@@ -25,14 +25,19 @@ _KNOWN = """
 """
 _CHOICES = "SELECT DISTINCT unnest(map_keys(edits)) FROM fits WHERE run_id = ? ORDER BY 1"
 _TALLY = """
-    SELECT relation, scenario, procedure, count(*) AS tests,
+    SELECT asked || coalesce(' = ' || map_extract(edits, asked)[1], '') AS relation,
+        scenario, procedure, count(*) AS tests,
         count(*) FILTER (decision = 'added') AS added,
         count(*) FILTER (decision = 'dropped') AS dropped,
         count(*) FILTER (decision = 'failed') AS failed
-    FROM candidates WHERE run_id = $1
-        AND (list_contains(string_split($2, chr(10)), relation) OR map_keys(edits) = [$2])
+    FROM candidates c, unnest(string_split($2, chr(10))) AS t(asked)
+    WHERE run_id = $1 AND (
+        list_contains(map_keys(edits), asked)
+        OR contains('; ' || c.relation || '; ', '; ' || asked || '; ')
+    )
     GROUP BY ALL ORDER BY ALL
 """
+"""A test of several changes at once counts for each of them."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +59,9 @@ class Explanation(Shown):
         yield self.written
         for history in self.histories:
             yield from history.sentences()
-        if self.tally:
+        if self.tally and not self.tally.values:
+            yield "No search of this run tested it."
+        elif self.tally:
             rows = [[*map(str, row)] for row in self.tally.values]
             yield Table("", self.tally.columns, "<><>>>>", rows)
             yield "Add --scenario and --replicate for the tests of one replicate."

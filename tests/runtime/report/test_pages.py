@@ -206,3 +206,12 @@ def test_the_methods_of_a_fit_count_its_starts():
     assert "starts" not in fit_methods(covaria.fit("warfarin.model").stored)
     fit = covaria.fit("warfarin.model", set=["control.minStarts=3"])
     assert "the best from 3 starts" in fit_methods(fit.stored)
+
+
+def test_rows_that_only_have_a_likelihood_get_no_goodness_of_fit():
+    spec = """
+    ini({ m <- 1; a <- fix(1) })
+    model({ y <- m; y ~ add(a) + ll(-(DV - m)^2, when = t >= 0) })
+    """
+    fit = covaria.fit(spec, data=pd.DataFrame({"ID": [1, 2, 3], "TIME": 1, "DV": [1.0, 2, 4]}))
+    assert not {"goodness-of-fit", "individual-fits"} & set(covaria.report(fit).figures)

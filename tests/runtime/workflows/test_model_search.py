@@ -166,3 +166,11 @@ def test_init_offers_no_proportional_error_beside_a_sample_before_the_dose(data)
     pd.concat([early, rows]).to_csv("early.csv", index=False)
     spec = covaria.init("early.csv", choices=True)
     assert load_spec(spec).choices.declared.named["error"] == ("combined", "additive")
+
+
+def test_a_studys_tally_counts_the_tests_of_several_changes_at_once(folder):
+    whole = covaria.study(CHOICES + STUDY, set=["scm.enumerateUpTo=32"], workers=1)
+    for asked, name in (("input", "input = zero-order"), ("cl ~ WT", "cl ~ power(WT)")):
+        rows = covaria.why(whole, asked).to_dict()["tally"]
+        added = {row["relation"]: row["added"] for row in rows if row["procedure"] == "whole"}
+        assert added[name] == 2
