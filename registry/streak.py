@@ -37,12 +37,23 @@ class Streak:
     def extend(self) -> None:
         """Call it when a run's journal is closed and released."""
         if self.is_loop and not self._due:
-            self._due = True
-            atexit.register(self._flush)
-            timer = threading.Timer(SECONDS, self._flush)
-            timer.daemon = True
-            timer.start()
+            self._flush_soon()
         self.length, self.ended = self.length + 1, monotonic()
+
+    def _flush_soon(self) -> None:
+        def in_time() -> None:
+            self._flush()
+            atexit.unregister(at_exit)
+
+        def at_exit() -> None:
+            timer.cancel()
+            timer.join()  # The process aborts if Python ends while a thread is in DuckDB.
+            self._flush()
+
+        self._due, timer = True, threading.Timer(SECONDS, in_time)
+        timer.daemon = True
+        timer.start()
+        atexit.register(at_exit)
 
     def _flush(self) -> None:
         self._due = False
@@ -52,8 +63,6 @@ class Streak:
         except (RegistryError, OSError) as error:
             self.length, self.keys, self.fits = 0, None, {}
             logging.getLogger("covaria").warning(f"The latest runs are still in journals. {error}")
-        if not self._due:
-            atexit.unregister(self._flush)
 
 
 _latest = Streak(Path())

@@ -128,3 +128,24 @@ def test_a_reader_that_holds_the_file_only_delays_recording(path, monkeypatch, c
     holder.communicate("\n")
     assert select(path, "SELECT status FROM runs") == [("completed",)] * 2
     assert select(path, "SELECT count(*) FROM fits") == [(1,)]
+
+
+def test_a_process_does_not_end_in_the_middle_of_moving_journals_in(tmp_path):
+    script = """
+import pathlib, threading, time
+from covaria.registry import streak
+
+begun = threading.Event()
+
+def recover(path):
+    if not begun.is_set():
+        begun.set()
+        time.sleep(0.3)
+        print("moved")
+
+streak.recover, streak.SECONDS = recover, 0.01
+streak.Streak(pathlib.Path(), length=streak.RUNS_BEFORE_A_LOOP).extend()
+begun.wait()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (ended.returncode, ended.stdout.strip()) == (0, b"moved")
