@@ -82,7 +82,7 @@ FUNCTIONS: dict[str, Function] = {
     "previous": Function((1,)),
     "mix": Function(range(2, 40)),
     "linCmt": Function((0,)),
-    "sumDoses": Function((1,), lambda of_one_dose: of_one_dose),
+    "sumDoses": Function((1,)),
     **dict.fromkeys(DOSE_FUNCTIONS, Function((0, 1))),
 }
 

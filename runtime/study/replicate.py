@@ -112,7 +112,7 @@ def outcome_of(result: SearchResult, **more: Any) -> Searched:
     return Searched(
         result.failure,
         () if result.failure else result.selected,
-        dict(Counter[str](attempt.result.status for attempt in result.attempts)),
+        dict(Counter[str](a.result.status for a in result.attempts if a.purpose != "start")),
         sum(candidate.decision == "failed" for candidate in result.candidates),
         **more,
     )

@@ -164,7 +164,7 @@ def test_shares_of_categories_are_the_models_chances():
     assert found["median"].tolist() == pytest.approx([0.3, 0.1, 0.6, 0.5, 0.1, 0.4], abs=0.015)
     shares = pd.crosstab(data["X"], data["DV"], normalize="index").to_numpy().ravel()
     assert found["observed"].tolist() == pytest.approx(shares)
-    assert {name[:3] for name in covaria.report(fit).figures} == {"vpc"}
+    assert {name[:3] for name in covaria.report(fit).figures} == {"vpc", "for"}  # X has its forest
 
 
 def test_counts_show_the_spread_that_a_poisson_model_lacks():
