@@ -15,8 +15,9 @@ from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.shared_modes import explored
 from covaria.runtime.estimate.weakness import weakness
 
-PROBE = 1e-3
-"""The step for differences of the exact gradient, in rough standard errors."""
+PROBE, SOLVER_PROBE = 1e-4, 1e-3
+"""The step for differences of the exact gradient, in rough standard errors. A step solver's own
+error needs the longer one."""
 LEAST_EIGENVALUE = 1e-7
 """Of a matrix scaled to a unit diagonal. Below it, the differences' own error would decide."""
 MOST_SHRUNK = 20.0
@@ -130,10 +131,12 @@ def _hessian(objective: Objective, places: Integers, here: Floats, information: 
         sd = np.sqrt(omega.diagonal())
         if sd.all():
             room[entries] = 0.5 * np.outer(sd, sd) * np.linalg.eigvalsh(_unit_diagonal(omega))[0]
+    solved = objective.problem.compiled.layout.sinks and not objective.problem.code.decay
+    probe = SOLVER_PROBE if solved else PROBE
     for i, k in enumerate(places):
-        size = PROBE / math.sqrt(information[i]) if information[i] else math.inf
+        size = probe / math.sqrt(information[i]) if information[i] else math.inf
         step = np.zeros(len(values))
-        step[k] = min(size, PROBE * room[k], PROBE * max(abs(values[k]), 0.1))
+        step[k] = min(size, probe * room[k], probe * max(abs(values[k]), 0.1))
         there = 0.5 * _scores(objective, values + step, places).sum(axis=0)
         hessian[i] = (there - here) / step[k]
     return (hessian + hessian.T) / 2

@@ -55,7 +55,10 @@ def test_an_infusion_peaks_as_it_ends_and_a_logged_prediction_is_unlogged():
     expected = [100 / CL, 100 / 1.7 / CL * -np.expm1(-1.7 * K), 1.7 + 0 * K]
     np.testing.assert_allclose(found.metrics.T[:3], expected, rtol=1e-9)
     with pytest.raises(Refusal, match="no endpoint of the model is a concentration"):
-        exposed(BOLUS + "y ~ pois(cp)", [dose(), *samples()])
+        exposed(
+            BOLUS.replace("cp <- linCmt()", "d/dt(x) <- -cl / v * x; cp <- x / v") + "y ~ pois(cp)",
+            [dose(), *samples()],
+        )
     with pytest.raises(Refusal, match=r"(?s)y is a logarithm.*one of cp, y"):
         exposed(BOLUS + "y <- cp; y <- log(y); y ~ add(1)", [dose(), *samples()])
 
