@@ -242,7 +242,9 @@ def _verdict(
         gain, k = optimiser.probe(optimiser.informed_at(point))
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
-    return "converged", ROUGH.format(objective.rivalled) if at_a_jump else ""
+    # Where a subject's event may fall on either side of a sample, a lower OFV may lie past a jump.
+    jumps = at_a_jump or (objective.rivalled and objective.wiring.timing.any())
+    return "converged", ROUGH.format(objective.rivalled) if jumps else ""
 
 
 def _examined(objective: Objective, found: Optimum, job: FitJob) -> Optimum:

@@ -101,7 +101,8 @@ def test_everything_is_recorded_and_procedures_share_their_fits():
         """SELECT (SELECT count(*) FROM replicates JOIN fits USING (fit_id)
                    WHERE selected = relations) AS finals,
         (SELECT count(*) FROM candidates c ANTI JOIN fits f USING (fit_id)) AS orphans,
-        (SELECT count(*) FROM fits WHERE relations = [] AND procedure != 'true model') AS bases,
+        (SELECT count(*) FROM fits WHERE relations = [] AND procedure != 'true model'
+         AND purpose = 'model') AS bases,
         (SELECT count(DISTINCT (scenario, replicate, procedure)) FROM decisions) AS searches,
         (SELECT count(*) FROM study_metrics) AS metrics"""
     ).iloc[0]
