@@ -77,9 +77,10 @@ def test_a_search_with_its_calibration_and_bootstrap():
     for relation, ofv, change, decision in tests:
         assert page.has_row(relation, f"{ofv:.3f}", f"{change:.3f}", decision)
     for r in covaria.relevance(run).itertuples():
-        assert page.has_row(f"{r.ratio:.2f} ({r.lower:.2f} to {r.upper:.2f})")
+        plain = f"{r.ratio:.2f} ({r.lower:.2f} to {r.upper:.2f})"
         adjusted = f"{r.adjusted:.2f} ({r.adjusted_lower:.2f} to {r.adjusted_upper:.2f})"
-        assert page.has_row(adjusted, r.verdict)
+        assert page.has_row(plain)
+        assert page.has_row(adjusted if r.selected else plain, r.verdict)
     rates = rows(
         "select relation, value, mc_se from study_metrics join runs using (run_id) "
         "where scenario = 1 and metric = if(kind = 'bootstrap', 'inclusion', 'false_inclusion')"
