@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from pathlib import Path
 
 from benchmarks.measure import Measured, job
@@ -27,10 +28,10 @@ class Bench:
         folder = self.cases if "/" in name else SPECS
         return folder and folder / f"{name}.model"
 
-    def once(self, *words: object) -> Measured:
+    def once(self, *words: object, limit: float = inf) -> Measured:
         """A job that several groups read."""
         if words not in self._done:
-            self._done[words] = job(*words)
+            self._done[words] = job(*words, limit=limit)
         return self._done[words]
 
     @cached_property

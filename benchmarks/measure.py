@@ -80,6 +80,8 @@ def best(run: Callable[[], Measured]) -> Measured:
     return min(runs, key=lambda one: one.seconds)
 
 
-def job(*words: object, cores: int = 1, env: Mapping[str, str] | None = None) -> Measured:
+def job(
+    *words: object, cores: int = 1, env: Mapping[str, str] | None = None, limit: float = inf
+) -> Measured:
     """One fit, search or run of replicates, which reuses nothing from the registry."""
-    return measure([COVARIA, *words, "--json", "--restart", "--workers", cores], cores, env)
+    return measure([COVARIA, *words, "--json", "--restart", "--workers", cores], cores, env, limit)

@@ -14,6 +14,9 @@ from benchmarks.bench import Bench
 from benchmarks.measure import job
 from benchmarks.tables import Rows, at_least, figure, verdict
 
+FOLDERS = ("core", "dosing", "hard", "methods", "nonmem-closed", "nonmem-ode", "search", "study")
+"""Those of the group `references`. The other cases have groups of their own."""
+MOST_SECONDS = 60
 Json = dict[str, Any]
 Check = tuple[str, bool]
 
@@ -28,7 +31,7 @@ def _cases(bench: Bench, pattern: str) -> Iterator[tuple[Path, Json]]:
 
 def _run(bench: Bench, path: Path, want: Json, *options: object) -> Any:
     settings = [word for setting in want.get("set", []) for word in ("--set", setting)]
-    return bench.once(want["command"], path, *settings, *options)
+    return bench.once(want["command"], path, *settings, *options, limit=MOST_SECONDS)
 
 
 def nonmem(bench: Bench) -> Rows:
@@ -49,9 +52,13 @@ def streams(bench: Bench) -> Rows:
         row = {"run": folder.name, "at its estimates": "", "fit": ""}
         for path, want in group:
             start = ["--start", folder / want["start"]] if "start" in want else []
-            ours = _run(bench, folder / want["spec"], want, *start).json
-            agrees = verdict(all(met for _, met in _fit_checks(want, ours)))
-            row["fit" if path.stem == "fit" else "at its estimates"] = agrees
+            column = "fit" if path.stem == "fit" else "at its estimates"
+            try:
+                ours = _run(bench, folder / want["spec"], want, *start).json
+            except TimeoutError:
+                row[column] = f"**stopped** after {MOST_SECONDS} s"
+                continue
+            row[column] = verdict(all(met for _, met in _fit_checks(want, ours)))
             if path.stem == "fit" and (theirs := want.get("nonmem_seconds", 0)) > 5:
                 seconds = ours["seconds"]["estimate"]
                 row |= {"Covaria s": figure(seconds), "NONMEM s, other hardware": figure(theirs)}
@@ -61,10 +68,11 @@ def streams(bench: Bench) -> Rows:
 
 def agreement(bench: Bench) -> Rows:
     def key(case: tuple[Path, Json]) -> tuple[str, str]:
-        source = re.sub(r"run\w+\d of ", "", case[1]["source"])
+        source = re.sub(r"run\w+\d of |(?<=the same start): .*", "", case[1]["source"])
         return case[0].parent.name, source
 
-    for (folder, source), group in groupby(sorted(_cases(bench, "*/*"), key=key), key):
+    found = [case for folder in FOLDERS for case in _cases(bench, f"{folder}/*")]
+    for (folder, source), group in groupby(sorted(found, key=key), key):
         cases = {path.stem: list(_checks(bench, path, want)) for path, want in group}
         missed = [f"{case}: {name}" for case in cases for name, met in cases[case] if not met]
         yield {

@@ -40,7 +40,7 @@ class _Error(ctypes.Structure):
 
 def _build() -> bytes:
     logging.getLogger("covaria").info(
-        "Compiling the engine for this machine. This happens once, and takes about 10 seconds."
+        "Compiling the engine for this machine. This happens once, and takes about 20 seconds."
     )
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
