@@ -80,7 +80,7 @@ class Objective:
         self.chances = np.ones((1, problem.table.n_subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""
-        self._ceiling = math.inf
+        self._ceiling, self._scouts = math.inf, bool(m.scouts)
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
         self.information = self._informations.sum(axis=0)
@@ -95,7 +95,9 @@ class Objective:
         slack = min(slack, LOOSEST_MODE * subjects) if smooth else 0.0
         tolerance = max(MODE_TOLERANCE, slack / subjects)
         if effort != EXPLORE or not self._suspects_have_one_mode(informed):
-            self._run(effort, informed, tolerance, self._ceiling if slack else math.inf)
+            # Where there are rivals, Newton's steps reach some that the scouts' steps pass by.
+            thorough = effort == EXPLORE or (effort >= RIVALS and self.rivalled > 0)
+            self._run(effort, informed, tolerance, self._ceiling if slack else math.inf, thorough)
         self.evaluations += 1
         self.wide_searches += effort >= RIVALS
         scores, information = self._scores, self._informations.sum(axis=0) if informed else None
@@ -122,11 +124,17 @@ class Objective:
         informed: bool,
         tolerance: float = MODE_TOLERANCE,
         ceiling: float = math.inf,
+        thorough: bool = False,
     ) -> None:
         if informed:
             self._informations[:] = 0
         self._threads.run(
-            effort=effort, warm=self.warm, informed=informed, tolerance=tolerance, ceiling=ceiling
+            effort=effort,
+            warm=self.warm,
+            informed=informed,
+            tolerance=tolerance,
+            ceiling=ceiling,
+            scouts=self._scouts and not thorough,
         )
 
     def _suspects_have_one_mode(self, informed: bool) -> bool:
@@ -134,7 +142,7 @@ class Objective:
         wrong mode fits badly, and a model that gives rival modes gives them to several subjects."""
         suspect = self.marginal.suspect
         count = FEWEST_SUSPECTS + len(suspect) // SUBJECTS_PER_SUSPECT
-        if self._kinked or self.rivalled or count >= len(suspect):
+        if self._kinked or self.rivalled:
             return False
         effort = CHECK if self.warm else RIVALS
         if not self.warm:
