@@ -26,7 +26,7 @@ def sql(
     covaria sql "describe fits"
     """
     from covaria.cli.rows import print_rows
-    from covaria.runtime.workflows.audit import answer
+    from covaria.runtime.review.audit import answer
 
     print_rows(answer(query, registry), "json" if json else format)
 
@@ -43,7 +43,7 @@ def runs(
     covaria runs --limit 10
     """
     from covaria.cli.rows import print_rows, print_runs
-    from covaria.runtime.workflows.audit import listed_runs
+    from covaria.runtime.review.audit import listed_runs
 
     rows = listed_runs(tag, limit, registry)
     if json:

@@ -55,7 +55,7 @@ def relevance(
     covaria relevance last --quantity auc --regimen "dose(5, ii = 24, ss = 1)"
     """
     from covaria.cli.terminal import present, working
-    from covaria.runtime.workflows.relevance import ratios
+    from covaria.runtime.review.relevance import ratios
 
     with working():
         found = ratios(run, full, registry, comparisons(band, at, reference, quantity, regimen, of))

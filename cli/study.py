@@ -115,7 +115,7 @@ def replicate(
     covaria replicate last --scenario 2 --replicate 17 --out odd.csv
     """
     from covaria.cli.terminal import print_json, say, working
-    from covaria.runtime.workflows.replicate_data import save_replicate
+    from covaria.runtime.review.replicate_data import save_replicate
 
     with working():
         save_replicate(run, scenario, replicate, out, registry)

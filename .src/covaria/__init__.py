@@ -8,39 +8,39 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from covaria.compiler.errors import Refusal as Refusal
     from covaria.registry.errors import RegistryError as RegistryError
-    from covaria.runtime.workflows.audit import export as export
-    from covaria.runtime.workflows.audit import note as note
-    from covaria.runtime.workflows.audit import runs as runs
-    from covaria.runtime.workflows.audit import sql as sql
-    from covaria.runtime.workflows.audit import tag as tag
-    from covaria.runtime.workflows.audit import verify as verify
+    from covaria.runtime.authoring.check import check as check
+    from covaria.runtime.authoring.convert import convert as convert
+    from covaria.runtime.authoring.explore import explore as explore
+    from covaria.runtime.authoring.init import init as init
+    from covaria.runtime.authoring.mathematics import compile as compile
+    from covaria.runtime.authoring.mathematics import objective as objective
+    from covaria.runtime.authoring.tables import tables as tables
+    from covaria.runtime.review.audit import export as export
+    from covaria.runtime.review.audit import note as note
+    from covaria.runtime.review.audit import runs as runs
+    from covaria.runtime.review.audit import sql as sql
+    from covaria.runtime.review.audit import tag as tag
+    from covaria.runtime.review.audit import verify as verify
+    from covaria.runtime.review.compare import compare as compare
+    from covaria.runtime.review.diff import diff as diff
+    from covaria.runtime.review.relevance import relevance as relevance
+    from covaria.runtime.review.replay import replay as replay
+    from covaria.runtime.review.replicate_data import replicate_data as replicate_data
+    from covaria.runtime.review.report import report as report
+    from covaria.runtime.review.why import why as why
     from covaria.runtime.workflows.bootstrap import bootstrap as bootstrap
     from covaria.runtime.workflows.calibrate import calibrate as calibrate
-    from covaria.runtime.workflows.check import check as check
-    from covaria.runtime.workflows.compare import compare as compare
-    from covaria.runtime.workflows.convert import convert as convert
-    from covaria.runtime.workflows.diff import diff as diff
-    from covaria.runtime.workflows.explore import explore as explore
     from covaria.runtime.workflows.exposure import exposure as exposure
     from covaria.runtime.workflows.fit import fit as fit
     from covaria.runtime.workflows.influence import influence as influence
-    from covaria.runtime.workflows.init import init as init
     from covaria.runtime.workflows.intervals import profile as profile
     from covaria.runtime.workflows.intervals import sir as sir
     from covaria.runtime.workflows.kinds import show as show
-    from covaria.runtime.workflows.mathematics import compile as compile
-    from covaria.runtime.workflows.mathematics import objective as objective
-    from covaria.runtime.workflows.relevance import relevance as relevance
-    from covaria.runtime.workflows.replay import replay as replay
-    from covaria.runtime.workflows.replicate_data import replicate_data as replicate_data
-    from covaria.runtime.workflows.report import report as report
     from covaria.runtime.workflows.run import run as run
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
     from covaria.runtime.workflows.study import study as study
-    from covaria.runtime.workflows.tables import tables as tables
     from covaria.runtime.workflows.vpc import vpc as vpc
-    from covaria.runtime.workflows.why import why as why
 
 # Each name is loaded when first used, since the engine and pandas take most of a second.
 _MODULES = {
@@ -48,37 +48,37 @@ _MODULES = {
     "RegistryError": "registry.errors",
     "bootstrap": "runtime.workflows.bootstrap",
     "calibrate": "runtime.workflows.calibrate",
-    "check": "runtime.workflows.check",
-    "compare": "runtime.workflows.compare",
-    "compile": "runtime.workflows.mathematics",
-    "diff": "runtime.workflows.diff",
-    "explore": "runtime.workflows.explore",
-    "export": "runtime.workflows.audit",
+    "check": "runtime.authoring.check",
+    "compare": "runtime.review.compare",
+    "compile": "runtime.authoring.mathematics",
+    "diff": "runtime.review.diff",
+    "explore": "runtime.authoring.explore",
+    "export": "runtime.review.audit",
     "exposure": "runtime.workflows.exposure",
     "fit": "runtime.workflows.fit",
-    "convert": "runtime.workflows.convert",
+    "convert": "runtime.authoring.convert",
     "influence": "runtime.workflows.influence",
-    "init": "runtime.workflows.init",
-    "note": "runtime.workflows.audit",
-    "objective": "runtime.workflows.mathematics",
+    "init": "runtime.authoring.init",
+    "note": "runtime.review.audit",
+    "objective": "runtime.authoring.mathematics",
     "profile": "runtime.workflows.intervals",
-    "relevance": "runtime.workflows.relevance",
-    "replay": "runtime.workflows.replay",
-    "replicate_data": "runtime.workflows.replicate_data",
-    "report": "runtime.workflows.report",
+    "relevance": "runtime.review.relevance",
+    "replay": "runtime.review.replay",
+    "replicate_data": "runtime.review.replicate_data",
+    "report": "runtime.review.report",
     "run": "runtime.workflows.run",
-    "runs": "runtime.workflows.audit",
+    "runs": "runtime.review.audit",
     "scm": "runtime.workflows.search",
     "show": "runtime.workflows.kinds",
     "simulate": "runtime.workflows.simulate",
     "sir": "runtime.workflows.intervals",
-    "sql": "runtime.workflows.audit",
+    "sql": "runtime.review.audit",
     "study": "runtime.workflows.study",
-    "tables": "runtime.workflows.tables",
-    "tag": "runtime.workflows.audit",
-    "verify": "runtime.workflows.audit",
+    "tables": "runtime.authoring.tables",
+    "tag": "runtime.review.audit",
+    "verify": "runtime.review.audit",
     "vpc": "runtime.workflows.vpc",
-    "why": "runtime.workflows.why",
+    "why": "runtime.review.why",
 }
 
 if not TYPE_CHECKING:  # A type checker would otherwise accept any name.

@@ -1,1 +1,1 @@
-"""The Python API: each job from a spec to a recorded result, and the reading of the record."""
+"""Each kind of run, from a request to its recorded result."""

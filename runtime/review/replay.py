@@ -11,11 +11,11 @@ from covaria.registry.compare import Divergence, Gap, Side, divergences, gaps
 from covaria.registry.database import literal
 from covaria.registry.records import Setup
 from covaria.runtime.display import Part, Shown, Table, figure
+from covaria.runtime.review.diff import Changes, changes, divergence_parts, settings, versions
 from covaria.runtime.runs.facts import CIRCUMSTANCES
 from covaria.runtime.runs.location import AnyRun, File, read, read_run
 from covaria.runtime.runs.request import Progress, Request
 from covaria.runtime.runs.stored import Stored
-from covaria.runtime.workflows.diff import Changes, changes, divergence_parts, settings, versions
 from covaria.runtime.workflows.kinds import perform
 
 

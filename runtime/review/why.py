@@ -14,8 +14,8 @@ from covaria.registry.query import QueryResult
 from covaria.registry.reader import Reader
 from covaria.registry.records import Candidate, Decision, Failure, Fit, Model, Replicate, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim
+from covaria.runtime.review.history import History, state_of
 from covaria.runtime.runs.location import AnyRun, File, read_run
-from covaria.runtime.workflows.history import History, state_of
 
 _KNOWN = """
     SELECT relation FROM candidates WHERE run_id = $1 AND edits IS NULL

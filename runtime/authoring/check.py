@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from covaria.compiler.model.describe import describe
+from covaria.runtime.authoring.beside_nonmem import (
+    BesideNonmem,
+    compared,
+    results_beside,
+    unused_dosing,
+)
 from covaria.runtime.data.summary import summarise
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.listing import scope_lines
-from covaria.runtime.workflows.beside_nonmem import (
-    BesideNonmem,
-    compared,
-    results_beside,
-    unused_dosing,
-)
 from covaria.runtime.workflows.kinds import declared_kind, function
 
 

@@ -1,0 +1,1 @@
+"""The commands that read recorded runs: queries, explanations, comparisons and reports."""
