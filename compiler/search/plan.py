@@ -29,7 +29,7 @@ from covaria.compiler.text.syntax import (
     Text,
     Tilde,
 )
-from covaria.compiler.text.walk import names
+from covaria.compiler.text.walk import assigned, names
 
 MOST_RELATIONS = 10_000
 
@@ -121,10 +121,11 @@ def read_search(block: Block, model: Model, choices: Choices | None = None) -> S
     places = {s.target: s.at for s in others if isinstance(s, Assign)}
     listed = read_entries(Call("list", tuple(lines)))
     settings = _with_centers(settings, listed)
+    absent = _absent(model, choices, settings.search_choices) if choices else set()
     choices = choices if settings.search_choices else None
     if choices and Name("criterion") not in places:
         settings = replace(settings, criterion="bicMixed")
-    reader = _Reader(model, settings, _shapes(settings), choices)
+    reader = _Reader(model, settings, _shapes(settings), choices, absent)
     for setting, used in {"shapes": settings.shapes, "inits": settings.starts}.items():
         for name in used:
             reader.shape(name, places.get(Name(setting), block.at))
@@ -156,6 +157,7 @@ class _Reader:
     settings: SearchSettings
     shapes: Mapping[str, Shape]
     choices: Choices | None
+    absent: set[str]
     starts: dict[Relation, Init] = field(default_factory=dict)
     places: dict[Relation, Position] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
@@ -171,7 +173,7 @@ class _Reader:
         """The entries' relations in sorted order, each with its entry's reason."""
         found = {}
         for entry in entries:
-            if entry.parameter not in self.parameters:
+            if entry.parameter not in self.parameters | self.absent:
                 forms = self.choices.distinct if self.choices else ()
                 if not any(_takes(form.model, entry.parameter) for form in forms):
                     with_term(self.model, entry.parameter, Number(0.0), entry.at)  # or refuses
@@ -204,6 +206,8 @@ class _Reader:
         for name in shapes:
             if not self.shape(name, entry.at).factor and level:
                 raise Refusal(f"the shape {name} takes no level", "Use cat.", entry.at)
+        if entry.parameter in self.absent:
+            return []
         covariate = self.spellings.setdefault(covariate.lower(), covariate)
         return [Relation(entry.parameter, name, covariate, level) for name in shapes]
 
@@ -215,6 +219,13 @@ class _Reader:
                 if entry.covariate.lower().startswith(factor.lower() + "_"):
                     return factor, entry.covariate[len(factor) + 1 :]
         return entry.covariate, entry.level
+
+
+def _absent(start: Model, choices: Choices, searched: bool) -> set[str]:
+    """Parameters of the text that only other values of the choices use. Their relations lapse."""
+    models = [form.model for form in choices.distinct] if searched else [start]
+    present = {name for model in models for name in (*model.start, *assigned(model.statements))}
+    return {name for block in choices.blocks[1:] for name in assigned(block.statements)} - present
 
 
 def _takes(model: Model, parameter: str) -> bool:

@@ -175,6 +175,15 @@ def test_a_relation_may_be_on_a_parameter_that_only_some_variants_have():
         read_spec(SPEC + 'scm({ cl ~ power(WT); searchType <- "lasso" })')
 
 
+@pytest.mark.parametrize("held", ["choices.peripherals=0", "scm.searchChoices=FALSE"])
+def test_a_relation_lapses_with_the_values_that_had_its_parameter(held):
+    search = 'scm({ varsVec <- c("q", "cl"); covarsVec <- "WT"; fixedRelations <- vp ~ lin(WT) })'
+    plan = read_spec(SPEC + search, overrides=[held]).search
+    assert [str(relation) for relation in plan.relations] == ["cl ~ power(WT)"]
+    with pytest.raises(Refusal, match="no parameter qq"):
+        read_spec(SPEC + "scm({ qq ~ power(WT) })", overrides=[held])
+
+
 def test_thetas_belong_to_the_parameter_that_has_the_eta():
     model = read_spec("""
     ini({ tcl <- 1; pw <- 1; tv <- 1; tvm <- 1; tkm <- 1; e0 <- 1; slope <- 1; sd <- 1
