@@ -111,9 +111,9 @@ def test_a_study_spec_stands_for_its_first_scenario():
     assert [scenario.model.start["cl"] for scenario in spec.study.scenarios] == [4, 5]
 
 
-@pytest.mark.parametrize("settings", [DataSettings, Control])
-def test_the_manual_lists_the_settings_as_declared(settings):
-    assert reference(settings) in MANUAL.read_text(encoding="utf-8")
+@pytest.mark.parametrize(("settings", "page"), [(DataSettings, "data"), (Control, "language")])
+def test_the_manual_lists_the_settings_as_declared(settings, page):
+    assert reference(settings) in MANUAL.with_stem(page).read_text(encoding="utf-8")
 
 
 def test_the_manual_s_specs_are_valid():
