@@ -139,7 +139,7 @@ class _Descent:
         if self.ofv == math.inf:
             return Optimum(self.values, math.inf, "failed")
         if ending is Stop.EXHAUSTED or not (setback or far):
-            status, message = _verdict(objective, ending, optimiser, point)
+            status, message = _verdict(objective, ending, optimiser, point, self.job)
             if held := list(compress(objective.parameters.names, self.held)):
                 message = "; ".join(filter(None, [HELD.format(", ".join(held)), message]))
                 status = "boundary" if status == "converged" else status
@@ -162,6 +162,8 @@ class _Descent:
         optimiser.exhausted = lambda steps: (
             steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
         )
+        if self.job.goal:
+            optimiser.leeway = self.job.goal.leeway
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
         self.stages, optimiser.kinked = [], False
@@ -232,8 +234,10 @@ def _along_kink(optimiser: Optimiser, timing: Flags, point: Point) -> tuple[Poin
 
 
 def _verdict(
-    objective: Objective, ending: Stop, optimiser: Optimiser, point: Point
+    objective: Objective, ending: Stop, optimiser: Optimiser, point: Point, job: FitJob
 ) -> tuple[Status, str]:
+    if job.goal and ending is Stop.CRAWLING:
+        return "converged", ending.value.format(short=job.goal.shortfall(point.value))
     at_a_jump = ending is Stop.STALLED and objective.rivalled and not objective.failure
     if ending is not Stop.CONVERGED and not (at_a_jump and optimiser.gain < LARGEST_JUMP):
         cause = f"; a step failed for {objective.failure}" if objective.failure else ""

@@ -31,12 +31,14 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
     first = trials.run(Start(job.start, "", staged=not job.warm))
     if first.result.status == "evaluated" or not trials.estimates:
         return first.result
-    symptom = ""
-    if not job.warm:
+    # A part that the data do not need runs off, and would do so from any other start too.
+    spare = job.goal and first.result.converged and job.goal.adds_nothing(first.ofv)
+    symptom, doubted = "", not (job.warm or spare)
+    if doubted:
         trials.swap()
         symptom = first.symptom or trials.kept.symptom
     trials.scatter(symptom)
-    if not job.warm:
+    if doubted:
         trials.swap()
     return trials.result()
 

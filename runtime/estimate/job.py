@@ -15,6 +15,7 @@ from covaria.runtime.data.table import Floats, Integers
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
 ROUGH_OFV = "the OFV jumps close to the estimates"
 """In the message of a fit that ended against a change of modes."""
+MOST_LEEWAY = 2.0
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
@@ -52,6 +53,24 @@ class Bound(NamedTuple):
     total: float
 
 
+class Goal(NamedTuple):
+    """A fit matters only if it ends `charge` below the OFV of the model that it would replace."""
+
+    rival: float
+    charge: float
+
+    def shortfall(self, ofv: float) -> float:
+        return ofv + self.charge - self.rival
+
+    def leeway(self, ofv: float) -> float:
+        """A gain that decides nothing at this OFV: twenty of them would not reach the goal."""
+        return min(max(self.shortfall(ofv), 0.0) / 20, MOST_LEEWAY)
+
+    def adds_nothing(self, ofv: float) -> bool:
+        """Whether a larger model has ended about where its rival did."""
+        return self.charge / 2 < self.shortfall(ofv) < 2 * self.charge
+
+
 @dataclass(frozen=True)
 class FitJob:
     """A fit is a pure function of its job, model, data and control."""
@@ -66,6 +85,8 @@ class FitJob:
     evaluate_only: bool = False
     warm: bool = False
     """The start is near an optimum, such as a parent's, and needs less care than a guess."""
+    goal: Goal | None = None
+    """A fit that stays well short of it ends once it crawls, and says so."""
 
 
 @dataclass(frozen=True)

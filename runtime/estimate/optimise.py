@@ -37,6 +37,7 @@ class Stop(Enum):
     CONVERGED = ""
     STALLED = "no step lowers the OFV, though its gradient predicts a gain of {gain:.3g}"
     OUTDONE = "given up, since another start has ended far lower than this one can"
+    CRAWLING = "ended {short:.1f} short of what the search asks, with steps too small to matter"
     EXHAUSTED = "maxOuterIterations was reached with a gain of about {gain:.3g} left"
 
 
@@ -56,6 +57,8 @@ class Optimiser:
     """After so many steps."""
     ceiling: float = math.inf
     """Near an optimum, the search is given up when several times its predicted gain ends above."""
+    leeway: Callable[[float], float] = lambda _: 0.0
+    """At an OFV: the search ends when the last two steps and the next gain less than this."""
     gain: float = math.inf
     iterations: int = 0
     trust: float = 1.0
@@ -95,7 +98,7 @@ class Optimiser:
         """The starting point comes with its information."""
         curvature, learn = self._quadratic.curvature, False
         curvature[:] = expected = self._expected(point)
-        restarted_at = self._height(point)
+        restarted_at, before = self._height(point), (math.inf, math.inf)
         while True:
             step = self._step(point, self.trust, learn)
             if point.slack > max(step.gain, 10 * self.tolerance):
@@ -113,6 +116,8 @@ class Optimiser:
             self.gain = step.gain
             if self.iterations and self.trust == 1 and point.value - 3 * step.gain > self.ceiling:
                 return point, Stop.OUTDONE
+            if 0 < before[0] - point.value + step.gain < self.leeway(point.value):
+                return point, Stop.CRAWLING
             if self.exhausted(self.iterations):
                 return point, Stop.EXHAUSTED
             self.iterations += 1
@@ -128,7 +133,7 @@ class Optimiser:
             if found.information is not None:
                 curvature[:] = expected = self._expected(found)
             learn = point.value - found.value < 4 * FAR or found.information is None
-            point = found
+            point, before = found, (before[1], point.value)
 
     def poll(self, point: Point) -> Point | None:
         """Where the OFV jumps, a full step meets a wall. Some part of it may still lead down.

@@ -87,7 +87,9 @@ def _plateau(objective: Objective, values: Floats, k: int, size: float, error: f
         return ""
     logged, here = parameters.log_unit[k] > 0, objective(values).ofv
     steps = [size * step for step in (LOG_PROBES if logged else PLAIN_PROBES)]
-    if not logged:  # its size may be nearly 0 by chance
+    if logged:  # One step leads back to `ini`, since one far past it may meet stiff equations.
+        steps = sorted({*steps, min(max(abs(parameters.ini[k] - value), steps[0]), steps[-1])})
+    else:  # its size may be nearly 0 by chance
         steps += [step for step in (1.0, 3 * error * size) if steps[-1] < step < math.inf]
     below, above = (
         _level_for(objective, values, k, [sign * step for step in steps], here) for sign in (-1, 1)

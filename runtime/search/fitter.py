@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from covaria.compiler.choices.block import Edit
 from covaria.runtime.data.table import Integers
 from covaria.runtime.estimate.fit import fit
-from covaria.runtime.estimate.job import Bound, FitJob, FitResult
+from covaria.runtime.estimate.job import Bound, FitJob, FitResult, Goal
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.search.results import Attempt, Cause, Purpose, Recorder, other_key
 from covaria.runtime.search.variant import Structure, Variant
@@ -60,6 +60,7 @@ class FitRequest(NamedTuple):
     bound: Bound | None = None
     subset: Subset | None = None
     warm: bool = True
+    goal: Goal | None = None
 
 
 Task: TypeAlias = Generator[FitRequest, Attempt, T]
@@ -145,10 +146,11 @@ class Fitter:
         if subset := request.subset:
             effects = tuple(effect.take(subset.rows) for effect in effects)
         evaluate = request.purpose == "validation"
-        job = FitJob(effects, start, frozenset(frozen), request.bound, evaluate, request.warm)
+        aims = evaluate, request.warm, request.goal
+        job = FitJob(effects, start, frozenset(frozen), request.bound, *aims)
         fitted = structure.identity_of(variant), subset and subset.label
         how = sorted(start.items()), sorted(frozen), request.bound
-        return job, repr((*fitted, *how, evaluate, request.warm))
+        return job, repr((*fitted, *how, *aims))
 
     def _record(
         self, request: FitRequest, job: FitJob, key: str, result: FitResult, reused: bool

@@ -10,6 +10,7 @@ import numpy as np
 
 from covaria.compiler.search.settings import SearchSettings
 from covaria.compiler.settings.control import Control
+from covaria.runtime.estimate.job import Goal
 from covaria.runtime.search.fitter import FitRequest, Fitter, Limits, Task
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.search.starts import inherited, near_zero, perturbed
@@ -59,13 +60,14 @@ class BestFits:
         candidate: bool = False,
         start: Mapping[str, float] = {},
         again: str = "",
+        goal: Goal | None = None,
     ) -> Task[Found]:
         """Starts at the parent's estimates and `start`. `again` is a reason to refit a known model.
 
         maxDeltaOFV and profiles apply to a `candidate` only.
         """
         nested = self.best_nested(variant, parent)
-        limits = self._limits(nested, parent, candidate)
+        limits = self._limits(nested, parent, candidate, goal)
         tried = [self.known[variant]] if variant in self.known else []
         if variant in self._outdated:
             self._outdated.remove(variant)
@@ -76,10 +78,10 @@ class BestFits:
             reason = again or (limits.fault(tried[0].result)[1] if tried else "")
             values, warm = self._first_start(variant, parent, nested)
             first = FitRequest(
-                variant, values | dict(start), reason, limits, warm=warm or bool(start)
+                variant, values | dict(start), reason, limits, warm=warm or bool(start), goal=goal
             )
             tried += yield from self._opening(first, new)
-            if parent and first.warm and _has_strayed(tried[-1], parent):
+            if parent and first.warm and _has_strayed(tried[-1], parent, goal):
                 reason = "from its parent's estimates, above which it ended with more parameters"
                 cold = first._replace(start=self._start(variant, parent), reason=reason, warm=False)
                 tried.append((yield cold))
@@ -119,8 +121,11 @@ class BestFits:
             smaller.insert(0, parent)
         return min(filter(None, smaller), key=lambda attempt: attempt.ofv, default=None)
 
-    def _limits(self, nested: Attempt | None, parent: Attempt | None, candidate: bool) -> Limits:
-        limits = Limits(nested.ofv if nested else inf, self.slack)
+    def _limits(
+        self, nested: Attempt | None, parent: Attempt | None, candidate: bool, goal: Goal | None
+    ) -> Limits:
+        ceiling = nested.ofv if nested else inf
+        limits = Limits(ceiling, self.slack + (goal.leeway(ceiling) if goal else 0.0))
         if parent and candidate:
             return limits._replace(parent=parent.ofv, max_delta=self.settings.max_delta_ofv)
         return limits
@@ -217,10 +222,11 @@ class BestFits:
         return Found(min(usable, key=lambda attempt: attempt.ofv), True)
 
 
-def _has_strayed(attempt: Attempt, parent: Attempt) -> bool:
+def _has_strayed(attempt: Attempt, parent: Attempt, goal: Goal | None) -> bool:
     """A form that only adds parameters need not nest its parent. But if it ends well above it,
     the earlier fit that it started from may have left it in a higher basin."""
-    if attempt.variant.has_form_of(parent.variant) or attempt.ofv < parent.ofv + ASTRAY:
+    level = parent.ofv + ASTRAY + (goal.leeway(parent.ofv) if goal else 0.0)
+    if attempt.variant.has_form_of(parent.variant) or attempt.ofv < level:
         return False
     return set(attempt.result.estimated) > set(parent.result.estimated)
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.display import as_text
+from covaria.runtime.estimate.job import Goal
 from covaria.runtime.search.charges import Charges
 from covaria.runtime.search.criterion import MIXED, Criterion, boundary_log_p, chi_square_log_p
 from covaria.runtime.search.fitter import Task
@@ -80,7 +81,8 @@ class Search:
             else parent.variant.minus(*self.scope.ladder(c)).plus(c)
             for c in changes
         ]
-        tasks = [self.best_fits.find(variant, parent, candidate=True) for variant in variants]
+        find = partial(self.best_fits.find, parent=parent, candidate=True)
+        tasks = [find(variant, goal=self._goal(parent, variant)) for variant in variants]
         fits = self.best_fits.fitter.run(tasks)
         return [self._test(c, found, parent, True) for c, found in zip(changes, fits, strict=True)]
 
@@ -141,6 +143,12 @@ class Search:
         """Those that could join the current model."""
         model = self.current.relations
         return [relation for relation in relations if self.scope.may_enter(model, relation)]
+
+    def _goal(self, parent: Attempt, variant: Variant) -> Goal | None:
+        """A test within one form has a p, which needs the optimum itself."""
+        if variant.has_form_of(parent.variant):
+            return None
+        return Goal(parent.ofv, self.charges.total(variant) - self.charges.total(parent.variant))
 
     def _refit(self, relation: Tested, smaller: Attempt) -> bool:
         reason = (
