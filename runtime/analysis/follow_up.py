@@ -6,7 +6,8 @@ import numpy as np
 
 from covaria.compiler.model.definition import Model
 from covaria.runtime.data.table import EventTable, Floats, Integers
-from covaria.runtime.estimate.event_times import Lengthened, followed_up, with_rows
+from covaria.runtime.estimate.event_times import followed_up
+from covaria.runtime.estimate.lengthened import Lengthened, with_rows
 
 TIMES = 24
 
@@ -28,9 +29,7 @@ def design(model: Model, table: EventTable, times: dict[int, Floats], backward: 
         rows = scored_rows(found.table, endpoint)
         last = rows[np.diff(found.table.subject[rows], append=-1) != 0]
         whose, which = np.nonzero((wanted > 0) & (wanted < found.table.events["time"][last, None]))
-        more, _ = with_rows(found.table, last[whose], wanted[which], backward)
-        source, pattern = found.source[more.source], found.pattern[more.pattern]
-        found = Lengthened(more.table, source, pattern, more.added | found.added[more.source])
+        found = found.then(with_rows(found.table, last[whose], wanted[which], backward)[0])
     return found
 
 

@@ -18,7 +18,7 @@ from covaria.runtime.analysis.statistics import Panel, Survival
 from covaria.runtime.analysis.strata import column_of, strata
 from covaria.runtime.data.table import Covariate, Flags, Floats, Integers
 from covaria.runtime.estimate.draws import check_drawable
-from covaria.runtime.estimate.event_times import Lengthened
+from covaria.runtime.estimate.lengthened import Lengthened
 from covaria.runtime.estimate.predictions import Predictor
 from covaria.runtime.runs.fitted import Fitted
 

@@ -19,17 +19,15 @@ from covaria.compiler.text.walk import assigned
 from covaria.registry.records import Candidate, Covariance, Fit, Parameter
 from covaria.runtime.analysis.comparisons import EXPOSURES, Comparisons, Value, coded
 from covaria.runtime.analysis.ratios import Factor, Quantity, exposure, factors, parameter
+from covaria.runtime.analysis.subjects import summaries
 from covaria.runtime.data.items import ADDED_ITEMS
 from covaria.runtime.estimate.intervals import Ends, Intervals
 from covaria.runtime.estimate.job import Uncertainty
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.stored import Stored
-from covaria.runtime.search.covariates import Summary, continuous, factor
+from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.run import run_search
 from covaria.runtime.search.terms import Terms
-
-FEWEST_NUMBERS = 5
-"""A column with fewer values, all of them whole, is compared level by level."""
 
 
 class Ratio(NamedTuple):
@@ -143,9 +141,8 @@ class Relevance:
                 rows = self._estimated(rows, fitted, self._quantity(fitted, relation, values))
             if relation.shape or not all(isclose(r.ratio or 0, 1, rel_tol=1e-6) for r in rows):
                 yield from rows
-            elif (
-                self.asked.quantities
-            ):  # The model rules an effect out, which the data do not show.
+            elif self.asked.quantities:
+                # The model rules an effect out, which the data do not show.
                 yield from (Ratio(*r[:6], None, None, "no interval", *r[9:11]) for r in rows)
 
     def _compared(
@@ -214,17 +211,7 @@ class Relevance:
 
     @cached_property
     def _summaries(self) -> dict[str, Summary]:
-        """By lower-case name, each covariate as the search reads it, or else as its values look."""
-        table, inputs, found = self._terms.table, self.final.inputs, {}
-        for key, column in table.covariates.items():
-            values = np.unique(column.values[~np.isnan(column.values)])
-            coding = values.size <= 2 or (values.size < FEWEST_NUMBERS and not (values % 1).any())
-            if column.levels or coding:
-                found[key] = factor(column.name, column, table.starts, 0)
-            else:
-                found[key] = continuous(column.name, column, table.starts, None)
-        searched = inputs.scope.summaries.values() if inputs.plan else ()
-        return found | {summary.name.lower(): summary for summary in searched}
+        return summaries(self.final.inputs)
 
     def _nearest(self, relation: Relation) -> Fitted | None:
         """The valid fit with this relation that differs least from the final model."""

@@ -14,7 +14,8 @@ from covaria.compiler.settings.control import Control
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.table import OBSERVATION, Floats
 from covaria.runtime.estimate.decorrelated import quantification_limits
-from covaria.runtime.estimate.event_times import Lengthened, simulate_timed
+from covaria.runtime.estimate.event_times import simulate_timed
+from covaria.runtime.estimate.lengthened import Lengthened
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import Predictor
 from covaria.runtime.estimate.simulate import Simulation

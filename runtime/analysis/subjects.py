@@ -1,6 +1,6 @@
 """What the data say of each subject: its covariates, and how well it is fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,23 +12,30 @@ from covaria.runtime.search.covariates import Summary, continuous, factor
 
 MOST_LEVELS = 12
 FEWEST_NUMBERS = 5
-"""A numeric column with fewer values is shown as a factor."""
+"""A column with fewer values, all of them whole, is a factor."""
+
+
+def summaries(inputs: Inputs, others: Iterable[Covariate] = ()) -> dict[str, Summary]:
+    """By lower-case name, each covariate as the search reads it, or else as its values look."""
+    table = inputs.dataset.table
+    searched = inputs.scope.summaries.values() if inputs.plan else ()
+    found = {summary.name.lower(): summary for summary in searched}
+    for column in (*table.covariates.values(), *others):
+        values = np.unique(column.values[~np.isnan(column.values)])
+        coding = values.size <= 2 or (values.size < FEWEST_NUMBERS and not (values % 1).any())
+        found.setdefault(
+            column.name.lower(),
+            factor(column.name, column, table.starts, 0)
+            if column.levels or coding
+            else continuous(column.name, column, table.starts, None),
+        )
+    return found
 
 
 def subject_covariates(inputs: Inputs) -> list[Summary]:
     """Those of the search and the model, then the other columns that are constant in a subject."""
-    table = inputs.dataset.table
-    searched = inputs.scope.summaries.values() if inputs.plan else ()
-    found = {summary.name.lower(): summary for summary in searched}
-    for column in (*table.covariates.values(), *_other_columns(inputs)):
-        few = np.unique(column.values[~np.isnan(column.values)]).size < FEWEST_NUMBERS
-        found.setdefault(
-            column.name.lower(),
-            factor(column.name, column, table.starts, 0)
-            if column.levels or few
-            else continuous(column.name, column, table.starts, None),
-        )
-    return [s for s in found.values() if np.unique(s.by_subject[~np.isnan(s.by_subject)]).size > 1]
+    found = summaries(inputs, _other_columns(inputs)).values()
+    return [s for s in found if np.unique(s.by_subject[~np.isnan(s.by_subject)]).size > 1]
 
 
 def by_misfit(table: EventTable, rows: Flags, iwres: Floats) -> Integers:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.native.layout import PREDICTION
 from covaria.runtime.data.table import OBSERVATION, EventTable, Flags, Floats, Integers
 from covaria.runtime.estimate.job import Effect
+from covaria.runtime.estimate.lengthened import Lengthened, with_rows
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
 from covaria.runtime.estimate.simulate import Simulation, Simulator, design_of
@@ -24,53 +24,10 @@ TOLERANCE = 1e-6
 """On the cumulative hazard at an event, relatively."""
 
 
-class Lengthened(NamedTuple):
-    """A table with more rows."""
-
-    table: EventTable
-    source: Integers
-    """For each row, the old one whose subject and covariates it has."""
-    pattern: Integers
-    """For each row, the old one that it is a copy of."""
-    added: Flags
-
-    @staticmethod
-    def same(table: EventTable) -> Lengthened:
-        rows = np.arange(len(table.events))
-        return Lengthened(table, rows, rows, np.zeros(len(rows), dtype=bool))
-
-    def effects(self, effects: Sequence[Effect]) -> tuple[Effect, ...]:
-        return tuple(effect.take(self.source) for effect in effects)
-
-
 def event_rows(model: Model, table: EventTable) -> Flags:
     """The observations of endpoints that have a hazard."""
     hazards = np.array([endpoint.family == "hazard" for endpoint in model.endpoints])
     return np.asarray(hazards[table.events["endpoint"]] & (table.events["kind"] == OBSERVATION))
-
-
-def with_rows(
-    table: EventTable, like: Integers, times: Floats, backward: bool = False
-) -> tuple[Lengthened, Integers]:
-    """With copies of these rows at these times, and where the copies stand.
-
-    Each has the covariates that hold then: those of the row before, or with `backward`, after.
-    """
-    old, starts = table.events, table.starts
-    subject = np.concatenate([table.subject[like], table.subject])
-    # Times may run back at a reset, and such rows keep their order.
-    clock = np.maximum.accumulate(table.subject + 1j * old["time"]).imag  # by subject, then time
-    order = np.lexsort((np.concatenate([times, clock]), subject))
-    added, subject = order < len(like), subject[order]
-    source = np.cumsum(~added) - 1 + (added & backward)
-    source = source.clip(starts[subject], starts[subject + 1] - 1)
-    pattern = np.concatenate([like, np.arange(len(old))])[order]
-    events, places = old[pattern], np.argsort(order)[: len(like)]
-    events["time"][places] = times
-    covariates = {key: column.take(source) for key, column in table.covariates.items()}
-    new_starts = np.searchsorted(subject, np.arange(table.n_subjects + 1))
-    longer = replace(table, events=events, starts=new_starts, covariates=covariates)
-    return Lengthened(longer, source, pattern, added), places
 
 
 def followed_up(model: Model, table: EventTable) -> Lengthened:
@@ -149,9 +106,8 @@ def simulate_timed(
         problem = LoadedModel(problem.model, design.table, problem.control, problem.targets)
     effects = design.effects(effects)
     drawn = Simulator(problem, effects, values)(rng)
-    (table, source, pattern, added), drawn = with_event_times(problem, effects, values, drawn, rng)
-    rows = design.source[source], design.pattern[pattern], added | design.added[pattern]
-    return Lengthened(table, *rows), drawn
+    timed, drawn = with_event_times(problem, effects, values, drawn, rng)
+    return design.then(timed), drawn
 
 
 class _Clock:

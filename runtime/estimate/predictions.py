@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -28,10 +27,14 @@ class PredictionError(Exception):
 
 
 def failure(problem: LoadedModel, fault: Integers, fault_time: Floats) -> str:
-    """Why the first subject that failed did so."""
+    """Why the first subject that failed did so, and at or on the way to which row.
+
+    The row goes by its line, since an export without subject data holds the messages of fits.
+    """
     subject = int(np.flatnonzero(fault)[0])
-    when = f" at time {fault_time[subject]:g}" if math.isfinite(fault_time[subject]) else ""
-    return f"subject {problem.table.subjects[subject]}{when}: {FAULTS[int(fault[subject])]}"
+    events = problem.table.events[problem.table.subject == subject]
+    line = events["line"][(events["time"] >= fault_time[subject]).argmax()]
+    return f"the subject at line {line} of the data: {FAULTS[int(fault[subject])]}"
 
 
 class Details(NamedTuple):

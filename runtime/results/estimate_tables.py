@@ -1,7 +1,7 @@
 """A model's estimates as tables that fit in 80 columns."""
 
 from collections.abc import Iterator, Sequence
-from math import expm1, tanh
+from math import expm1, inf, tanh
 
 from covaria.registry.records import Parameter
 from covaria.runtime.display import Part, Table, decimals, fields, figure
@@ -60,11 +60,11 @@ def back_rse(row: Parameter) -> float | None:
     if row.se is None or not row.back or row.transform == "correlation":
         return None
     x = row.estimate
-    if row.transform == "expit":  # its range is not recorded, but its interval gives it away
-        ends = row.lower, row.upper, row.back_lower, row.back_upper
-        low, high, back_low, back_high = (end or 0.0 for end in ends)
-        spanned = tanh(high / 2) - tanh(low / 2)
-        slope = (back_high - back_low) * (1 - tanh(x / 2) ** 2) / (2 * spanned) if spanned else 0.0
+    if row.transform == "expit":  # its range is not recorded, but its lower end gives it away
+        spanned = tanh(x / 2) - tanh(-inf if row.lower is None else row.lower / 2)
+        if row.back_lower is None or not spanned:
+            return None
+        slope = (row.back - row.back_lower) * (1 - tanh(x / 2) ** 2) / (2 * spanned)
         return 100 * row.se * slope / abs(row.back)
     if row.transform == "exp":
         return 100 * row.se

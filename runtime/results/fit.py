@@ -67,7 +67,10 @@ class FittedModel(Shown):
 
     @property
     def covariance(self) -> "DataFrame":
-        names, matrix = list(self._covariance.se), iter(self._covariance.matrix)
+        names, matrix = (
+            [*map(self.stored.keyed, self._covariance.se)],
+            iter(self._covariance.matrix),
+        )
         return frame(zip(*[matrix] * len(names), strict=True), names).set_axis(names)
 
     @property
@@ -132,7 +135,7 @@ class FittedModel(Shown):
             "epsilon_shrinkage": self.epsilon_shrinkage,
             "message": fit.message,
             "notes": [*self.stored[READING_NOTES], *self.stored[IMPUTED]],
-            "undetermined": list(fit.undetermined or ()),
+            "undetermined": [*map(self.stored.keyed, fit.undetermined or ())],
             "se_message": self._covariance.message,
             "reused": fit.reused_from is not None,
         }

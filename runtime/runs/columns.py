@@ -10,7 +10,7 @@ from covaria.compiler.settings.data import EVENT_COLUMNS
 from covaria.registry.csv_text import save_csv
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.table import Floats
-from covaria.runtime.estimate.event_times import Lengthened
+from covaria.runtime.estimate.lengthened import Lengthened
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -4,6 +4,7 @@ import getpass
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from covaria.registry.records import (
     Structure,
     SubjectFact,
 )
-from covaria.runtime.runs.facts import Topic, from_json
+from covaria.runtime.runs.facts import ESTIMATE_KEYS, Topic, from_json
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -62,6 +63,14 @@ class Stored:
     def every(self, topic: Topic[T]) -> list[T]:
         facts = self._rows[topic.record]
         return [from_json(topic.kind, text) for name, text in facts if name == topic.name]
+
+    def keyed(self, name: str) -> str:
+        """An estimate's key in results: its name, but `OMEGA(1,1)` for a control stream's ETA1."""
+        return self._keys.get(name, name)
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {name: key for key, name in self[ESTIMATE_KEYS].items()}
 
     @property
     def run(self) -> Run:

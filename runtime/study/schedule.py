@@ -26,7 +26,8 @@ from covaria.runtime.data.table import (
     Integers,
 )
 from covaria.runtime.estimate.decorrelated import quantification_limits
-from covaria.runtime.estimate.event_times import Lengthened, followed_up
+from covaria.runtime.estimate.event_times import followed_up
+from covaria.runtime.estimate.lengthened import Lengthened
 from covaria.runtime.study.population import evaluate, level_codes
 
 NO_VISIT = -1

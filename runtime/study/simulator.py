@@ -14,8 +14,9 @@ from covaria.compiler.study.plan import Scenario
 from covaria.compiler.study.truth import TrueEffect, Truth
 from covaria.runtime.data.covariates import uses
 from covaria.runtime.data.table import DOSE, Covariate, EventTable
-from covaria.runtime.estimate.event_times import Lengthened, event_rows, simulate_timed
+from covaria.runtime.estimate.event_times import event_rows, simulate_timed
 from covaria.runtime.estimate.job import Effect
+from covaria.runtime.estimate.lengthened import Lengthened
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.estimate.simulate import Simulation

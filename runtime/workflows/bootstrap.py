@@ -72,7 +72,7 @@ def perform(request: Request) -> BootstrapRun:
             *(row for row in card.metrics() if row.metric in (*FAILURES, "chosen")),
             SELECTED.of(names),
             STAND_INS.of(stability.stand_ins()),
-            INTERVALS.of(intervals),
+            INTERVALS.of([i._replace(name=search.parent.keyed(i.name)) for i in intervals]),
         )
         ends = {i.name: (i.median, i.lower, i.upper) for i in intervals if i.lower is not None}
         record(search, "bootstrap of the search", ends)

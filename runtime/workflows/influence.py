@@ -1,6 +1,6 @@
 """A final model fitted without each subject in turn."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from math import exp
@@ -35,7 +35,7 @@ def perform(request: Request) -> InfluenceRun:
         work = partial(left_out, final, [*needs], found.names)
         *answers, whole = run.each("one subject left out", work, len(ids) + 1, WithoutSubject)
         subjects = [
-            _influence(name, answer, final, found) if answer else Influence(name)
+            _influence(name, answer, final, found, run.parent.keyed) if answer else Influence(name)
             for name, answer in zip(ids, answers, strict=True)
         ]
         support = _support(needs, whole, dict(zip(ids, answers, strict=True)))
@@ -63,7 +63,13 @@ def _needs(run: Examination) -> dict[Relation, float]:
     return {r: critical for r in relations if (critical := tests.get(str(r))) is not None}
 
 
-def _influence(name: str, answer: WithoutSubject, final: Attempt, found: Uncertainty) -> Influence:
+def _influence(
+    name: str,
+    answer: WithoutSubject,
+    final: Attempt,
+    found: Uncertainty,
+    keyed: Callable[[str], str],
+) -> Influence:
     """As PsN's cdd defines them: sqrt(d' S^-1 d), and sqrt(det(S without) / det(S))."""
     assert found.covariance is not None
     whole = final.result.estimates
@@ -73,7 +79,8 @@ def _influence(name: str, answer: WithoutSubject, final: Attempt, found: Uncerta
     volume, most = log_volume(found.covariance), int(np.abs(shifts).argmax())
     known = volume is not None and answer.log_volume is not None
     ratio = exp(((answer.log_volume or 0) - (volume or 0)) / 2) if known else None
-    return Influence(name, cook, ratio, found.names[most], float(shifts[most]), answer.estimates)
+    estimates = {keyed(n): x for n, x in answer.estimates.items()}
+    return Influence(name, cook, ratio, keyed(found.names[most]), float(shifts[most]), estimates)
 
 
 def _support(

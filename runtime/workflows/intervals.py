@@ -172,14 +172,14 @@ def _to_profile(run: Examination) -> tuple[list[str], list[str]]:
 def record(
     run: Examination, method: str, found: Found, remarks: Sequence[str] = (), **counts: int
 ) -> None:
-    rows, keys = [], {name: key for key, name in run.parent[ESTIMATE_KEYS].items()}
+    rows = []
     for row in run.parameters:
         if row.name in found:
             median, lower, upper = found[row.name]
             transform, back = back_function(run.final.model, row)
             ends = -inf if lower is None else lower, inf if upper is None else upper
             shown = back(row.estimate), None if median is None else back(median), *map(back, ends)
-            names = keys.get(row.name, row.name), row.name
+            names = run.parent.keyed(row.name), row.name
             rows.append(
                 ParameterInterval(*names, row.estimate, median, lower, upper, transform, *shown)
             )

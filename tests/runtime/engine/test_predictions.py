@@ -140,7 +140,7 @@ def test_an_added_steady_state_does_not_double_a_baseline():
 
 
 def test_doses_that_outrun_elimination_have_no_steady_state():
-    with pytest.raises(PredictionError, match=r"subject 1 at time 0: .* no steady state"):
+    with pytest.raises(PredictionError, match=r"subject at line 2 of the data: .* no steady state"):
         predict(SATURABLE, [dose(amt=1000, SS=1, II=12), *samples()])
 
 
@@ -157,8 +157,8 @@ def test_target_mediated_disposition_is_solved_in_few_steps():
     np.testing.assert_allclose(predict(model, control="maxsteps <- 1000"), truth, rtol=1e-5)
 
 
-def test_the_step_limit_names_subject_and_time():
-    with pytest.raises(PredictionError, match=r"subject 1 at time 0: .*maxsteps"):
+def test_the_step_limit_names_the_line():
+    with pytest.raises(PredictionError, match=r"subject at line 2 of the data: .*maxsteps"):
         predict("d/dt(x) <- x * cos(1000 * t); y <- x", control="maxsteps <- 20")
 
 

@@ -97,7 +97,7 @@ def test_the_higher_of_two_peaks_under_saturable_elimination():
 def test_a_baseline_has_no_finite_area_and_a_failure_is_named():
     model = "x(0) <- 10; d/dt(x) <- 1 - 0.1 * x; f(x) <- 1 + e; x ~ add(1)"
     found = exposed(model, [dose(), *samples()])
-    assert np.isnan(found.metrics[0]).all() and "subject 1 " in found.failure
+    assert np.isnan(found.metrics[0]).all() and "subject at line 2 " in found.failure
     assert found.metrics[1] == pytest.approx([np.inf, 110, 0, 10])
 
 

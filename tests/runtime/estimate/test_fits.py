@@ -210,11 +210,11 @@ def test_too_few_iterations_are_not_called_converged(warfarin):
     assert "maxOuterIterations" in result.message
 
 
-def test_a_failed_fit_names_subject_and_time():
+def test_a_failed_fit_names_the_line():
     model = "y <- log(m - t); y ~ add(a)"
     result = fit(problem_of("m <- 3; a <- 1", model, population(samples((1, 5)), 2)), FitJob())
     assert (result.status, result.ofv) == ("failed", None)
-    assert "subject 1 at time 5" in result.message
+    assert "subject at line 3 of the data" in result.message
 
 
 def test_the_optimiser_backs_away_from_a_lag_that_passes_a_sample():

@@ -214,6 +214,9 @@ def test_estimates_have_nonmems_names_and_an_ext_file_gives_them_back(run1):
     with_errors = covaria.fit(run1, set=["control.covMethod=s"])
     named = {row["name"] for row in with_errors.to_dict()["intervals"]}
     assert {"THETA1", "OMEGA(1,1)", "SIGMA(1,1)"} <= named <= set(fit.estimates)
+    assert set(with_errors.covariance) == named
+    subjects = covaria.influence(with_errors, workers=1).subjects.dropna(subset="estimates")
+    assert set(subjects.most_moved) <= named <= set(subjects.estimates.iloc[0])
     write_ext(fit.estimates, 12.5)
     beside = covaria.check(run1).nonmem
     assert (beside.nonmem_ofv, beside.ofv) == (12.5, pytest.approx(fit.ofv, abs=1e-4))

@@ -134,3 +134,15 @@ def test_a_fit_tells_of_what_its_fixed_relations_imputed():
     assert note in " ".join(str(fit).split())
     page = Path(covaria.report(fit).save("a.html")).read_text(encoding="utf-8")
     assert note in html.unescape(page)
+
+
+def test_a_failed_fit_names_no_subject_in_an_export_without_them():
+    data = FRAME.assign(id="Roe" + FRAME.id.astype(str)).query('evid == 0 & dvid == "cp"')
+    model = "ini({ m <- 30; a <- 1 }); model({ y <- log(m - t); y ~ add(a) })"
+    line = 2 + (data.time > 30).argmax()
+    fit = covaria.fit(model, data=data)
+    assert fit.status == "failed" and f"line {line} of the data" in fit.to_dict()["message"]
+    covaria.export("copy.duckdb", subject_data=False)
+    covaria.export("tables", "csv", subject_data=False)
+    for file in (Path("copy.duckdb"), *Path("tables").iterdir()):
+        assert b"Roe" not in file.read_bytes()
