@@ -119,7 +119,7 @@ def exposure(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Give AUC, Cmax and Ctrough, of a run's subjects or under new regimens.
+    """Give AUC, Cmax and Ctrough, as dosed or under new regimens.
 
     \b
     covaria exposure last --by sex --out exposures.csv
@@ -128,3 +128,6 @@ def exposure(
     whom = {"design": design, "subjects": subjects, "uncertainty": uncertainty, "seed": seed}
     what = {"by": by or (), "target": target or (), "of": of, "window": window, "out": out}
     perform("exposure", run, json, workers, scheduler, restart, registry, **whom, **what)
+
+
+COMMANDS = [exposure, simulate]

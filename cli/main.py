@@ -11,17 +11,10 @@ from typing import Annotated
 import typer
 
 from covaria import __version__
-from covaria.cli import doses, jobs, qualify, record, relevance, report, study
+from covaria.cli import authoring, doses, jobs, qualify, record, relevance, report, study
 
-COMMANDS: list[Callable[..., None]] = [
-    *(jobs.run, jobs.fit, jobs.scm, jobs.init, jobs.check, jobs.compile, jobs.convert, jobs.tables),
-    *(study.study, study.calibrate, study.bootstrap, study.replicate),
-    *(doses.exposure, doses.simulate),
-    *(qualify.sir, qualify.profile, qualify.influence, qualify.compare),
-    *(record.runs, record.show, record.why, record.diff, record.sql),
-    *(record.replay, record.verify, record.export, record.note, record.tag),
-    *(report.report, relevance.relevance, report.explore, report.vpc),
-]
+_MODULES = jobs, authoring, study, doses, qualify, record, relevance, report
+COMMANDS: list[Callable[..., None]] = [each for module in _MODULES for each in module.COMMANDS]
 
 
 def _version(asked: bool) -> None:

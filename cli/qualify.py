@@ -78,3 +78,6 @@ def compare(
 
     with working():
         present(covaria.compare(*runs, registry=registry), json)
+
+
+COMMANDS = [sir, profile, influence, compare]

@@ -215,3 +215,6 @@ def _done(message: str, value: object, json: bool) -> None:
         print_json(value)
     else:
         say(message)
+
+
+COMMANDS = [runs, show, why, diff, sql, replay, verify, export, note, tag]

@@ -48,7 +48,7 @@ def relevance(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Show by what factor each covariate changes a parameter or an exposure.
+    """Show how much each covariate changes a parameter or exposure.
 
     \b
     covaria relevance last --at wt=50,100 --reference wt=70
@@ -79,3 +79,6 @@ def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:
     if any("=" not in text for text in texts or ()):
         raise BadParameter("write COVARIATE=VALUE", param_hint=option)
     return {text.partition("=")[0].strip(): text.partition("=")[2].strip() for text in texts or ()}
+
+
+COMMANDS = [relevance]

@@ -1,8 +1,7 @@
 """The commands that draw: a run as one page, the data before any fit, and a predictive check."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import BadParameter, Option
 
@@ -24,28 +23,17 @@ from covaria.cli.relevance import At, Band, Curve, Quantity, Reference, Regimen,
 if TYPE_CHECKING:
     from covaria.runtime.report.document import Report
 
-
-class Format(StrEnum):
-    svg = "svg"
-    png = "png"
-    pdf = "pdf"
-
-
-class TableFormat(StrEnum):
-    csv = "csv"
-    docx = "docx"
-    tex = "tex"
-
-
 Page = Annotated[Path, Option("--out", metavar="FILE", help="The HTML file to write.")]
 Figures = Annotated[
     Path | None, Option(metavar="FOLDER", help="Also saves each figure in this folder.")
 ]
-OfFigures = Annotated[Format, Option("--format", help="Of those figures.")]
+OfFigures = Annotated[Literal["svg", "png", "pdf"], Option("--format", help="Of those figures.")]
 Tables = Annotated[
     Path | None, Option(metavar="FOLDER", help="Also saves each table in this folder.")
 ]
-OfTables = Annotated[TableFormat, Option("--table-format", help="Of those tables.")]
+OfTables = Annotated[
+    Literal["csv", "docx", "tex"], Option("--table-format", help="Of those tables.")
+]
 Corrected = Annotated[
     bool | None,
     Option(
@@ -75,13 +63,13 @@ def report(
         bool, Option("--all-subjects", help="Draws every subject's fit, however many there are.")
     ] = False,
     figures: Figures = None,
-    format: OfFigures = Format.svg,
+    format: OfFigures = "svg",
     tables: Tables = None,
-    table_format: OfTables = TableFormat.csv,
+    table_format: OfTables = "csv",
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Write a fit, a search or a study as one self-contained HTML page.
+    """Write a fit, a search or a study as one HTML page.
 
     \b
     covaria report last --out report.html
@@ -109,9 +97,9 @@ def explore(
     data: Data = None,
     set: Set = None,
     figures: Figures = None,
-    format: OfFigures = Format.svg,
+    format: OfFigures = "svg",
     tables: Tables = None,
-    table_format: OfTables = TableFormat.csv,
+    table_format: OfTables = "csv",
     json: Json = False,
     registry: Registry = None,
 ) -> None:
@@ -188,7 +176,7 @@ def vpc(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Compare the data with trials that a run's final model simulates.
+    """Compare the data with trials simulated from a run's model.
 
     \b
     covaria vpc last --by sex --out vpc.png
@@ -224,3 +212,6 @@ def _numbers(text: str, option: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise BadParameter("give numbers with commas between them", param_hint=option) from None
+
+
+COMMANDS = [report, explore, vpc]

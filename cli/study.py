@@ -67,7 +67,7 @@ def calibrate(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Find how often a search includes a false relation, and finds its own again.
+    """Estimate how often a search selects false and true relations.
 
     \b
     covaria calibrate last
@@ -109,7 +109,7 @@ def replicate(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Write the data of one replicate of a study, drawn again from its seed.
+    """Write the data of a study's replicate, drawn from its seed.
 
     \b
     covaria replicate last --scenario 2 --replicate 17 --out odd.csv
@@ -122,3 +122,6 @@ def replicate(
     say(f"Wrote {out}.")
     if json:
         print_json({"out": str(out)})
+
+
+COMMANDS = [study, calibrate, bootstrap, replicate]

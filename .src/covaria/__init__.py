@@ -33,12 +33,12 @@ if TYPE_CHECKING:
     from covaria.runtime.workflows.exposure import exposure as exposure
     from covaria.runtime.workflows.fit import fit as fit
     from covaria.runtime.workflows.influence import influence as influence
-    from covaria.runtime.workflows.intervals import profile as profile
-    from covaria.runtime.workflows.intervals import sir as sir
     from covaria.runtime.workflows.kinds import show as show
+    from covaria.runtime.workflows.profile import profile as profile
     from covaria.runtime.workflows.run import run as run
     from covaria.runtime.workflows.search import scm as scm
     from covaria.runtime.workflows.simulate import simulate as simulate
+    from covaria.runtime.workflows.sir import sir as sir
     from covaria.runtime.workflows.study import study as study
     from covaria.runtime.workflows.vpc import vpc as vpc
 
@@ -61,7 +61,7 @@ _MODULES = {
     "init": "runtime.authoring.init",
     "note": "runtime.review.audit",
     "objective": "runtime.authoring.mathematics",
-    "profile": "runtime.workflows.intervals",
+    "profile": "runtime.workflows.profile",
     "relevance": "runtime.review.relevance",
     "replay": "runtime.review.replay",
     "replicate_data": "runtime.review.replicate_data",
@@ -71,7 +71,7 @@ _MODULES = {
     "scm": "runtime.workflows.search",
     "show": "runtime.workflows.kinds",
     "simulate": "runtime.workflows.simulate",
-    "sir": "runtime.workflows.intervals",
+    "sir": "runtime.workflows.sir",
     "sql": "runtime.review.audit",
     "study": "runtime.workflows.study",
     "tables": "runtime.authoring.tables",

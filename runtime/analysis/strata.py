@@ -9,21 +9,20 @@ from covaria.compiler.search.relation import level_text
 from covaria.runtime.analysis.bins import by_count
 from covaria.runtime.data.covariates import filled
 from covaria.runtime.data.load import Dataset
+from covaria.runtime.data.sheet import Column
 from covaria.runtime.data.subjects import Subjects
 from covaria.runtime.data.table import Covariate, Integers
 
 MOST_VALUES, PARTS = 12, 4
 """A column of numbers with more values is cut into so many ranges of about equal size."""
 MOST_STRATA = 36
+FEWEST_IN_STRATUM = 5
+"""On average. Resampling within strata of k subjects loses 1 / k of the variance."""
 
 
 def column_of(dataset: Dataset, name: str, others: Sequence[str] = ()) -> Covariate:
     """Gaps take the subject's last value. `others` are the names that could be meant instead."""
-    sheet, table = dataset.sheet, dataset.table
-    if (column := sheet.columns.get(name.lower())) is None:
-        known = [*sheet.names, *others]
-        remedy = f"{nearest(name, known)}Name one of {', '.join(known[:30])}."
-        raise Refusal(f"the data have no column {name}", remedy)
+    column, table = _named(dataset, name, others), dataset.table
     levels, index = column.levels() if column.is_text.any() else ((), None)
     values = column.numbers if index is None else np.where(index < 0, np.nan, index)
     values = np.where(np.isinf(values), np.nan, values)
@@ -44,6 +43,31 @@ def strata(columns: Sequence[Covariate], rows: Integers) -> dict[str, Integers]:
         if len(found) > MOST_STRATA:
             raise _too_many(column)
     return found
+
+
+def subject_strata(dataset: Dataset, names: Sequence[str]) -> list[Integers]:
+    """To resample within: the subjects that share a value, or its lack, in each of the columns."""
+    table, count = dataset.table, dataset.table.n_subjects
+    levels = [np.zeros(count, dtype=np.int64)]
+    for name in names:
+        index = _named(dataset, name).levels()[1]
+        levels.append(np.maximum.reduceat(index, table.starts[:-1]))
+        if ((index >= 0) & (index != levels[-1][table.subject])).any():
+            raise Refusal(f"{name} changes within a subject", "Stratify by a column that does not.")
+    _, stratum = np.unique(np.array(levels), axis=1, return_inverse=True)
+    found = [np.flatnonzero(stratum.ravel() == k) for k in range(stratum.max() + 1)]
+    if len(found) > max(count / FEWEST_IN_STRATUM, 1):
+        cause = f"{count} subjects in {len(found)} strata are too few in a stratum to resample"
+        raise Refusal(cause, "Stratify by a column with few values, such as a study or an arm.")
+    return found
+
+
+def _named(dataset: Dataset, name: str, others: Sequence[str] = ()) -> Column:
+    if (column := dataset.sheet.columns.get(name.lower())) is None:
+        known = [*dataset.sheet.names, *others]
+        remedy = f"{nearest(name, known)}Name one of {', '.join(known[:30])}."
+        raise Refusal(f"the data have no column {name}", remedy)
+    return column
 
 
 def _groups(column: Covariate, rows: Integers) -> dict[str, Integers]:

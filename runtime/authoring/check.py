@@ -11,13 +11,12 @@ from covaria.runtime.authoring.beside_nonmem import (
     results_beside,
     unused_dosing,
 )
-from covaria.runtime.data.summary import summarise
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.request import Options, Request
 from covaria.runtime.search.listing import scope_lines
-from covaria.runtime.workflows.kinds import declared_kind, function
+from covaria.runtime.workflows.kinds import declared_kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,13 +54,13 @@ def check(spec: File, **options: Unpack[Options]) -> Checked:
     kind, model = declared_kind(request.spec), describe(request.spec.model)
     model["method"] = request.spec.control.est
     if kind == "study":
-        return Checked(kind, model, plan=function("workflows.study:outline")(request))
+        from covaria.runtime.authoring.outline import outline
+
+        return Checked(kind, model, plan=outline(request))
     stream = request.spec.stream
     fitted = not (stream and stream.unfit)
     inputs = Inputs.of(request, search=kind == "scm", need_dv=fitted)
-    data = summarise(inputs.dataset, inputs.spec.model)
-    data += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
-    plan = scope_lines(inputs.scope) if inputs.plan else ()
+    data, plan = inputs.summary(), scope_lines(inputs.scope) if inputs.plan else ()
     if not stream:
         return Checked(kind, model, data, plan)
     idle = [*stream.idle, *unused_dosing(inputs)]

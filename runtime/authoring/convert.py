@@ -25,7 +25,7 @@ from covaria.runtime.exchange.items import items_of
 from covaria.runtime.exchange.rows import StreamRows
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import AnyRun, File, names_a_run
-from covaria.runtime.runs.outputs import check_new, output_path, own_data, writing
+from covaria.runtime.runs.outputs import check_new, output_of_request, output_path, save_text
 from covaria.runtime.runs.request import Request
 from covaria.runtime.search.models import base_model
 from covaria.runtime.workflows.final import final_model
@@ -82,9 +82,8 @@ def _to_stream(inputs: Inputs, model: Model, out: Path, notes: Sequence[str] = (
     rows = StreamRows(inputs.problem, model, notes=list(notes))
     items, title = items_of(rows, paths[1].name), f"From {Path(inputs.spec.file).name}"
     text, header = stream_text(rows.model, inputs.problem.control, items, title)
-    with writing():
-        paths[1].write_text(rows.text(header), encoding="utf-8")
-        out.write_text(text, encoding="utf-8")
+    save_text(paths[1], rows.text(header))
+    save_text(out, text)
     return Converted(paths, items.notes)
 
 
@@ -93,8 +92,7 @@ def _to_spec(request: Request, out: File, data: File | None, start: File | None)
     if not stream:
         remedy = "To make one of it, end the name in .ctl or .mod."
         raise Refusal("this is not a control stream", remedy, Position(request.file))
-    own = own_data(request.spec_text, request.file, request.overrides)
-    path = output_path(out, request.file, data, start, *own)
+    path = output_of_request(out, request, start)
     if path.suffix.lower() != ".model":  # which also keeps NONMEM's own files safe
         raise Refusal(f"{path} is no name for a spec", "End it in .model, or for a stream in .ctl.")
     notes = [*stream.notes, *["The stream's $SIMULATION is left out."] * bool(stream.unfit)]
@@ -102,9 +100,7 @@ def _to_spec(request: Request, out: File, data: File | None, start: File | None)
     lines = "".join(f"# {' '.join(line.split())}\n" for line in heading)
     text = lines + _spec_text(_specialised(request), data, path)
     read_spec(text, str(path))
-    with writing():
-        path.write_text(text, encoding="utf-8")
-    return Converted([path], notes)
+    return Converted([save_text(path, text)], notes)
 
 
 def _specialised(request: Request) -> Spec:

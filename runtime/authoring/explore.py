@@ -8,7 +8,7 @@ from covaria.runtime.report.document import Report
 from covaria.runtime.report.page import section
 from covaria.runtime.runs.inputs import Inputs
 from covaria.runtime.runs.location import File
-from covaria.runtime.runs.outputs import output_path, own_data
+from covaria.runtime.runs.outputs import output_of_request
 from covaria.runtime.runs.request import Options, Request
 
 
@@ -16,12 +16,11 @@ def explore(spec: File, out: File | None = None, **options: Unpack[Options]) -> 
     """Tables and figures of the data, written to `out` if that is given. Nothing is recorded."""
     request = Request.of(spec, options)
     inputs = Inputs.of(request, search=bool(request.spec.search))
-    own = own_data(request.spec_text, request.file, request.overrides)
     made = Report(
         f"Data: {Path(inputs.dataset.source.name).name}",
         "",
         lambda: section("Data", data_items(inputs)),
-        lambda path: output_path(path, request.file, inputs.data_file, request.registry, *own),
+        lambda path: output_of_request(path, request),
     )
     if out is not None:
         made.save(out)

@@ -18,7 +18,7 @@ from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem
 from covaria.runtime.runs.location import File
-from covaria.runtime.runs.outputs import check_new, output_path, writing
+from covaria.runtime.runs.outputs import check_new, output_path, save_text
 
 TRIAL_SUBJECTS = 100
 
@@ -39,10 +39,7 @@ def init(
     if len(blocks) > 1:
         raise Refusal("init takes settings of the data block only", "Edit the spec afterwards.")
     settings = read_settings(DataSettings, blocks[0].statements)
-    text = starter_spec(Path(data), path.parent, settings, _determines_ka, choices)
-    with writing():
-        path.write_text(text, encoding="utf-8")
-    return path
+    return save_text(path, starter_spec(Path(data), path.parent, settings, _determines_ka, choices))
 
 
 def _determines_ka(model: Model, table: EventTable) -> bool:

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from covaria.runtime.analysis.trends import local_regression
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 WIDTH = 6.9
 """Inches between the margins of A4 or Letter."""
+MARGIN = 0.025
+"""Of that, on each side: a viewer's font may be wider than the one that laid the figure out."""
 BLUE, ORANGE, GREY, INK = "#0b5c99", "#d55e00", "#7d858c", "#1c2228"
 SERIES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """After Okabe and Ito, for readers who confuse red and green. Markers differ too, for print."""
@@ -93,9 +96,16 @@ class Canvas(Figure):
         self.legend(handles, [*map(label, names)], loc="outside lower center", ncols=columns)
 
 
-def grid(rows: int, columns: int, height: float, **shared: Any) -> tuple[Canvas, list[Axes]]:
-    canvas = Canvas((WIDTH, height), layout="constrained")
-    return canvas, list(canvas.subplots(rows, columns, squeeze=False, **shared).flat)
+def grid(
+    rows: int, columns: int, height: float, count: int | None = None, **shared: Any
+) -> tuple[Canvas, list[Axes]]:
+    """With the first `count` of its panels."""
+    layout = ConstrainedLayoutEngine(rect=(MARGIN, 0, 1 - 2 * MARGIN, 1))
+    canvas = Canvas((WIDTH, height), layout=layout)
+    panels = list(canvas.subplots(rows, columns, squeeze=False, **shared).flat)
+    for axes in panels[len(panels[:count]) :]:
+        axes.remove()
+    return canvas, panels[:count]
 
 
 def drawn(draw: Callable[[], Canvas]) -> Canvas:

@@ -99,7 +99,11 @@ class Contents:
 
 def findings(run: RunResult, _: Contents) -> Iterator[Section]:
     """What the command printed."""
-    yield from section(run.title, [*run.findings(), f"These results are those of run {run.run}."])
+    yield from section(run.title, [*run.findings(), source(run)])
+
+
+def source(run: RunResult) -> str:
+    return f"These results are those of run {run.run}."
 
 
 def unfinished(run: RunResult, _: Contents) -> Iterator[Section]:

@@ -14,7 +14,6 @@ from covaria.runtime.analysis.doses import (
 )
 from covaria.runtime.analysis.panels import AFTER_DOSE, TIME
 from covaria.runtime.analysis.subjects import subject_covariates
-from covaria.runtime.data.summary import summarise
 from covaria.runtime.data.table import Flags
 from covaria.runtime.display import Table, counted, figure
 from covaria.runtime.estimate.predictions import Predictor
@@ -30,9 +29,7 @@ _MEASURED = ("continuous", "count")
 
 
 def data_items(inputs: Inputs) -> Iterator[Item]:
-    lines = summarise(inputs.dataset, inputs.spec.model)
-    lines += [("left out", f"{len(r.lines):,} ({r.reason})") for r in inputs.uninformative]
-    yield Table("", (), "<<", [line for line in lines if line[0] != "covariate"])
+    yield Table("", (), "<<", [line for line in inputs.summary() if line[0] != "covariate"])
     yield from _profiles(inputs)
     covariates, labels = subject_covariates(inputs), Labels(inputs)
     rows = [(labels.column(s.name, most=80), _spread(s), f"{s.missing:,}") for s in covariates]

@@ -12,7 +12,7 @@ from covaria.runtime.report.canvas import Canvas, drawn
 from covaria.runtime.report.page import Chart, Item, Section, as_page
 from covaria.runtime.report.table_files import WRITERS, named_tables
 from covaria.runtime.runs.location import File
-from covaria.runtime.runs.outputs import writing
+from covaria.runtime.runs.outputs import save_text, writing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -85,11 +85,7 @@ class Report:
         return {name: frame(t.rows, t.header) for name, t in named_tables(self._sections).items()}
 
     def save(self, out: File) -> Path:
-        path = self._output(out)
-        page = self.html
-        with writing():
-            path.write_text(page, encoding="utf-8")
-        return path
+        return save_text(self._output(out), self.html)
 
     def save_figures(self, folder: File, format: str = "svg") -> list[Path]:
         """Writes each as `NAME.svg`, or in the other format, and makes the folder if need be."""

@@ -51,11 +51,11 @@ def goodness_of_fit(columns: Mapping[str, Floats], names: Mapping[str, str]) -> 
     if "TAD" in columns:
         shown = [panel for panel in shown if panel not in (("PRED", "NPDE"), (NORMAL, "CWRES"))]
     rows = max(-(-len(shown) // 3), 1)
-    canvas, panels = grid(rows, 3, 2.1 * rows + 0.1)
+    canvas, panels = grid(rows, 3, 2.1 * rows + 0.1, len(shown))
     levels = np.concatenate([columns[name] for name in ("DV", "PRED", "IPRED")])
     levels = levels[np.isfinite(levels)]
     logged = ("DV", "PRED", "IPRED") if spans(levels, DECADES) else ()
-    for axes, (across, up) in zip(panels, shown, strict=False):
+    for axes, (across, up) in zip(panels, shown, strict=True):
         known = np.isfinite(columns[across] + columns[up])
         x, y = columns[across][known], columns[up][known]
         if across == NORMAL:
@@ -69,8 +69,6 @@ def goodness_of_fit(columns: Mapping[str, Floats], names: Mapping[str, str]) -> 
         _guides(axes, y, up == "DV" or across == NORMAL, up in ("CWRES", "NPDE"))
         if across != NORMAL:
             trend(axes, x, y)
-    for axes in panels[len(shown) :]:
-        axes.remove()
     return canvas
 
 
@@ -134,8 +132,8 @@ def etas_by_covariate(
     """One row for each eta, unless there are too few covariates to fill it."""
     pairs, columns = list(product(etas, covariates)), _columns(len(etas), len(covariates))
     rows = -(-len(pairs) // columns)
-    canvas, panels = grid(rows, columns, 1.35 * rows + 0.5)
-    for axes, (name, summary) in zip(panels, pairs, strict=False):
+    canvas, panels = grid(rows, columns, 1.35 * rows + 0.5, len(pairs))
+    for axes, (name, summary) in zip(panels, pairs, strict=True):
         known = ~np.isnan(summary.by_subject)
         x, y = summary.by_subject[known], etas[name][known]
         axes.axhline(0, color=INK, lw=0.7)
@@ -151,8 +149,6 @@ def etas_by_covariate(
             ylabel=label(name, 20),
             ylim=(-reach, reach),
         )
-    for axes in panels[len(pairs) :]:
-        axes.remove()
     return canvas
 
 

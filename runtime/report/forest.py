@@ -22,12 +22,12 @@ from covaria.runtime.report.canvas import (
     plain_ticks,
 )
 from covaria.runtime.report.intervals import label_rows
-from covaria.runtime.report.page import Caution, Chart, Item, numbered
+from covaria.runtime.report.page import Caution, Chart, Item, first_charts
 from covaria.runtime.results.estimate_tables import interval_text
 from covaria.runtime.results.relevance import compared, named, ratio_table, ratio_text
 from covaria.runtime.search.full import inseparable
 
-MOST_REJECTED, MOST_FIGURES, ROWS_IN_FIGURE = 40, 6, 34
+MOST_REJECTED, ROWS_IN_FIGURE = 40, 34
 WIDEST = 10
 """Ratios beyond this factor run off the axis."""
 _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10)
@@ -109,10 +109,7 @@ def _charts(
 ) -> Iterator[Chart]:
     caption = f"{what}, with 95% confidence intervals, against {band[0]:g} to {band[1]:g}."
     pages = _pages([list(group) for _, group in groupby(ratios, lambda r: r.relation)])
-    if len(pages) > MOST_FIGURES:
-        caption += f" Only the first {MOST_FIGURES} of {len(pages)} such figures are drawn."
-    for number, some in enumerate(pages[:MOST_FIGURES]):
-        yield Chart(numbered(name, number), caption, partial(forest, some, band))
+    return first_charts(name, caption, [partial(forest, some, band) for some in pages])
 
 
 def _pages(groups: Sequence[Sequence[Ratio]]) -> list[list[Ratio]]:

@@ -14,11 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.report.canvas import INK, MARKERS, SERIES, Canvas, batches, grid, label
-from covaria.runtime.report.page import Chart, numbered
+from covaria.runtime.report.page import Chart, first_charts
 from covaria.runtime.study.metrics import HEADLINE
 from covaria.runtime.study.tally import wilson
 
-MOST_PANELS, MOST_FIGURES = 4, 6
+MOST_PANELS = 4
 TALLEST = 7.5
 """Inches of rows that fit on a page, with a heading and a caption."""
 
@@ -63,19 +63,19 @@ def mean_mark(row: Metric, scale: float = 1) -> Mark:
 def interval_charts(
     name: str, caption: str, rows: Sequence[str], panels: Panels, scale: Scale
 ) -> Iterator[Chart]:
-    """As many figures as it takes to keep them legible, up to MOST_FIGURES."""
+    """As many figures as it takes to keep them legible."""
     series = max(map(len, panels.values()), default=1)
     runs = batches(range(len(rows)), max(1, int(TALLEST / _row_height(series))))
-    pages = list(product(batches([*panels], MOST_PANELS), runs))
-    if len(pages) > MOST_FIGURES:
-        caption += f" Only the first {MOST_FIGURES} of {len(pages)} such figures are drawn."
-    for number, (titles, places) in enumerate(pages[:MOST_FIGURES]):
+
+    def draw(titles: Sequence[str], places: Sequence[int]) -> Canvas:
         part = {
             title: {key: [marks[i] for i in places] for key, marks in panels[title].items()}
             for title in titles
         }
-        draw = partial(_in_rows, [rows[i] for i in places], part, scale)
-        yield Chart(numbered(name, number), caption, draw)
+        return _in_rows([rows[i] for i in places], part, scale)
+
+    pages = product(batches([*panels], MOST_PANELS), runs)
+    return first_charts(name, caption, [partial(draw, *page) for page in pages])
 
 
 def label_rows(axes: Axes, names: Sequence[str]) -> None:

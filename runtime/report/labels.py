@@ -8,25 +8,18 @@ from covaria.runtime.runs.inputs import Inputs
 
 class Labels:
     def __init__(self, inputs: Inputs) -> None:
-        self._columns = {name.lower(): unit for name, unit in inputs.spec.data.units.items()}
-        if inputs.dataset.clock:
-            self._columns[TIME] = "h"
-        names = [endpoint.name.lower() for endpoint in inputs.spec.model.endpoints]
-        shared = self._columns.get("dv", "")
-        self._endpoints = {name: self._columns.pop(name, shared) for name in names}
+        self._unit = inputs.unit
 
     def column(self, name: str, most: int = 32) -> str:
-        return _with_unit(label(name, most), self._columns.get(name.lower(), ""))
+        return _with_unit(label(name, most), self._unit(name))
 
     def endpoint(self, name: str, text: str = "") -> str:
         """`text` stands in place of its name."""
-        return _with_unit(
-            label(text or shown_name(name), 32), self._endpoints.get(name.lower(), "")
-        )
+        return _with_unit(label(text or shown_name(name), 32), self._unit(name))
 
     def axis(self, x: str, endpoint: str = "") -> str:
         if x in (TIME, AFTER_DOSE):
-            return _with_unit(x.capitalize(), self._columns.get(TIME, ""))
+            return _with_unit(x.capitalize(), self._unit(TIME))
         return self.endpoint(endpoint, x.capitalize()) if x == PREDICTED else self.column(x)
 
 

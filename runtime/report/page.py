@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from covaria.runtime.display import Part, Table, printable
 from covaria.runtime.report.canvas import Canvas, drawn
 
-MOST_ROWS = 300
+MOST_ROWS, MOST_FIGURES = 300, 6
 
 
 class Heading(NamedTuple):
@@ -49,6 +49,13 @@ def section(title: str, items: Iterable[Item]) -> Iterator[Section]:
 def numbered(name: str, number: int) -> str:
     """The name of one of a series of figures, counted from 0."""
     return f"{name}-{number + 1}" if number else name
+
+
+def first_charts(name: str, caption: str, draws: Sequence[Callable[[], Canvas]]) -> Iterator[Chart]:
+    """A series of figures, up to MOST_FIGURES."""
+    if len(draws) > MOST_FIGURES:
+        caption += f" Only the first {MOST_FIGURES} of {len(draws)} such figures are drawn."
+    return (Chart(numbered(name, k), caption, draw) for k, draw in enumerate(draws[:MOST_FIGURES]))
 
 
 def as_page(title: str, run: str, sections: Sequence[Section]) -> str:

@@ -54,9 +54,9 @@ def views(bins: Sequence[Bin], dots: Mapping[str, Dots]) -> list[View]:
 def predictive_check(shown: Sequence[View], across: str, up: str) -> Canvas:
     columns = 3 if len(shown) in (3, 6) and not shown[0].stratum else min(len(shown), 2)
     rows = -(-len(shown) // columns)
-    canvas, panels = grid(rows, columns, 3.2 if rows == 1 else 2.1 * rows + 0.3)
+    canvas, panels = grid(rows, columns, 3.2 if rows == 1 else 2.1 * rows + 0.3, len(shown))
     key: dict[str, Artist] = {}
-    for axes, view in zip(panels, shown, strict=False):
+    for axes, view in zip(panels, shown, strict=True):
         few_ticks(axes, 6)
         axes.set(xlabel=across, ylabel=up, title=label(view.stratum))
         (name, bins), *_ = view.statistics.items()
@@ -67,8 +67,6 @@ def predictive_check(shown: Sequence[View], across: str, up: str) -> Canvas:
         axes.set_ylabel(name[0].upper() + name[1:] + (" (%)" if is_share(name) else f" of {up}"))
         axes.update_datalim([(0, 0)], updatex=False)
         key = key or {"Observed": line, "Simulated": band}
-    for axes in panels[len(shown) :]:
-        axes.remove()
     canvas.legend(
         key.values(), key, loc="outside lower center", ncols=5, fontsize=7.5, columnspacing=1
     )

@@ -12,7 +12,7 @@ from covaria.runtime.analysis.statistics import SURVIVAL, Panel, is_percentile
 from covaria.runtime.analysis.vpc import EndpointBins, batch_size, compared, simulated
 from covaria.runtime.display import figure
 from covaria.runtime.report.canvas import batches
-from covaria.runtime.report.contents import Contents
+from covaria.runtime.report.contents import Contents, source
 from covaria.runtime.report.labels import Labels
 from covaria.runtime.report.page import Caution, Chart, Item, Section, numbered, section
 from covaria.runtime.report.vpc_charts import predictive_check, views
@@ -50,7 +50,7 @@ def of_vpc(run: VpcTables, contents: Contents) -> Iterator[Section]:
     if contents.fitted:
         items = [*recorded_charts(run, contents.fitted, f"vpc-run-{run.run}")]
         items += [table for comparison in run.stored[COMPARISONS] for table in tables(comparison)]
-    yield from section(run.title, [*items, f"These results are those of run {run.run}."])
+    yield from section(run.title, [*items, source(run)])
 
 
 def _charts(

@@ -2,19 +2,36 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from covaria.runtime.analysis.exposure_groups import Group, Share, Spread
 from covaria.runtime.display import Part, Table, figure, frame
 from covaria.runtime.results.run import RunResult
-from covaria.runtime.runs import exposure_facts as facts
-from covaria.runtime.runs.exposure_facts import Group, Share, Spread
-from covaria.runtime.runs.facts import jsonable
+from covaria.runtime.runs.facts import Topic, jsonable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 HEADINGS = {"auc": "AUC", "cmax": "Cmax", "ctrough": "Ctrough"}
 _KEYS = Group._fields[:5]
+
+
+class Subject(NamedTuple):
+    id: str
+    start: float | None
+    end: float | None
+    auc: float | None
+    cmax: float | None
+    tmax: float | None
+    ctrough: float | None
+
+
+QUANTITY = Topic("exposure_of", str)
+NOTES = Topic("exposure_notes", list[str])
+SIMULATED_GROUPS = Topic("exposure_groups", list[Group])
+SUBJECT_GROUPS = Topic("exposure_subject_groups", list[Group], of_subjects=True)
+SUBJECTS = Topic("exposure_subjects", list[Subject], of_subjects=True)
+SUBJECT_NOTES = Topic("exposure_subject_notes", list[str], of_subjects=True)
 
 
 class ExposureTables(RunResult):
@@ -33,7 +50,7 @@ class ExposureTables(RunResult):
 
     @property
     def rows(self) -> list[Group]:
-        return self.stored[facts.SIMULATED_GROUPS if self.simulated else facts.SUBJECT_GROUPS]
+        return self.stored[SIMULATED_GROUPS if self.simulated else SUBJECT_GROUPS]
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -42,7 +59,7 @@ class ExposureTables(RunResult):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.stored[facts.NOTES], *self.stored[facts.SUBJECT_NOTES]]
+        return [*self.stored[NOTES], *self.stored[SUBJECT_NOTES]]
 
     @property
     def summary(self) -> "DataFrame":
@@ -59,16 +76,15 @@ class ExposureTables(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "parent": self.stored.run.parent_run_id,
-            "of": self.stored[facts.QUANTITY],
-            "subjects": jsonable(self.stored[facts.SUBJECTS]),
+            "of": self.stored[QUANTITY],
+            "subjects": jsonable(self.stored[SUBJECTS]),
             "groups": jsonable(self.rows),
             "notes": self.notes,
         }
 
     def findings(self) -> Iterator[Part]:
         whose = "simulated subjects" if self.simulated else "the subjects, at their own etas"
-        yield f"Exposure to {self.stored[facts.QUANTITY]} in {whose}."
+        yield f"Exposure to {self.stored[QUANTITY]} in {whose}."
         if not self.rows:
             yield "This registry was exported without subject-level data, and so without these."
             return
@@ -114,9 +130,8 @@ def _ends(window: Sequence[float | None]) -> tuple[float | None, str]:
 
 
 def _count(group: Group) -> str:
-    return f"{group.subjects - group.failed:,}" + f" (+{group.failed:,} failed)" * bool(
-        group.failed
-    )
+    failed = f" (+{group.failed:,} failed)" if group.failed else ""
+    return f"{group.subjects - group.failed:,}{failed}"
 
 
 def _range(*values: float | None) -> str:

@@ -12,7 +12,7 @@ from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, IMPUTED, READING_NOTES, ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File
-from covaria.runtime.runs.outputs import output_of_run, writing
+from covaria.runtime.runs.outputs import output_of_run, save_text
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
 if TYPE_CHECKING:
@@ -99,17 +99,11 @@ class FittedModel(Shown):
     def save(self, out: File) -> list[Path]:
         """Writes the residuals to `out`, and beside it the individuals, as `NAME_subjects.csv`."""
         tables = self.fitted.by_row(), self.fitted.by_subject()
-        paths = [self._output(path) for path in table_paths(out)]
-        with writing():
-            for table, path in zip(tables, paths, strict=True):
-                table.save(path)
-        return paths
+        paths = [output_of_run(path, self.stored) for path in table_paths(out)]
+        return [table.save(path) for table, path in zip(tables, paths, strict=True)]
 
     def save_spec(self, out: File) -> Path:
-        path = self._output(out)
-        with writing():
-            path.write_text(self.spec, encoding="utf-8")
-        return path
+        return save_text(output_of_run(out, self.stored), self.spec)
 
     def to_dict(self) -> dict[str, Any]:
         setup, fit = self.stored.rows(Setup)[0], self.fit
@@ -164,9 +158,6 @@ class FittedModel(Shown):
     def _check_fitted(self) -> None:
         if not self._rows:
             raise Refusal(f"run {self.stored.run_id} has no estimates", "Its fit did not finish.")
-
-    def _output(self, out: File) -> Path:
-        return output_of_run(out, self.stored)
 
 
 class ModelRun(RunResult):

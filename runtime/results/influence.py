@@ -57,7 +57,6 @@ class InfluenceRun(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "parent": self.stored.run.parent_run_id,
             "subjects": jsonable(self.stored[SUBJECTS]),
             "relations": jsonable(self.stored[RELATIONS]),
         }

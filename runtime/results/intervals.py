@@ -68,7 +68,6 @@ class IntervalsRun(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "parent": self.stored.run.parent_run_id,
             "intervals": jsonable(self.stored[INTERVALS]),
             "counts": self.stored[COUNTS],
             "notes": self.notes,

@@ -10,6 +10,7 @@ from covaria.registry.reader import Reader
 from covaria.registry.records import Failure, Note, Parameter, Record, Setup
 from covaria.runtime.display import Part, Shown, Table, Verbatim, fields, figure
 from covaria.runtime.runs.location import File
+from covaria.runtime.runs.outputs import Rows, output_of_run, save_rows
 from covaria.runtime.runs.stored import Stored
 
 
@@ -57,11 +58,18 @@ class RunResult(Shown):
     def findings(self) -> Iterable[Part]:
         return ()
 
+    def saved_rows(self) -> Rows:
+        """What `--out` writes, of a run that has no model of its own."""
+        raise self._no_model()
+
     def write(self, tables: File | None, spec: File | None) -> list[Path]:
-        """Saves the final model's tables, its spec, or both."""
-        if tables or spec:
-            raise Refusal(f"run {self.run} has no fitted model to write", "Name a fit or a search.")
-        return []
+        """Saves its tables, its final model's spec, or both."""
+        if spec:
+            raise self._no_model()
+        return [save_rows(output_of_run(tables, self.stored), *self.saved_rows())] if tables else []
+
+    def _no_model(self) -> Refusal:
+        return Refusal(f"run {self.run} has no fitted model to write", "Name a fit or a search.")
 
     def parts(self) -> Iterator[Part]:
         yield from self.findings()
@@ -72,9 +80,11 @@ class RunResult(Shown):
         yield f"Run {self.run}: {ending}."
 
     def to_dict(self) -> dict[str, Any]:
+        parent = self.stored.run.parent_run_id
         return {
             "run": self.run,
             "kind": self.stored.run.kind,
+            **({"parent": parent} if parent else {}),
             "status": self.stored.status,
             "failures": [failure.message for failure in self.stored.rows(Failure)],
             "seconds": self.seconds,

@@ -32,7 +32,6 @@ class SimulationTable(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "parent": self.stored.run.parent_run_id,
             "rows": self.stored[ROWS],
             "endpoints": jsonable(self.stored[ENDPOINTS]),
         }

@@ -33,7 +33,6 @@ class VpcTables(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
-            "parent": self.stored.run.parent_run_id,
             "endpoints": [
                 {key: x for key, x in jsonable(comparison).items() if key != "bins"}
                 for comparison in self.stored[COMPARISONS]

@@ -10,7 +10,7 @@ from covaria.runtime.data.table import DOSE, OBSERVATION, OTHER, EventTable, Fla
 from covaria.runtime.engine.version import ENGINE
 from covaria.runtime.runs.columns import Columns
 from covaria.runtime.runs.location import AnyRun, File, read_run
-from covaria.runtime.runs.outputs import output_of_run, writing
+from covaria.runtime.runs.outputs import output_of_run
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.stored import Stored
 from covaria.runtime.runs.study_inputs import StudyInputs
@@ -41,9 +41,7 @@ def save_replicate(
 ) -> None:
     stored, request = _study(run, registry)
     path = output_of_run(out, stored)
-    columns = _redrawn(stored, request, scenario, replicate)
-    with writing():
-        columns.save(path)
+    _redrawn(stored, request, scenario, replicate).save(path)
 
 
 def _study(run: AnyRun, registry: File | None) -> tuple[Stored, Request]:

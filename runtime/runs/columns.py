@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covaria.compiler.settings.data import EVENT_COLUMNS
-from covaria.registry.csv_text import save_csv
 from covaria.runtime.data.load import Dataset
 from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.lengthened import Lengthened
+from covaria.runtime.runs.outputs import save_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -51,8 +51,8 @@ class Columns:
         numbers[time] = longer.table.events["time"]
         return Columns(cells | {time: numbers[time].tolist()}, numbers)
 
-    def save(self, path: Path) -> None:
-        save_csv(path, list(self.cells), zip(*self.cells.values(), strict=True))
+    def save(self, path: Path) -> Path:
+        return save_rows(path, list(self.cells), zip(*self.cells.values(), strict=True))
 
     def frame(self) -> "DataFrame":
         from pandas import DataFrame

@@ -14,13 +14,10 @@ from functools import partial
 from operator import call
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.errors import Refusal
 from covaria.compiler.sources import source_digest
 from covaria.compiler.study.plan import MOST_REPLICATES
 from covaria.registry import records
-from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.runs.batch import VERSIONS, Series, Work, computed
 from covaria.runtime.runs.facts import from_json
 from covaria.runtime.runs.fitted import Fitted
@@ -36,8 +33,6 @@ from covaria.runtime.study.replicate import Seeds
 T = TypeVar("T")
 
 REPLICATES = 1000
-FEWEST_IN_STRATUM = 5
-"""On average. Resampling within strata of k subjects loses 1 / k of the variance."""
 _NOUNS = {"fit": "fit", "scm": "search"}
 
 
@@ -141,26 +136,3 @@ class Examination:
             pool = open_pool(request.workers, request.scheduler, replicates.left)
             self._pool = self._workers.enter_context(pool)
         replicates.run(self._pool or partial(map, call), count)
-
-    def strata(self) -> list[Integers]:
-        """The subjects that share a value in each of the columns that `strata` names."""
-        count = self.inputs.dataset.table.n_subjects
-        levels = [np.zeros(count), *map(self._levels, self.options["strata"])]
-        _, stratum = np.unique(np.array(levels), axis=1, return_inverse=True)
-        strata = [np.flatnonzero(stratum.ravel() == k) for k in range(stratum.max() + 1)]
-        if len(strata) > max(count / FEWEST_IN_STRATUM, 1):
-            cause = f"{count} subjects in {len(strata)} strata are too few in a stratum to resample"
-            raise Refusal(cause, "Stratify by a column with few values, such as a study or an arm.")
-        return strata
-
-    def _levels(self, name: str) -> Floats:
-        """Each subject's; subjects without a value form a stratum too."""
-        sheet, table = self.inputs.dataset.sheet, self.inputs.dataset.table
-        if name.lower() not in sheet.columns:
-            remedy = f"{nearest(name, sheet.names)}Name a column to stratify by."
-            raise Refusal(f"the data have no column {name}", remedy)
-        index = sheet.columns[name.lower()].levels()[1]
-        highest = np.maximum.reduceat(index, table.starts[:-1])
-        if ((index >= 0) & (index != highest[table.subject])).any():
-            raise Refusal(f"{name} changes within a subject", "Stratify by a column that does not.")
-        return highest.astype(np.float64)

@@ -15,7 +15,6 @@ from covaria.runtime.estimate.uncertainty import uncertainty
 from covaria.runtime.runs.columns import Columns, data_columns
 from covaria.runtime.runs.facts import EPSILON, EpsilonShrinkage
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import read
 from covaria.runtime.runs.parameters import parameter_records
 from covaria.runtime.runs.request import Request
 from covaria.runtime.runs.search_records import covariance_record
@@ -36,9 +35,8 @@ class Fitted:
     @classmethod
     def restored(cls, stored: Stored, fit: records.Fit) -> "Fitted":
         """From the registry alone."""
-        with read(stored.registry) as reader:
-            request = Request.again(reader, stored)
-        return cls.of(Inputs.of(request, search=stored.run.kind == "scm"), fit, stored)
+        inputs = Inputs.of(Request.recalled(stored), search=stored.run.kind == "scm")
+        return cls.of(inputs, fit, stored)
 
     @classmethod
     def of(cls, inputs: Inputs, fit: records.Fit, stored: Stored) -> "Fitted":

@@ -155,6 +155,19 @@ class Inputs:
         lines = self.problem.table.events["line"][list(self.problem.left_out)].tolist()
         return [LeftOut("DV and the prediction are both 0", tuple(lines))] if lines else []
 
+    def summary(self) -> list[tuple[str, str]]:
+        from covaria.runtime.data.summary import summarise
+
+        left_out = [("left out", f"{len(r.lines):,} ({r.reason})") for r in self.uninformative]
+        return summarise(self.dataset, self.spec.model) + left_out
+
+    def unit(self, name: str) -> str:
+        """Of a column, or of an endpoint, which has DV's unless the `data` block names it."""
+        units = {key.lower(): unit for key, unit in self.spec.data.units.items()}
+        units |= {"time": "h"} if self.dataset.clock else {}
+        is_endpoint = any(e.name.lower() == name.lower() for e in self.spec.model.endpoints)
+        return units.get(name.lower(), units.get("dv", "") if is_endpoint else "")
+
     def facts(self) -> Iterator[Record]:
         used = np.delete(self.dataset.sheet.lines, list(self.problem.left_out))
         yield ROWS_USED.of(spans(used.tolist()))

@@ -1,15 +1,23 @@
 """Files that a command writes. None may overwrite an input."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from covaria.compiler.errors import Refusal
+from covaria.registry.csv_text import save_csv
 from covaria.runtime.runs.facts import FILES
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.stored import Stored
+
+if TYPE_CHECKING:
+    from covaria.runtime.runs.request import Request
+
+Rows = tuple[Sequence[str], Iterable[Sequence[object]]]
+"""A header, and what stands under it."""
 
 
 class Unwritten(Exception):
@@ -23,6 +31,18 @@ def writing() -> Iterator[None]:
     except OSError as error:
         where = error.filename or "an output file"
         raise Unwritten(f"Cannot write {where}: {error.strerror}.") from error
+
+
+def save_text(path: Path, text: str) -> Path:
+    with writing():
+        path.write_text(text, encoding="utf-8")
+    return path
+
+
+def save_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    with writing():
+        save_csv(path, header, rows)
+    return path
 
 
 def check_writable(path: Path, remedy: str = "Name a file in another folder.") -> None:
@@ -50,6 +70,17 @@ def output_path(given: File, *inputs: File | None) -> Path:
     return path
 
 
+def output_of_request(given: File, request: "Request", *more: File | None) -> Path:
+    """Of a command that is yet to read its spec's data."""
+    data = request.data if isinstance(request.data, str | os.PathLike) else None
+    own = (
+        _own_data(request.spec_text, request.file, request.overrides)
+        if Path(given).is_file()
+        else []
+    )
+    return output_path(given, request.file, request.registry, data, *own, *more)
+
+
 def output_of_run(given: File, stored: Stored) -> Path:
     """A run's inputs are also known by their content: their paths are relative to where it ran."""
     files = stored[FILES].values()
@@ -57,7 +88,7 @@ def output_of_run(given: File, stored: Stored) -> Path:
     path = output_path(given, stored.registry, run.spec_file, *(f.name for f in files))
     if not path.is_file():
         return path
-    own = own_data(run.spec_text, run.spec_file, run.overrides)
+    own = _own_data(run.spec_text, run.spec_file, run.overrides)
     elsewhere = not Path(run.spec_file).exists()
     if elsewhere and path.name in [file.name for file in own]:
         raise _an_input(path)
@@ -70,7 +101,7 @@ def output_of_run(given: File, stored: Stored) -> Path:
     return path
 
 
-def own_data(text: str, file: str, overrides: Sequence[str]) -> list[Path]:
+def _own_data(text: str, file: str, overrides: Sequence[str]) -> list[Path]:
     """The data that a spec names, which stays an input when `--data` or `--set` names another.
 
     Also the control stream of a configuration.

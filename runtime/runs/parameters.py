@@ -60,9 +60,8 @@ def back_function(model: Model, row: Parameter) -> tuple[str | None, Callable[[f
     """The row's transform, where that is a function of its estimate alone."""
     if not row.transform or row.transform == "correlation":
         return None, float
-    return row.transform, dict([_CV, _SD]).get(row.transform) or back_transform(
-        model, row.name
-    ).apply
+    of_a_variance = dict([_CV, _SD]).get(row.transform)
+    return row.transform, of_a_variance or back_transform(model, row.name).apply
 
 
 def _finite(end: float) -> float | None:

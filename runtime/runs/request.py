@@ -12,7 +12,7 @@ from covaria.compiler.spec import Spec, read_spec, spec_source
 from covaria.registry.reader import Reader
 from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.runs.facts import FILES
-from covaria.runtime.runs.location import File, registry_path
+from covaria.runtime.runs.location import File, read, registry_path
 from covaria.runtime.runs.stored import Stored
 
 if TYPE_CHECKING:
@@ -124,6 +124,11 @@ class Request:
                 for key, file in stored[FILES].items()
             },
         )
+
+    @classmethod
+    def recalled(cls, stored: Stored) -> "Request":
+        with read(stored.registry) as reader:
+            return cls.again(reader, stored)
 
     @cached_property
     def spec_text(self) -> str:

@@ -5,7 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
+import numpy as np
+
 from covaria.compiler.search.settings import SELECTING_NOTHING
+from covaria.runtime.analysis import refits
+from covaria.runtime.analysis.strata import subject_strata
+from covaria.runtime.display import counted
 from covaria.runtime.results.bootstrap import INTERVALS, STAND_INS, BootstrapRun
 from covaria.runtime.results.intervals import IntervalsRun
 from covaria.runtime.results.metrics import FAILURES, SELECTED
@@ -18,9 +23,9 @@ from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.resampled import Bootstrap
-from covaria.runtime.study.stability import Stability
+from covaria.runtime.study.stability import LEAST_FOR_INTERVAL, Stability
 from covaria.runtime.study.summaries import PROCEDURE
-from covaria.runtime.workflows.intervals import by_bootstrap, record
+from covaria.runtime.workflows.intervals import SHARES, record_intervals
 from covaria.runtime.workflows.kinds import OF_ONE_MODEL
 
 
@@ -45,14 +50,15 @@ def bootstrap(
     search_type = parent.settings.get("scm", {}).get("searchType")
     if parent.run.kind == "scm" and search_type not in SELECTING_NOTHING and not final:
         return perform(request)
-    return by_bootstrap(replace(request, options={**request.options, "form": OF_ONE_MODEL}))
+    return of_one_model(replace(request, options={**request.options, "form": OF_ONE_MODEL}))
 
 
 def perform(request: Request) -> BootstrapRun:
     with examining("bootstrap", request) as search:
         inputs, selected = search.inputs, search.final.attempt.relations
         edits = search.final.attempt.variant.edits
-        experiment = Bootstrap(inputs.scope, inputs.control, search.strata(), selected, edits)
+        strata = subject_strata(inputs.dataset, request.options["strata"])
+        experiment = Bootstrap(inputs.scope, inputs.control, strata, selected, edits)
         names = [*map(str, selected)]
         work, options = partial(searched, experiment), request.options
         series = [search.series("bootstrap", work, options["replicates"], options["strata"], names)]
@@ -75,5 +81,36 @@ def perform(request: Request) -> BootstrapRun:
             INTERVALS.of([i._replace(name=search.parent.keyed(i.name)) for i in intervals]),
         )
         ends = {i.name: (i.median, i.lower, i.upper) for i in intervals if i.lower is not None}
-        record(search, "bootstrap of the search", ends)
+        record_intervals(search, "bootstrap of the search", ends)
     return BootstrapRun(search.session.stored)
+
+
+def of_one_model(request: Request) -> IntervalsRun:
+    with examining("bootstrap", request) as run:
+        final, count = run.final.attempt, run.options["replicates"]
+        refits.require_optimum(final)
+        strata = subject_strata(run.inputs.dataset, run.options["strata"])
+        work = partial(refits.resampled, final, strata)
+        answers = run.each("refits", work, count, dict[str, float], run.options["strata"])
+        fits = [answer for answer in answers if answer is not None]
+        values = {n: [fit[n] for fit in fits if n in fit] for n in final.result.estimated}
+        enough = {name: v for name, v in values.items() if len(v) >= LEAST_FOR_INTERVAL}
+        remarks = [
+            f"The model was fitted to {counted(count, 'sample')} of subjects, drawn with "
+            f"replacement. {len(fits):,} fits succeeded, and {count - len(fits):,} failed.",
+            *(
+                f"{len(fits) - len(v):,} samples say nothing of {name}, and are left out of its "
+                "interval. Stratify by its covariate to keep every level."
+                for name, v in values.items()
+                if len(v) < len(fits)
+            ),
+        ]
+        if len(enough) < len(values):
+            remarks.append(f"An interval needs {LEAST_FOR_INTERVAL} values.")
+        if not fits:
+            run.session.fail("bootstrap", "No sample of subjects had a valid fit.")
+        found = {name: np.quantile(v, SHARES).tolist() for name, v in enough.items()}
+        record_intervals(
+            run, "bootstrap", found, remarks, replicates=count, failed=count - len(fits)
+        )
+    return IntervalsRun(run.session.stored)

@@ -7,6 +7,8 @@ from typing import Unpack
 
 from covaria.compiler.errors import Refusal
 from covaria.registry.records import Metric
+from covaria.runtime.analysis.strata import subject_strata
+from covaria.runtime.data.table import Integers
 from covaria.runtime.results.calibrate import (
     FINAL,
     LEFT_OUT,
@@ -104,12 +106,13 @@ def _series(search: Examination, label: str, experiment: Experiment, depends: ob
 
 def _nulls(search: Examination) -> list[tuple[Series, Scorecard]]:
     """Each kind that was asked for. Of two, one may not apply."""
-    kinds = {None: (_simulated, _permuted), False: (_simulated,), True: (_permuted,)}
+    strata = subject_strata(search.inputs.dataset, search.options["strata"])
+    simulated, permuted = partial(_simulated, search), partial(_permuted, search, strata)
+    kinds = {None: [simulated, permuted], False: [simulated], True: [permuted]}
     found, refusals = list[tuple[Series, Scorecard]](), []
-    search.strata()  # A fault in these is not a reason to go on without them.
     for kind in kinds[search.options["permutation"]]:
         try:
-            found.append(kind(search, SECOND_NULL if found else NULL))
+            found.append(kind(SECOND_NULL if found else NULL))
         except Refusal as refusal:
             refusals.append(refusal)
     if not found:
@@ -118,8 +121,8 @@ def _nulls(search: Examination) -> list[tuple[Series, Scorecard]]:
     return found
 
 
-def _permuted(search: Examination, number: int) -> tuple[Series, Scorecard]:
-    permutation = Permutation(search.inputs.scope, search.inputs.control, search.strata())
+def _permuted(search: Examination, strata: list[Integers], number: int) -> tuple[Series, Scorecard]:
+    permutation = Permutation(search.inputs.scope, search.inputs.control, strata)
     series = _series(search, "permutation", permutation, search.options["strata"])
     return series, Scorecard(number, {PROCEDURE: permutation.answers}, "separate")
 

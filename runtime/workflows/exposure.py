@@ -17,21 +17,27 @@ from covaria.compiler.study.population import Resampled
 from covaria.compiler.study.regimens import read_regimens
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Expr
-from covaria.registry.csv_text import save_csv
-from covaria.runtime.analysis import exposures
 from covaria.runtime.analysis.cohorts import cohort, curve_of, windows, with_columns
-from covaria.runtime.analysis.exposures import Exposed, NewSubjects, Question, groups
+from covaria.runtime.analysis.exposure_groups import Group, Question, groups, with_intervals
+from covaria.runtime.analysis.exposures import Exposed, NewSubjects, exposed
 from covaria.runtime.analysis.plausible import drawn_values
 from covaria.runtime.display import counted, frame
 from covaria.runtime.estimate.exposure import METRICS, Exposer
 from covaria.runtime.estimate.job import Uncertainty
-from covaria.runtime.results.exposure import ExposureTables
-from covaria.runtime.runs import exposure_facts as facts
+from covaria.runtime.results.exposure import (
+    NOTES,
+    QUANTITY,
+    SIMULATED_GROUPS,
+    SUBJECT_GROUPS,
+    SUBJECT_NOTES,
+    SUBJECTS,
+    ExposureTables,
+    Subject,
+)
 from covaria.runtime.runs.examination import Examination, examining, request_about
-from covaria.runtime.runs.exposure_facts import Group, Subject
 from covaria.runtime.runs.fitted import Fitted
-from covaria.runtime.runs.location import AnyRun, File, read
-from covaria.runtime.runs.outputs import output_of_run, output_path, writing
+from covaria.runtime.runs.location import AnyRun, File
+from covaria.runtime.runs.outputs import Rows, output_path
 from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.runs.study_inputs import resampled_columns
 from covaria.runtime.study.population import Columns
@@ -40,7 +46,7 @@ from covaria.runtime.workflows.final import examined_model
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SUBJECTS, MOST_SUBJECTS = 1000, 1_000_000
+USUAL_SUBJECTS, MOST_SUBJECTS = 1000, 1_000_000
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 
 
@@ -48,24 +54,14 @@ class ExposureRun(ExposureTables):
     @cached_property
     def subjects(self) -> "DataFrame":
         """Each subject's window and exposure. Simulated ones are made again from the seed."""
-        header, rows = self._subjects()
+        header, rows = self.saved_rows()
         return frame(rows, header)
 
-    def write(self, tables: File | None, spec: File | None) -> list[Path]:
-        if spec or not tables:
-            return super().write(None, spec)
-        path = output_of_run(tables, self.stored)
-        with writing():
-            save_csv(path, *self._subjects())
-        return [path]
-
-    def _subjects(self) -> tuple[Sequence[str], Iterator[Sequence[Any]]]:
+    def saved_rows(self) -> Rows:
         if not self.simulated:
-            return Subject._fields, iter(self.stored[facts.SUBJECTS])
-        with read(self.stored.registry) as reader:
-            request = Request.again(reader, self.stored)
+            return Subject._fields, self.stored[SUBJECTS]
         fitted = examined_model(self.stored).fitted
-        new = _new_subjects(request, fitted)
+        new = _new_subjects(Request.recalled(self.stored), fitted)
         first = next(found := new.exposed(fitted.attempt.result.estimates))
         header = ("regimen", *Subject._fields, *(c.name for c in first.covariates.values()))
         return header, (
@@ -122,20 +118,17 @@ def perform(request: Request) -> ExposureRun:
         question = Question.of(options["by"], options["targets"])
         curve = curve_of(fitted, options["of"])
         (_of_own_subjects if options["own"] else _of_new_subjects)(run, question)
-        run.session.add(facts.QUANTITY.of(_with_units(curve, fitted)))
+        run.session.add(QUANTITY.of(_with_units(curve, fitted)))
     return ExposureRun(run.session.stored)
 
 
 def _of_own_subjects(run: Examination, question: Question) -> None:
     fitted, options = run.final, run.options
     run.accept()
-    table, curve = (
-        with_columns(fitted, question.columns),
-        curve_of(fitted, options["of"]),
-    )
+    table, curve = with_columns(fitted, question.columns), curve_of(fitted, options["of"])
     spans = windows(table, _window(options))
     exposer = Exposer(fitted.model, curve, table, fitted.inputs.control, spans)
-    found = exposures.exposed(exposer, fitted.attempt.result.estimates, fitted.individuals.modes)
+    found = exposed(exposer, fitted.attempt.result.estimates, fitted.individuals.modes)
     rows = zip(table.subjects, np.hstack([spans, found.metrics]).tolist(), strict=True)
     notes = [*_notes(found)]
     if undosed := int(np.isnan(spans[:, 0]).sum()):
@@ -143,9 +136,9 @@ def _of_own_subjects(run: Examination, question: Question) -> None:
     if undosed == table.n_subjects:
         raise Refusal("the data have no doses", "Give a regimen in a design, or a window.")
     run.session.add(
-        facts.SUBJECTS.of([Subject(name, *values) for name, values in rows]),
-        facts.SUBJECT_GROUPS.of([*groups(found, question)]),
-        facts.SUBJECT_NOTES.of(notes),
+        SUBJECTS.of([Subject(name, *values) for name, values in rows]),
+        SUBJECT_GROUPS.of([*groups(found, question)]),
+        SUBJECT_NOTES.of(notes),
     )
 
 
@@ -170,7 +163,7 @@ def _of_new_subjects(run: Examination, question: Question) -> None:
         drawn = [
             x for x in run.each("drawn parameters", work, draws, list[Group], asked, files) if x
         ]
-        rows = [exposures.with_intervals(row, [x[i] for x in drawn]) for i, row in enumerate(rows)]
+        rows = [with_intervals(row, [x[i] for x in drawn]) for i, row in enumerate(rows)]
         notes.append(f"Intervals are from {counted(len(drawn), 'draw')} of the parameters.")
         if len(drawn) < draws:
             notes.append(f"{counted(draws - len(drawn), 'more draw')} failed, and took no part.")
@@ -179,7 +172,7 @@ def _of_new_subjects(run: Examination, question: Question) -> None:
         known = {name for name, se in covariance.se.items() if isfinite(se)}
         if held := [name for name in fitted.attempt.result.estimated if name not in known]:
             notes.append(f"Held at their estimates, for want of an error: {', '.join(held)}.")
-    run.session.add(facts.SIMULATED_GROUPS.of(rows), facts.NOTES.of([*dict.fromkeys(notes)]))
+    run.session.add(SIMULATED_GROUPS.of(rows), NOTES.of([*dict.fromkeys(notes)]))
 
 
 def _new_subjects(request: Request, fitted: Fitted) -> NewSubjects:
@@ -195,7 +188,7 @@ def _new_subjects(request: Request, fitted: Fitted) -> NewSubjects:
                     request, located, data.missing_token, data.na_level
                 )
         own = [files[source] for source in regimen.population.resampled]
-        count = options["subjects"] or regimen.design.settings.subjects or SUBJECTS
+        count = options["subjects"] or regimen.design.settings.subjects or USUAL_SUBJECTS
         cohorts.append((cohort(fitted, regimen, own, _window(options), question.columns), count))
     return NewSubjects(fitted.model, curve, fitted.inputs.control, cohorts, options["seed"])
 
@@ -214,10 +207,8 @@ def _at_drawn_values(
 
 
 def _with_units(curve: Expr, fitted: Fitted) -> str:
-    units = {name.lower(): unit for name, unit in fitted.inputs.spec.data.units.items()}
-    time = "h" if fitted.inputs.dataset.clock else units.get("time")
-    named = [e.name.lower() for e in fitted.model.endpoints if e.prediction == curve]
-    unit = units.get(named[0], units.get("dv")) if named else None
+    named = [e.name for e in fitted.model.endpoints if e.prediction == curve]
+    unit, time = fitted.inputs.unit(named[0]) if named else "", fitted.inputs.unit("time")
     known = ", ".join(filter(None, [unit, time and f"time in {time}"]))
     name = expression_text(curve).replace("linCmt()", "the central concentration")
     return f"{name} ({known})" if known else name

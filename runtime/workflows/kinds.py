@@ -1,7 +1,4 @@
-"""The kinds of run. `run`, `show`, `replay` and `report` know them only through this table.
-
-A new kind is a row here, its module in `workflows` and in `results`, and its command.
-"""
+"""The kinds of run. `run`, `show`, `replay` and `report` know them only through this table."""
 
 import json
 from pkgutil import resolve_name
@@ -50,9 +47,9 @@ KINDS = {
         "results.bootstrap:BootstrapRun",
         "report.trust_sections:of_bootstrap",
     ),
-    OF_ONE_MODEL: Kind("workflows.intervals:by_bootstrap", "results.intervals:IntervalsRun"),
-    "sir": Kind("workflows.intervals:by_sir", "results.intervals:IntervalsRun"),
-    "profile": Kind("workflows.intervals:by_profile", "results.intervals:IntervalsRun"),
+    OF_ONE_MODEL: Kind("workflows.bootstrap:of_one_model", "results.intervals:IntervalsRun"),
+    "sir": Kind("workflows.sir:perform", "results.intervals:IntervalsRun"),
+    "profile": Kind("workflows.profile:perform", "results.intervals:IntervalsRun"),
     "influence": Kind(
         "workflows.influence:perform",
         "results.influence:InfluenceRun",
@@ -61,7 +58,7 @@ KINDS = {
     "exposure": Kind(
         "workflows.exposure:perform",
         "workflows.exposure:ExposureRun",
-        "report.exposure:of_exposure",
+        "report.exposure_section:of_exposure",
     ),
     "simulate": Kind("workflows.simulate:perform", "workflows.simulate:SimulationRun"),
 }

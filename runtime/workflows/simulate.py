@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from math import isfinite
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from covaria.compiler.errors import Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.spec import Spec, read_spec, spec_text
-from covaria.registry.csv_text import save_csv
 from covaria.runtime.analysis.simulated_rows import SimulatedRows, Wanted
 from covaria.runtime.data.load import load_data
 from covaria.runtime.data.other_data import suited
@@ -22,8 +21,8 @@ from covaria.runtime.results.simulation import ENDPOINTS, NEW_DATA, ROWS, Drawn,
 from covaria.runtime.runs.examination import examining, request_about
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs, announce_start
-from covaria.runtime.runs.location import AnyRun, File, names_a_run, read
-from covaria.runtime.runs.outputs import output_of_run, output_path, own_data, writing
+from covaria.runtime.runs.location import AnyRun, File, names_a_run
+from covaria.runtime.runs.outputs import Rows, output_of_request, output_of_run, save_rows
 from covaria.runtime.runs.request import Options, Request, Running, several
 from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope
@@ -48,15 +47,10 @@ class Saved(NamedTuple):
 
 
 class SimulationRun(SimulationTable):
-    def write(self, tables: File | None, spec: File | None) -> list[Path]:
-        """The rows are made again from the seed."""
-        if spec or not tables:
-            return super().write(None, spec)
-        path = output_of_run(tables, self.stored)
-        with read(self.stored.registry) as reader:
-            request = Request.again(reader, self.stored)
-        _save(_at_estimates(request, examined_model(self.stored).fitted), path)
-        return [path]
+    def saved_rows(self) -> Rows:
+        """They are made again from the seed."""
+        fitted = examined_model(self.stored).fitted
+        return _table(_at_estimates(Request.recalled(self.stored), fitted))
 
 
 def simulate(spec: File | AnyRun, **options: Unpack[SimulationOptions]) -> "DataFrame":
@@ -76,14 +70,13 @@ def simulate(spec: File | AnyRun, **options: Unpack[SimulationOptions]) -> "Data
 
 def save_simulation(spec: File | AnyRun, out: File, **options: Unpack[SimulationOptions]) -> Saved:
     """Writes those rows as CSV."""
-    request, data = _request(spec, options), options.get("data")
+    request = _request(spec, options)
     if request.parent:
         output_of_run(out, show(request.parent, registry=request.registry).stored)
-    own = own_data(request.spec_text, request.file, request.overrides)
-    given = data if isinstance(data, str | PathLike) else None
-    path = output_path(out, request.file, given, request.registry, *own)
+    path = output_of_request(out, replace(request, data=options.get("data")))
     rows, run = _simulated(request)
-    return Saved(_save(rows, path), run)
+    save_rows(path, *_table(rows))
+    return Saved(len(rows), run)
 
 
 def perform(request: Request) -> SimulationRun:
@@ -183,9 +176,6 @@ def _drawn(spec: Spec, source: Source, request: Request) -> SimulatedRows:
     return SimulatedRows.of(spec.model, dataset, control, wanted)
 
 
-def _save(rows: SimulatedRows, path: Path) -> int:
-    header = [*next(rows.columns()).cells]
-    with writing():
-        cells = (zip(*columns.cells.values(), strict=True) for columns in rows.columns())
-        save_csv(path, header, (row for replicate in cells for row in replicate))
-    return len(rows)
+def _table(rows: SimulatedRows) -> Rows:
+    cells = (zip(*columns.cells.values(), strict=True) for columns in rows.columns())
+    return [*next(rows.columns()).cells], chain.from_iterable(cells)

@@ -63,23 +63,6 @@ def perform(request: Request) -> StudyRun:
     return StudyRun(session.stored)
 
 
-def outline(request: Request) -> list[str]:
-    """What the study would do, once a trial of each scenario has been drawn."""
-    inputs = StudyInputs(request)
-    scenarios, lines = inputs.plan.scenarios, []
-    for number, simulator in enumerate(inputs.simulators, 1):
-        scenario = simulator.scenario
-        Simulated(simulator).check()
-        effects = "; ".join(labels(scenario).values()) or "no effect"
-        size = (
-            f"{scenario.settings.replicates:,} trials of {simulator.schedule.subjects:,} subjects"
-        )
-        lines += [f"Scenario {number}: {', '.join(filter(None, [scenario.label, size]))}"]
-        lines += [f"  {line}" for line in (f"Truth: {effects}", *differences(scenario))]
-    searches = sum(s.settings.replicates * len(s.procedures) for s in scenarios)
-    return [*lines, f"{searches:,} searches in all, by {', '.join(scenarios[0].procedures)}."]
-
-
 def _accept(session: Session, inputs: StudyInputs, series: Sequence[Series]) -> None:
     """Draws a trial of each scenario, so that a fault is refused before any fit."""
     with session.timing("compile"):

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from covaria.compiler.errors import Refusal
-from covaria.registry.csv_text import save_csv
 from covaria.runtime.analysis.panels import Plan, Settings, planned
 from covaria.runtime.analysis.vpc import EndpointBins, Trials, batch_size, compared, simulated
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.results.vpc import COMPARISONS, FIELDS, VpcTables
 from covaria.runtime.runs.examination import REPLICATES, Examination, examining, request_about
 from covaria.runtime.runs.location import AnyRun, File
-from covaria.runtime.runs.outputs import output_of_run, output_path, writing
+from covaria.runtime.runs.outputs import output_of_run, output_path, save_rows
 from covaria.runtime.runs.request import Request, Running, several
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.workflows.final import examined_model
@@ -45,11 +44,9 @@ class VpcRun(VpcTables):
     def save(self, out: File) -> list[Path]:
         """Writes the numbers as CSV, or the figure as SVG, PNG or PDF, as the suffix says."""
         paths = self.paths(out)
-        if not _is_csv(paths[0]):
-            return self.figures.save(paths)
-        with writing():
-            save_csv(paths[0], FIELDS, self.rows())
-        return paths
+        if _is_csv(paths[0]):
+            return [save_rows(paths[0], FIELDS, self.rows())]
+        return self.figures.save(paths)
 
 
 def vpc(

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from covaria.runtime.analysis.exposure_groups import Group
 from covaria.runtime.display import Verbatim
 from covaria.runtime.report.canvas import (
     BLUE,
@@ -16,14 +17,11 @@ from covaria.runtime.report.canvas import (
     label,
     plain_ticks,
 )
-from covaria.runtime.report.contents import Contents
+from covaria.runtime.report.contents import Contents, source
 from covaria.runtime.report.page import Chart, Heading, Item, Section, numbered, section
 from covaria.runtime.results.exposure import ExposureTables, spread
-from covaria.runtime.runs.exposure_facts import Group
 
-ROWS_IN_FIGURE = 30
-_ROOM = "\xa0" * 8
-"""A viewer's font may be wider than the one that the figure was laid out with."""
+ROWS_IN_FIGURE = 24
 
 
 def of_exposure(run: ExposureTables, _: Contents) -> Iterator[Section]:
@@ -40,11 +38,11 @@ def of_exposure(run: ExposureTables, _: Contents) -> Iterator[Section]:
         items.append(Chart(name, caption, partial(_spreads, rows, run.metrics)))
     if options["design"]:
         items += [Heading("Regimens and population"), Verbatim(options["design"])]
-    yield from section(run.title, [*items, f"These results are those of run {run.run}."])
+    yield from section(run.title, [*items, source(run)])
 
 
 def _spreads(rows: Sequence[Group], metrics: Mapping[str, str]) -> Canvas:
-    canvas, panels = grid(1, len(metrics), 0.7 + 0.24 * len(rows), sharey=True)
+    canvas, panels = grid(1, len(metrics), 0.7 + 0.3 * len(rows), sharey=True)
     places = np.arange(len(rows))
     for axes, (key, name) in zip(panels, metrics.items(), strict=True):
         spreads = np.array([spread(row, key) for row in rows], dtype=float)
@@ -62,7 +60,7 @@ def _spreads(rows: Sequence[Group], metrics: Mapping[str, str]) -> Canvas:
         else:
             axes.set_xlim(left=min(low, 0.0))
             few_ticks(axes, 3)
-    names = ["; ".join(filter(None, row[:2])) or "All subjects" for row in rows]
-    panels[0].set_yticks(places, [_ROOM + label(name) for name in names])
+    names = ["\n".join(label(text) for text in row[:2] if text) or "All subjects" for row in rows]
+    panels[0].set_yticks(places, names)
     panels[0].set_ylim(len(rows) - 0.4, -0.6)
     return canvas
