@@ -1,4 +1,4 @@
-"""What numba must learn to compile the engine: structs, lanes, and calls into a model's kernels.
+"""What numba must learn to compile the engine: structs, arrays, lanes, and calls to kernels.
 
 Compiled functions allocate nothing, so their object code needs no interpreter and no numba to run.
 Their signatures come from their annotations. An error, such as a failing `assert`, is handed up to
@@ -7,15 +7,22 @@ Their signatures come from their annotations. An error, such as a failing `asser
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar, get_type_hints
 
 import numba
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate, infer_global, make_concrete_template
-from numba.cpython import slicing
-from numba.np.arrayobj import populate_array
+from numba.core import cgutils, compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.sigutils import normalize_signature
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_global,
+    make_concrete_template,
+)
 
 from covaria.compiler.native.layout import LANES
 from covaria.runtime.engine.struct import CHECKED, JET, ArrayKind, Struct, kind_of
@@ -24,7 +31,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 WORD, REAL = ir.IntType(64), ir.DoubleType()
 VECTOR = ir.VectorType(REAL, LANES)
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_compile": True}
 OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": CHECKED}
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 
@@ -45,6 +52,25 @@ class StructType(NumbaType):  # type: ignore[misc]
         super().__init__(struct.__name__)
 
 
+class ArrayType(NumbaType):  # type: ignore[misc]
+    """An address and a shape. numba's own arrays take several times as long to compile."""
+
+    def __init__(self, element: Any, dimensions: int) -> None:
+        self.element, self.dimensions = element, dimensions
+        super().__init__(f"{element}[{dimensions}]")
+
+    def indexed(self, index: Any) -> Any:
+        left = self.dimensions - (len(index) if isinstance(index, types.BaseTuple) else 1)
+        return ArrayType(self.element, left) if left else self.element
+
+
+class ArrayFields(Template):  # type: ignore[misc]
+    key = ArrayType
+
+    def resolve_shape(self, array: ArrayType) -> Any:
+        return types.UniTuple(types.int64, array.dimensions)
+
+
 class StructFields(Template):  # type: ignore[misc]
     key = StructType
 
@@ -58,7 +84,7 @@ LANES_TYPE = LanesType("Lanes")
 def _numba_type(kind: Any) -> Any:
     if isinstance(kind, ArrayKind):
         element = LANES_TYPE if kind.element == JET else numba.from_dtype(kind.element)
-        return types.Array(element, kind.dimensions, "C")
+        return ArrayType(element, kind.dimensions)
     return SCALARS[kind] if kind in SCALARS else StructType(kind)
 
 
@@ -81,9 +107,16 @@ def compiled(function: F, inline: bool = False) -> F:
     copy it into each caller and compile it there again, which takes three times as long.
     """
     signature = _signature(function)
-    dispatcher = numba.njit(signature, forceinline=inline, **OPTIONS)(function)
-    description = dispatcher.overloads[signature.args].fndesc
-    MODULES[function] = description.mangled_name, dispatcher.inspect_llvm(signature.args)
+    flags, contexts = compiler.Flags(), (cpu_target.typing_context, cpu_target.target_context)
+    for name, value in (OPTIONS | {"forceinline": inline}).items():
+        setattr(flags, name, value)
+    with global_compiler_lock:
+        result = compiler.compile_extra(
+            *contexts, function, *normalize_signature(signature), flags, {}
+        )
+        result.library.finalize()
+    description = result.fndesc
+    MODULES[function] = description.mangled_name, result.library.get_llvm_str()
 
     def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return context.call_internal(builder, description, signature, args)
@@ -97,16 +130,77 @@ def inlined(function: F) -> F:
     return compiled(function, inline=True)
 
 
-def _check_index(context: Any, builder: Any, index: Any, length: Any, axis: Any = None) -> None:
-    """In place of numba's check, whose error does not say where it happened."""
+# Arrays: a[i, j], a[i, j] = x, a[i] for a part, len(a) and a.shape. No index counts from the end.
+
+
+def _array(builder: Any, data: Any, shape: list[Any]) -> Any:
+    return cgutils.make_anonymous_struct(builder, [data, cgutils.pack_array(builder, shape)])
+
+
+def _shape(builder: Any, array: Any) -> list[Any]:
+    return [builder.extract_value(array, [1, i]) for i in range(array.type.elements[1].count)]
+
+
+def _check_index(context: Any, builder: Any, index: Any, length: Any) -> None:
     where = f"{context.fndesc.modname}.{context.fndesc.qualname}"
     with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
         context.call_conv.return_user_exc(builder, IndexError, (f"out of bounds in {where}",))
 
 
-cgutils.do_boundscheck = _check_index
-# No index counts from the end: a negative one is a mistake, and testing for it costs time.
-slicing.fix_index = lambda builder, index, length: index
+def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, list[Any]]:
+    """The address of what an index names, and the shape that is left."""
+    kind, shape, offset = signature.args[1], _shape(builder, args[0]), None
+    several = isinstance(kind, types.BaseTuple)
+    indices = list(
+        zip(cgutils.unpack_tuple(builder, args[1]), kind) if several else [(args[1], kind)]
+    )
+    for (index, index_kind), length in zip(indices, shape, strict=False):
+        word = context.cast(builder, index, index_kind, types.int64)
+        if CHECKED:
+            _check_index(context, builder, word, length)
+        offset = word if offset is None else builder.add(builder.mul(offset, length), word)
+    left = shape[len(indices) :]
+    offset = reduce(builder.mul, left, offset)
+    return builder.gep(builder.extract_value(args[0], 0), [offset], inbounds=True), left
+
+
+def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address, left = _locate(context, builder, signature, args)
+    if left:
+        return _array(builder, address, left)
+    return context.unpack_value(builder, signature.return_type, address, align=8)
+
+
+def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    element, address = signature.args[0].element, _locate(context, builder, signature, args)[0]
+    value = context.cast(builder, args[2], signature.args[2], element)
+    context.pack_value(builder, element, value, address, align=8)
+
+
+def _on_arrays(
+    name: Any, count: int, result: Callable[..., Any], lower: Callable[..., Any]
+) -> None:
+    """Defines a function of an array and `count` more arguments."""
+
+    def generic(_: Any, args: Any, __: Any) -> Any:
+        return result(*args)(*args) if isinstance(args[0], ArrayType) else None
+
+    infer_global(name)(type(name.__name__, (AbstractTemplate,), {"generic": generic}))
+    extending.lower_builtin(name, ArrayType, *[types.Any] * count)(lower)
+
+
+@extending.register_model(ArrayType)
+def _array_model(manager: Any, array: ArrayType) -> Any:
+    element = manager.lookup(array.element).get_data_type()
+    parts = [element.as_pointer(), ir.ArrayType(WORD, array.dimensions)]
+    return extending.models.PrimitiveModel(manager, array, ir.LiteralStructType(parts))
+
+
+_on_arrays(operator.getitem, 1, ArrayType.indexed, _get_item)
+_on_arrays(operator.setitem, 2, lambda *_: types.none, _set_item)
+_on_arrays(len, 0, lambda _: types.int64, lambda _, b, __, args: b.extract_value(args[0], [1, 0]))
+extending.infer_getattr(ArrayFields)
+extending.lower_getattr(ArrayType, "shape")(lambda _, b, __, array: b.extract_value(array, 1))
 
 
 # Structs
@@ -132,16 +226,9 @@ def _get_field(context: Any, builder: Any, owner: StructType, struct: Any, name:
         return context.unpack_value(
             builder, field, _word(builder, struct, offset, context.get_data_type(field))
         )
-    array = context.make_array(field)(context, builder)
-    shape = [
-        _constant(builder, _word(builder, struct, offset + 1 + i)) for i in range(kind.dimensions)
-    ]
-    strides = [WORD(kind.element.itemsize)]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    data = _constant(builder, _word(builder, struct, offset, array.data.type))
-    populate_array(array, data, shape, strides, strides[-1], None)
-    return array._getvalue()
+    words = (_word(builder, struct, offset + 1 + i) for i in range(kind.dimensions))
+    data = _word(builder, struct, offset, context.get_data_type(field.element).as_pointer())
+    return _array(builder, _constant(builder, data), [_constant(builder, word) for word in words])
 
 
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
@@ -217,15 +304,11 @@ _define(operator.getitem, types.float64, (LANES_TYPE, types.int64), ir.IRBuilder
 
 
 def _flat(typing: Any, bank: Any) -> Any:
-    line = bank.copy(ndim=1)
-
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        source = context.make_array(bank)(context, builder, args[0])
-        view, size = context.make_array(line)(context, builder), WORD(JET.itemsize)
-        populate_array(view, source.data, [source.nitems], [size], size, None)
-        return view._getvalue()
+        size = builder.mul(*_shape(builder, args[0]))
+        return _array(builder, builder.extract_value(args[0], 0), [size])
 
-    return line(bank), emit
+    return ArrayType(LANES_TYPE, 1)(bank), emit
 
 
 flat: Callable[..., Any] = extending.intrinsic(_flat)
@@ -234,15 +317,11 @@ flat: Callable[..., Any] = extending.intrinsic(_flat)
 
 def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, n_etas: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[1:4], args[1:4], strict=True)
-        ]
         if CHECKED:
             last_slab = builder.mul(args[4], builder.add(args[5], WORD(1)))
-            for array in arrays:
-                _check_index(context, builder, last_slab, builder.extract_value(array.shape, 0))
-        banks = [array.data for array in arrays]
+            for array in args[1:4]:
+                _check_index(context, builder, last_slab, _shape(builder, array)[0])
+        banks = [builder.extract_value(array, 0) for array in args[1:4]]
         kernel = ir.FunctionType(ir.VoidType(), [*(bank.type for bank in banks), WORD, WORD])
         pointer = builder.inttoptr(args[0], kernel.as_pointer())
         builder.call(pointer, [*banks, *args[4:]], attrs=("nounwind",))
