@@ -70,10 +70,12 @@ class Program:
             "initial", "the states at the start and after a reset", system.of_states("initial")
         )
         timing = self._doses()
-        jumps = self._rates()
+        rates, jumps = self._rates()
         moving = any(node.estimated for node in timing + jumps)
         self._mark_jets(moving)
         linear = self._linear_solutions()
+        if not linear:
+            self._jacobian(rates)
         dynamics = self._stored()
         observations = Observations(system, censoring)
         self._observations(observations)
@@ -222,8 +224,8 @@ class Program:
             changes[first] = amount.equals(0).choose(row[layout.TIME], first)
         return changes
 
-    def _rates(self) -> list[Node]:
-        """Adds the right-hand side, and returns the times at which it jumps.
+    def _rates(self) -> tuple[list[Node], list[Node]]:
+        """Adds the right-hand side, and returns it with the times at which it jumps.
 
         The solver crosses each interval as fraction goes from 0 to 1, so an event time that moves
         with the parameters needs no jump terms.
@@ -243,15 +245,22 @@ class Program:
         for i in hazards:
             rates[i] = (changes[time] > 0).choose(rates[i], 0)
         flows = zip(rates, self._compartments(layout.INFUSION), strict=False)
-        self._add(
-            "rates", "d(states)/d(fraction)", [span * pace * (x + given) for x, given in flows]
-        )
+        rates = [span * pace * (x + given) for x, given in flows]
+        self._add("rates", "d(states)/d(fraction)", rates)
         for state, inputs in earlier.items():
             added = [span * pace * x for x in substitute(inputs, changes)]
             purpose = f"what an earlier dose into {self.system.model.states[state]} adds to those"
             self._add(f"earlier{state}", purpose, added)
         self._add("switches", "the next times at which a rate jumps", times)
-        return times
+        return rates, times
+
+    def _jacobian(self, rates: list[Node]) -> None:
+        """Entries that are always 0 are never written."""
+        columns = [derivative(rates, {state: self.graph.one}) for state in self.system.states]
+        purpose = "d(rates)/d(states) by columns, without its zeros"
+        stores = self._add("jacobian", purpose, [*chain(*columns)], order=0).stores
+        for slot in [slot for slot, node in stores.items() if node.value == 0]:
+            del stores[slot]
 
     def _reads_time(self, history: list[Node]) -> bool:
         for i, rate in enumerate(self.system.of_states("d/dt")):

@@ -110,7 +110,7 @@ def log_determinant(factor: Matrix) -> float:
 
 @compiled
 def lu_factor(a: Matrix, pivots: Indices) -> None:
-    """With partial pivoting. A singular matrix gives solutions that are not finite."""
+    """With partial pivoting, and the diagonal inverted. If singular, solutions are not finite."""
     n = len(a)
     for j in range(n):
         best = j
@@ -118,31 +118,34 @@ def lu_factor(a: Matrix, pivots: Indices) -> None:
             if abs(a[i, j]) > abs(a[best, j]):
                 best = i
         pivots[j] = best
-        for k in range(n):
+        for k in range(n if best != j else 0):
             a[j, k], a[best, k] = a[best, k], a[j, k]
+        a[j, j] = 1 / a[j, j]
         for i in range(j + 1, n):
-            a[i, j] /= a[j, j]
-            for k in range(j + 1, n):
-                a[i, k] -= a[i, j] * a[j, k]
+            a[i, j] = factor = a[i, j] * a[j, j]
+            for k in range(j + 1, n if factor else 0):
+                a[i, k] -= factor * a[j, k]
 
 
 @compiled
-def lu_solve(a: Matrix, pivots: Indices, x: Bank, slabs: int) -> None:
-    """Solves for the values and for each derivative of a bank."""
+def lu_solve(a: Matrix, pivots: Indices, x: Bank, slabs: int, stride: int) -> None:
+    """Solves for the values of a bank, and for every `stride`-th slab of its derivatives."""
     n = len(a)
-    for i in range(n):
-        for s in range(slabs):
-            x[s, i], x[s, pivots[i]] = x[s, pivots[i]], x[s, i]
-    for i in range(n):
-        for k in range(i):
-            if a[i, k]:
-                for s in range(slabs):
-                    x[s, i] -= a[i, k] * x[s, k]
+    for step in range(1 - stride, slabs, stride):
+        row = x[max(step, 0)]
+        for i in range(n):
+            row[i], row[pivots[i]] = row[pivots[i]], row[i]
+    for i in range(1, n):
+        for step in range(1 - stride, slabs, stride):
+            row = x[max(step, 0)]
+            total = row[i]
+            for k in range(i):
+                total -= a[i, k] * row[k]
+            row[i] = total
     for i in range(n - 1, -1, -1):
-        for k in range(i + 1, n):
-            if a[i, k]:
-                for s in range(slabs):
-                    x[s, i] -= a[i, k] * x[s, k]
-        inverse = 1 / a[i, i]
-        for s in range(slabs):
-            x[s, i] = inverse * x[s, i]
+        for step in range(1 - stride, slabs, stride):
+            row = x[max(step, 0)]
+            total = row[i]
+            for k in range(n - 1, i, -1):
+                total -= a[i, k] * row[k]
+            row[i] = a[i, i] * total

@@ -10,7 +10,7 @@ from covaria.compiler.native.layout import (
     TIME,
 )
 from covaria.runtime.engine.jets import add_all, assign, move, of_compartment, value
-from covaria.runtime.engine.jit import compiled, run
+from covaria.runtime.engine.jit import compiled, inlined, run
 from covaria.runtime.engine.state import TOO_MANY_DOSES, Walk
 from covaria.runtime.engine.struct import Bank
 
@@ -27,8 +27,11 @@ def _input(w: Walk, k: int, blocks: int) -> None:
     run(kernel, w.registers, w.x, w.earlier_rates, blocks, w.n_etas)
 
 
-@compiled
-def add_earlier(w: Walk, rates: Bank, blocks: int) -> None:
+@inlined
+def all_rates(w: Walk, fraction: float, x: Bank, rates: Bank, blocks: int) -> None:
+    """The model's, and what the earlier doses add."""
+    assign(w.registers, FRACTION, fraction, 1)
+    run(w.code.rates, w.registers, x, rates, blocks, w.n_etas)
     for k in range(w.first_earlier, w.n_earlier):
         _input(w, k, blocks)
         add_all(rates, 1.0, w.earlier_rates, 1 + blocks * (1 + w.n_etas))

@@ -150,10 +150,9 @@ def _check_index(context: Any, builder: Any, index: Any, length: Any) -> None:
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, list[Any]]:
     """The address of what an index names, and the shape that is left."""
     kind, shape, offset = signature.args[1], _shape(builder, args[0]), None
-    several = isinstance(kind, types.BaseTuple)
-    indices = list(
-        zip(cgutils.unpack_tuple(builder, args[1]), kind) if several else [(args[1], kind)]
-    )
+    indices = [(args[1], kind)]
+    if isinstance(kind, types.BaseTuple):
+        indices = [*zip(cgutils.unpack_tuple(builder, args[1]), kind, strict=True)]
     for (index, index_kind), length in zip(indices, shape, strict=False):
         word = context.cast(builder, index, index_kind, types.int64)
         if CHECKED:

@@ -3,10 +3,10 @@
 The earlier doses are really given, and their number is doubled until more would change nothing.
 """
 
+from covaria.runtime.engine.accuracy import relative_size, set_scales
 from covaria.runtime.engine.advance import advance_to, set_order
 from covaria.runtime.engine.jets import assign, move_all, value
 from covaria.runtime.engine.jit import compiled
-from covaria.runtime.engine.solver import relative_size, set_scales
 from covaria.runtime.engine.state import Walk
 from covaria.runtime.engine.steady import last_arrived, never_steady, rewind
 from covaria.runtime.engine.struct import Bank

@@ -21,7 +21,7 @@ from covaria.runtime.engine.struct import (
     scratch,
     shared,
 )
-from covaria.runtime.engine.tableaux import MOST_STAGES
+from covaria.runtime.engine.tableaux import POINTS, STAGES
 
 NO_FAULT, NOT_FINITE, BAD_DOSE, SOLVER_STALLED, STEP_LIMIT, NO_STEADY_STATE, NO_MODE = range(7)
 TOO_MANY_DOSES = 7
@@ -66,6 +66,7 @@ class Code(Struct):
     prepare: int
     initial: int
     rates: int
+    jacobian: int  # 0 for a linear system
     switches: int
     decay: int  # 0, like `flow`, if there is no closed form
     flow: int
@@ -127,16 +128,22 @@ class Wiring(Struct):
 
 
 class Solver(Struct):
-    stages: Banks = scratch(MOST_STAGES, "slab", "n")
-    known: Bank = scratch("slab", "n")  # the part of a stage that earlier stages give
-    change: Bank = scratch("slab", "n")
-    jacobian: Matrix = scratch("n", "n")
-    matrix: Matrix = scratch("n", "n")  # LU factors
-    pivots: Indices = scratch("n")
+    stages: Banks = scratch(STAGES, "slab", "n")  # their rates
+    error: Bank = scratch("slab", "n")
+    # An implicit step's unknowns are each state's increments, at each point.
+    increments: Bank = scratch("slab", "unknown")
+    correction: Bank = scratch("slab", "unknown")
+    jacobians: Banks = scratch(POINTS, 1, "jacobian entry")
+    matrix: Matrix = scratch("unknown", "unknown")  # LU factors
+    pivots: Indices = scratch("unknown")
+    filter: Matrix = scratch("n", "n")  # likewise
+    filter_pivots: Indices = scratch("n")
     peak: Vector = scratch("n")
     scale: Vector = scratch("n")
     step: float  # in time; 0 after an event, if rates read the time
     stiff: bool
+    untested: int  # steps since the last test for stiffness
+    patience: int  # and until the next
 
 
 class Walk(Struct):

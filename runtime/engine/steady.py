@@ -13,12 +13,13 @@ from covaria.compiler.native.layout import (
     LAST_DOSE_TIME,
     TIME,
 )
+from covaria.runtime.engine.accuracy import relative_size, set_scales
 from covaria.runtime.engine.advance import advance, advance_to, aim, arrive, set_order
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
 from covaria.runtime.engine.earlier import is_spent, keep_last
 from covaria.runtime.engine.jets import add_all, assign, move, move_all, of_compartment, value
 from covaria.runtime.engine.jit import compiled, everywhere, lanes
-from covaria.runtime.engine.solver import fail, relative_size, restart_steps, set_scales
+from covaria.runtime.engine.solver import fail, restart_steps
 from covaria.runtime.engine.state import NO_STEADY_STATE, Walk
 from covaria.runtime.engine.struct import Bank
 from covaria.runtime.engine.trains import infuse, stop_infusions
@@ -123,7 +124,7 @@ def _correct(w: Walk) -> float:
     for s in range(slabs):
         for i in range(w.x.shape[1]):
             change[s, i] = everywhere(0.0) if w.code.sinks[i] else w.x[s, i] - w.trough[s, i]
-    lu_solve(w.cycle_matrix, w.cycle_pivots, change, slabs)
+    lu_solve(w.cycle_matrix, w.cycle_pivots, change, slabs, 1)
     if not w.code.linear:  # amounts stay positive
         for i in range(w.x.shape[1]):
             if value(w.trough, i) + value(change, i) < 0 <= min(value(w.x, i), value(w.trough, i)):

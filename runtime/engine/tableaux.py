@@ -1,12 +1,8 @@
-"""Two Runge-Kutta pairs. In both, the last stage is the new state and the next step's first."""
+"""The coefficients of the two Runge-Kutta methods. Both are of order 5, and end on a stage."""
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats
-
-EXPLICIT, IMPLICIT = 0, 1
-
-# Dormand and Prince 1980, order 5(4). The last row is the embedded solution.
+# Dormand and Prince 1980. The last row is the embedded solution, of order 4.
 _DORMAND_PRINCE = [
     [],
     [1 / 5],
@@ -17,37 +13,20 @@ _DORMAND_PRINCE = [
     [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
     [5179 / 57600, 0, 7571 / 16695, 393 / 640, -92097 / 339200, 187 / 2100, 1 / 40],
 ]
+STAGES = 7
+WEIGHTS = np.array([row + [0] * (STAGES - len(row)) for row in _DORMAND_PRINCE], dtype=np.float64)
+"""A row for each stage, and then one for the error."""
+WEIGHTS[STAGES] = WEIGHTS[STAGES - 1] - WEIGHTS[STAGES]
+NODES = WEIGHTS.sum(axis=1)
 
-# Kennedy and Carpenter 2003, ESDIRK4(3)6L[2]SA: L-stable, with GAMMA on the diagonal.
-GAMMA = 1 / 4
-_KENNEDY_CARPENTER = [
-    [],
-    [1 / 4, GAMMA],
-    [8611 / 62500, -1743 / 31250, GAMMA],
-    [5012029 / 34652500, -654441 / 2922500, 174375 / 388108, GAMMA],
-    [
-        *(15267082809 / 155376265600, -71443401 / 120774400),
-        *(730878875 / 902184768, 2285395 / 8070912, GAMMA),
-    ],
-    [82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211, GAMMA],
-    [
-        *(4586570599 / 29645900160, 0, 178811875 / 945068544),
-        *(814220225 / 1159782912, -3700637 / 11593932, 61727 / 225920),
-    ],
-]
-
-MOST_STAGES = 7
-STAGES = np.array([7, 6])
-ORDER = np.array([5, 4])
-
-
-def _padded(rows: list[list[float]]) -> Floats:
-    table = np.zeros((MOST_STAGES + 1, MOST_STAGES))
-    for i, row in enumerate(rows):
-        table[i, : len(row)] = row
-    return table
-
-
-WEIGHTS = np.array([_padded(_DORMAND_PRINCE), _padded(_KENNEDY_CARPENTER)])
-NODES = WEIGHTS.sum(axis=2)
-ERROR_WEIGHTS = np.array([WEIGHTS[m, n - 1] - WEIGHTS[m, n] for m, n in enumerate(STAGES)])
+# Radau IIA: collocation at three points (Hairer and Wanner 1996, sections IV.5 and IV.8).
+POINTS = 3
+RADAU_NODES = np.array([0.4 - 0.1 * 6**0.5, 0.4 + 0.1 * 6**0.5, 1.0])
+_POWERS = np.vander(RADAU_NODES, increasing=True)
+RADAU_WEIGHTS = (_POWERS * RADAU_NODES[:, None] / (1, 2, 3)) @ np.linalg.inv(_POWERS)
+END_RATE = np.linalg.inv(RADAU_WEIGHTS)[-1]
+"""From the stages' increments to the step times the rate at its end."""
+GAMMA = 1 / (3 + 9 ** (1 / 3) - 3 ** (1 / 3))
+"""The weight of the rate at a step's start in the embedded solution, which is of order 3."""
+RADAU_ERROR = GAMMA / 3 * np.array([-13 - 7 * 6**0.5, -13 + 7 * 6**0.5, -1])
+"""With those of the increments, that solution's distance from the last stage."""

@@ -22,7 +22,7 @@ from covaria.runtime.engine.doses import give
 from covaria.runtime.engine.earlier import drop_spent
 from covaria.runtime.engine.jets import assign, move, move_all, of_compartment, slab_of, value
 from covaria.runtime.engine.jit import compiled, everywhere, flat, inlined, lanes, run
-from covaria.runtime.engine.solver import restart_steps
+from covaria.runtime.engine.solver import PATIENCE, restart_steps
 from covaria.runtime.engine.state import NO_FAULT, Walk, Wiring
 from covaria.runtime.engine.trains import deliver, stop_infusions
 
@@ -105,6 +105,7 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     set_order(w, blocks, n_etas)
     w.loaded, w.n_records, w.fault = -1, 0, NO_FAULT
     solver.step, solver.stiff = 0.0 if w.code.hazards_read_time else math.inf, False
+    solver.untested, solver.patience = 0, PATIENCE
     for i in range(len(solver.peak)):
         solver.peak[i] = HAZARD_SCALE * (i >= len(solver.peak) - w.code.n_hazards)
     w.n_slots = 0

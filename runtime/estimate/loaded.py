@@ -13,7 +13,7 @@ from covaria.runtime.engine.state import Code
 from covaria.runtime.estimate.arrays import TableArrays
 
 KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
-KERNELS_OF_SOME = ("share", "carry", "covary", "eliminate")
+KERNELS_OF_SOME = ("jacobian", "share", "carry", "covary", "eliminate")
 HIDDEN_STATE_FLOOR = 1e-3
 """A state that no endpoint reads needs no relative precision far below its peak."""
 

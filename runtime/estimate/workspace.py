@@ -16,6 +16,7 @@ from covaria.runtime.engine.state import (
     Wiring,
 )
 from covaria.runtime.engine.struct import Sizes
+from covaria.runtime.engine.tableaux import POINTS
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.nodes import Rule
 from covaria.runtime.estimate.parameters import Parameters
@@ -61,6 +62,8 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
         "field": layout.record_width,
         "reported": REPORT_WIDTH + len(layout.parameters) + layout.detail_width,
         "matrix entry": n * (n + 1) if layout.linear else 0,
+        "jacobian entry": 0 if layout.linear else n * n,
+        "unknown": 0 if layout.linear else POINTS * n,
         "mode column": CURVATURE + blocks * LANES,
     }
 

@@ -243,12 +243,16 @@ def test_a_repeat_comes_before_a_sample_at_the_same_decimal_time():
     assert predict("d/dt(x) <- -1e-12 * x; y <- x", rows) == pytest.approx([400])
 
 
-@pytest.mark.parametrize("method", [tableaux.EXPLICIT, tableaux.IMPLICIT])
-def test_the_tableaux_meet_their_order_conditions(method):
-    n, order = tableaux.STAGES[method], tableaux.ORDER[method]
-    a, c = tableaux.WEIGHTS[method, :n, :n], tableaux.NODES[method, :n]
-    for weights, highest in (a[-1], order), (tableaux.WEIGHTS[method, n, :n], order - 1):
-        for k in range(highest):
-            assert weights @ c**k == pytest.approx(1 / (k + 1), abs=1e-14)
-            tall = weights @ np.linalg.matrix_power(a, k).sum(axis=1)
-            assert tall == pytest.approx(1 / np.prod(np.arange(1.0, k + 2)), abs=1e-14)
+def tableau_orders():
+    explicit, radau = tableaux.WEIGHTS[:-1], np.pad(tableaux.RADAU_WEIGHTS, (1, 0))
+    embedded = radau[-1] + np.append(tableaux.GAMMA, tableaux.RADAU_ERROR @ radau[1:, 1:])
+    yield from [(explicit, explicit[-1], 5), (explicit, explicit[-1] - tableaux.WEIGHTS[-1], 4)]
+    yield from [(radau, radau[-1], 5), (radau, embedded, 3)]
+
+
+@pytest.mark.parametrize(("a", "weights", "order"), list(tableau_orders()))
+def test_the_tableaux_meet_their_order_conditions(a, weights, order):
+    for k in range(order):
+        assert weights @ a.sum(axis=1) ** k == pytest.approx(1 / (k + 1), abs=1e-14)
+        tall = weights @ np.linalg.matrix_power(a, k).sum(axis=1)
+        assert tall == pytest.approx(1 / np.prod(np.arange(1.0, k + 2)), abs=1e-14)
