@@ -21,7 +21,7 @@ from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import written
 from covaria.compiler.text.decoding import decoded, encoding_of
 from covaria.compiler.text.overrides import overridden
-from covaria.compiler.text.parser import parse, too_long
+from covaria.compiler.text.parser import parse
 from covaria.compiler.text.printer import block_text
 from covaria.compiler.text.syntax import Block
 
@@ -78,7 +78,7 @@ def _file_text(path: str | Path) -> str:
     except OSError as error:
         raise Refusal(f"cannot read the spec: {error.strerror}", "Check the path.", at) from None
     if len(content) > most:
-        raise too_long(at.file)
+        raise limits.too_long(at.file)
     return decoded(content, encoding_of(content), at.file, "Save it as plain text, in UTF-8.")
 
 

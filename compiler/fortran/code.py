@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from covaria.compiler.errors import Refusal
-from covaria.compiler.fortran.lines import OWN, GuardedLine, flat, needed
+from covaria.compiler.fortran.lines import OWN, GuardedLine, flat, needed, untranslated
 from covaria.compiler.fortran.spelling import VERBATIM, Spelling, code_lines
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import dependents
@@ -64,8 +63,8 @@ def code_records(
     pk, in_pk = needed(lines, early | saved - local)
     if late_values := sorted((in_pk | in_des) & saved & local):
         name = late_values[0].removeprefix(SAVED)
-        cause = f"previous({name}) in a dose or a rate has no translation to NONMEM"
-        raise Refusal(cause, "Compute it from previous() of the states.")
+        what = f"previous({name}) in a dose or a rate"
+        raise untranslated(what, "Compute it from previous() of the states.")
     yield from _record("PK", pk, spelt)
     yield from _record("DES", des, spelt, "T") if des else ()
     yield from _record("ERROR", error, spelt)
@@ -77,8 +76,8 @@ def _mixture(
 ) -> Iterator[str]:
     own, given = needed(lines, shares)
     if any(not spelt(name).startswith("THETA(") for name in given):
-        cause = "a probability of mix() that reads a covariate has no translation to NONMEM"
-        raise Refusal(cause, "Make it a function of thetas.")
+        what = "a probability of mix() that reads a covariate"
+        raise untranslated(what, "Make it a function of thetas.")
     if shares:
         yield from _record("MIX", own, spelt)
         yield f"  NSPOP = {model.subpopulations}"

@@ -6,6 +6,7 @@ from itertools import product
 from math import inf
 
 from covaria.compiler.errors import Refusal
+from covaria.compiler.fortran.lines import untranslated
 from covaria.compiler.fortran.spelling import comment, number_text
 from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.compiler.text.syntax import Assign, Call, If, Name, Number, Statement
@@ -60,8 +61,8 @@ def prior_records(model: Model) -> Iterator[str]:
     for block in model.omegas:
         for prior in (prior for prior in model.priors if block.etas[0] in prior.names):
             if block.occasion or block.same:
-                cause = "a prior on the etas of occasions has no translation to NONMEM"
-                raise Refusal(cause, "Fix their variance, or drop the prior.")
+                what = "a prior on the etas of occasions"
+                raise untranslated(what, "Fix their variance, or drop the prior.")
             places = [prior.names.index(eta) for eta in block.etas]
             peak = tuple(tuple(prior.matrix[i][j] for j in places) for i in places)
             yield from _block("OMEGAP", OmegaBlock(block.etas, peak, fixed=True))

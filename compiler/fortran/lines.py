@@ -5,15 +5,15 @@ It has no nested IF around an eta, no brackets in a condition, and few functions
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from covaria.compiler.errors import Refusal
+from covaria.compiler.errors import NOWHERE, Position, Refusal
 from covaria.compiler.text.constants import numbers
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
-from covaria.compiler.text.walk import assigned, names, operands, substituted
+from covaria.compiler.text.walk import assigned, chained, names, operands, substituted
 
 NATIVE = {name: name.upper() for name in ("exp", "log", "log10", "sqrt", "abs", "phi", "mod")}
 NATIVE |= {name: name.upper() for name in ("sin", "cos", "tan", "asin", "acos", "atan")}
@@ -68,6 +68,10 @@ class GuardedLine(NamedTuple):
 
 def formula(text: str, **values: Expr) -> Expr:
     return substituted(_parsed(text), values)
+
+
+def untranslated(what: str, remedy: str, at: Position = NOWHERE) -> Refusal:
+    return Refusal(f"{what} has no translation to NONMEM", remedy, at)
 
 
 def flat(statements: Iterable[Statement]) -> list[GuardedLine]:
@@ -133,7 +137,7 @@ class _Flattener:
             case Call("ifelse"):
                 return self.variable(expr, guard)
             case Call("min" | "max" as extreme, (_, _, _, *_) as args):
-                return self.number(reduce(lambda a, b: Call(extreme, (a, b)), args), guard)
+                return self.number(chained(extreme, args), guard)
             case Call(function, args) if (function, len(args)) in _DEFINITIONS:
                 text = _DEFINITIONS[function, len(args)]
                 values = {
@@ -148,7 +152,7 @@ class _Flattener:
             case Call(function) if function in (*OPPOSITES, "&&", "||", "!", "%in%"):
                 return self.flag([self.test(expr, guard)], guard)[0].args[0]
         what = f"{expr.function}()" if isinstance(expr, Call) else "this text"
-        raise Refusal(f"{what} has no translation to NONMEM", "Write it another way.", expr.at)
+        raise untranslated(what, "Write it another way.", expr.at)
 
     def test(self, expr: Expr, guard: Guard) -> Guard:
         match expr:

@@ -1,9 +1,7 @@
 """The whole control stream of a model that reads nothing but numbers from its data."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import cast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from covaria.compiler.fortran.code import SAVED, code_records
 from covaria.compiler.fortran.estimates import (
@@ -16,11 +14,10 @@ from covaria.compiler.fortran.lines import OWN, formula
 from covaria.compiler.fortran.observations import DvScale, observing
 from covaria.compiler.fortran.spelling import VERBATIM, Spelling, comment
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.endpoints import mapped_endpoint
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.settings.control import Control
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Statement
-from covaria.compiler.text.walk import assigned, mapped, rewritten
+from covaria.compiler.text.walk import assigned, chained
 
 _METHODS = {
     "fo": "METHOD=ZERO POSTHOC",
@@ -102,8 +99,8 @@ def _without_mix(model: Model) -> tuple[Model, list[Statement]]:
             found = Call("ifelse", (Call("==", (Name("$MIXNUM"), Number(number))), value, found))
         return found
 
-    model = rewritten_model(model, chosen)
-    rest = reduce(lambda left, share: Call("-", (left, share)), given, cast(Expr, Number(1.0)))
+    model = model.rewritten(chosen)
+    rest = chained("-", [Number(1.0), *given])
     shares = enumerate([*given, rest] if given else [], 1)
     return model, [Assign(Name(f"$P({number})"), share) for number, share in shares]
 
@@ -125,13 +122,7 @@ def _without_previous(model: Model) -> tuple[Model, list[Statement], list[Statem
                 return earlier
         return node
 
-    return rewritten_model(model, recalled), [*recalling.values()], [*saving.values()]
-
-
-def rewritten_model(model: Model, change: Callable[[Expr], Expr]) -> Model:
-    whole = partial(rewritten, change=change)
-    endpoints = tuple(mapped_endpoint(endpoint, whole) for endpoint in model.endpoints)
-    return replace(model, statements=mapped(model.statements, whole), endpoints=endpoints)
+    return model.rewritten(recalled), [*recalling.values()], [*saving.values()]
 
 
 def _steps(model: Model, control: Control, likelihood: bool) -> Iterator[str]:

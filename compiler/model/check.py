@@ -9,8 +9,6 @@ from covaria.compiler.model.definition import Endpoint, Model, Theta
 from covaria.compiler.model.dependence import LINCMT_AMOUNTS, affected
 from covaria.compiler.model.endpoints import (
     check_correlations,
-    endpoint_expressions,
-    mapped_endpoint,
     read_endpoint,
 )
 from covaria.compiler.model.families import has_error_model
@@ -205,9 +203,9 @@ class _Reader:
             self.namespace.column(endpoint.sample)
             if self.namespace.is_dv(endpoint.sample):
                 raise Refusal("cor() cannot go by DV", "Name a column of samples.", line.at)
-        self.endpoints.append(mapped_endpoint(endpoint, self.namespace.checked))
+        self.endpoints.append(endpoint.mapped(self.namespace.checked))
         check_correlations(self.endpoints, line.at)
-        for expr in endpoint_expressions(endpoint):
+        for expr in endpoint.expressions:
             self.settled |= dict.fromkeys(names(expr), line.at.line)
 
 

@@ -1,11 +1,13 @@
 """The checked model: immutable, and the only thing that later stages know of `ini` and `model`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import Literal
 
-from covaria.compiler.text.syntax import Assign, Expr, If
+from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name
+from covaria.compiler.text.walk import assignments, mapped, rewritten
 
 Transform = Literal["none", "lnorm", "boxCox", "yeoJohnson", "logitNorm"]
 
@@ -86,6 +88,28 @@ class Endpoint:
     sample: Expr | None = None
     """The column whose value the rows of a sample share, in place of their time."""
 
+    @property
+    def expressions(self) -> list[Expr]:
+        """Everything that it reads."""
+        parts = [self.prediction, self.add, self.prop, self.power]
+        parts += [self.when, self.sample, *(value for _, value in self.correlations)]
+        return [*filter(None, parts), *self.transform_args, *self.arguments, *self.shared]
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> "Endpoint":
+        return replace(
+            self,
+            prediction=change(self.prediction),
+            add=self.add and change(self.add),
+            prop=self.prop and change(self.prop),
+            power=self.power and change(self.power),
+            transform_args=tuple(map(change, self.transform_args)),
+            arguments=tuple(map(change, self.arguments)),
+            when=self.when and change(self.when),
+            correlations=tuple((name, change(value)) for name, value in self.correlations),
+            shared=tuple(map(change, self.shared)),
+            sample=self.sample and change(self.sample),
+        )
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -147,3 +171,22 @@ class Model:
             for block in self.omegas
             for name, (row, column) in block.entries.items()
         }
+
+    @property
+    def observed(self) -> list[Expr]:
+        """Everything that the endpoints read."""
+        return [expr for endpoint in self.endpoints for expr in endpoint.expressions]
+
+    def sets(self, kind: str, *states: str) -> bool:
+        """Whether a line sets this of any of the states, or else of any: `alag` for alag(depot)."""
+        targets = {statement.target for statement in assignments(self.statements)}
+        return any(Call(kind, (Name(state),)) in targets for state in states or self.states)
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> "Model":
+        """With `change` applied to each whole expression that it reads."""
+        endpoints = tuple(endpoint.mapped(change) for endpoint in self.endpoints)
+        return replace(self, statements=mapped(self.statements, change), endpoints=endpoints)
+
+    def rewritten(self, change: Callable[[Expr], Expr]) -> "Model":
+        """With `change` applied to each node of those."""
+        return self.mapped(lambda expr: rewritten(expr, change))

@@ -8,7 +8,6 @@ import numpy as np
 from covaria.compiler.errors import NOWHERE, Position, Refusal
 from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.compiler.model.dependence import affected, dependents, reads
-from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.model.outcomes import as_expit, link_of
 from covaria.compiler.model.parameters import check_parameter
@@ -65,7 +64,9 @@ def with_joined(model: Model, etas: Iterable[str], occasion: str | None = None) 
     for block in joining:
         at = [names.index(eta) for eta in block.etas]
         start[np.ix_(at, at)] = block.start
-    joined = OmegaBlock(names, tuple(map(tuple, start.tolist())), occasion=occasion)
+    labels = tuple(label for block in joining for label in block.labels or [""] * len(block.etas))
+    matrix = tuple(map(tuple, start.tolist()))
+    joined = OmegaBlock(names, matrix, occasion=occasion, labels=labels if any(labels) else ())
     blocks = (joined if b is joining[0] else b for b in model.omegas if b not in joining[1:])
     return replace(model, omegas=tuple(blocks))
 
@@ -178,8 +179,7 @@ def _check_final(model: Model, parameter: str, end: int, at: Position) -> None:
     """A factor on the final value must reach everything that reads the parameter."""
     plain = expanded(model)
     early = list(affected(plain.statements[:end], {parameter}))
-    later = [*expressions(plain.statements[end:])]
-    later += [expr for endpoint in plain.endpoints for expr in endpoint_expressions(endpoint)]
+    later = [*expressions(plain.statements[end:]), *plain.observed]
     read = {Name(name) for expr in later for name in reads(expr)} - {Name(parameter)}
     if any(isinstance(s.target, Call) or s.target in read for s in early):
         cause = f"{parameter} cannot take a relation: it is used, and then changed"

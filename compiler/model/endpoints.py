@@ -150,26 +150,7 @@ def check_correlations(endpoints: Sequence[Endpoint], at: Position) -> None:
 
 
 def endpoint_expressions(endpoint: Endpoint) -> list[Expr]:
-    """Everything that an endpoint reads."""
-    parts = [endpoint.prediction, endpoint.add, endpoint.prop, endpoint.power]
-    parts += [endpoint.when, endpoint.sample, *(value for _, value in endpoint.correlations)]
-    return [*filter(None, parts), *endpoint.transform_args, *endpoint.arguments, *endpoint.shared]
-
-
-def mapped_endpoint(endpoint: Endpoint, change: Callable[[Expr], Expr]) -> Endpoint:
-    return replace(
-        endpoint,
-        prediction=change(endpoint.prediction),
-        add=endpoint.add and change(endpoint.add),
-        prop=endpoint.prop and change(endpoint.prop),
-        power=endpoint.power and change(endpoint.power),
-        transform_args=tuple(map(change, endpoint.transform_args)),
-        arguments=tuple(map(change, endpoint.arguments)),
-        when=endpoint.when and change(endpoint.when),
-        correlations=tuple((name, change(value)) for name, value in endpoint.correlations),
-        shared=tuple(map(change, endpoint.shared)),
-        sample=endpoint.sample and change(endpoint.sample),
-    )
+    return endpoint.expressions
 
 
 def _fields(term: Expr) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """The `ini` block: thetas and omega blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite, sqrt
+
+import numpy as np
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Position, Refusal
@@ -104,8 +107,7 @@ def _declare(name: Expr, places: dict[str, Position]) -> str:
 
 def _check_sizes(thetas: int, etas: int, at: Position) -> None:
     if thetas > limits.THETAS or etas > limits.ETAS:
-        cause = f"a model may have at most {limits.THETAS} thetas and {limits.ETAS} etas"
-        raise Refusal(cause, "Simplify the model.", at)
+        raise limits.too_many(at)
 
 
 def _without_fix(value: Expr) -> Expr:
@@ -217,31 +219,29 @@ def _occasion(given: Expr | None) -> str | None:
     return None if given.name.lower() == "id" else given.name
 
 
-def _independent(triangle: _Triangle) -> Iterator[OmegaBlock]:
-    """Etas that only zeros join are separate blocks, as in nlmixr2 and NONMEM."""
-
-    def entry(i: int, j: int) -> float:
-        return triangle.rows[max(i, j)][min(i, j)]
-
-    left = list(range(len(triangle.etas)))
+def independent_parts(rows: Sequence[Sequence[float]], among: Iterable[int]) -> Iterator[list[int]]:
+    """Places in a lower triangle, in sets that only zeros join to one another."""
+    left = list(among)
     while left:
-        group = [left.pop(0)]
-        for i in group:
-            group += [j for j in left if entry(i, j)]
-            left = [j for j in left if j not in group]
-        group.sort()
-        start = tuple(tuple(entry(i, j) for j in group) for i in group)
-        etas = tuple(triangle.etas[i] for i in group)
+        part = [left.pop(0)]
+        for i in part:
+            part += [j for j in left if rows[max(i, j)][min(i, j)]]
+            left = [j for j in left if j not in part]
+        yield sorted(part)
+
+
+def _independent(triangle: _Triangle) -> Iterator[OmegaBlock]:
+    """Such parts are separate blocks, as in nlmixr2 and NONMEM."""
+    for part in independent_parts(triangle.rows, range(len(triangle.etas))):
+        start = tuple(tuple(triangle.rows[max(i, j)][min(i, j)] for j in part) for i in part)
+        etas = tuple(triangle.etas[i] for i in part)
         yield OmegaBlock(etas, start, triangle.fixed, triangle.occasion)
 
 
 def _check_positive_definite(block: OmegaBlock, at: Position) -> None:
-    """Every pivot of the elimination must be positive."""
-    matrix = [list(row) for row in block.start]
-    while matrix:
-        (pivot, *first), *rest = matrix
-        if not 0 < pivot < inf:
-            cause = f"the omega block of {' + '.join(block.etas)} is not positive definite"
-            remedy = "Variances must be above 0, and the correlations possible: inside -1 to 1."
-            raise Refusal(cause, remedy, at)
-        matrix = [[x - r[0] / pivot * y for x, y in zip(r[1:], first, strict=True)] for r in rest]
+    with suppress(np.linalg.LinAlgError):
+        if np.isfinite(np.linalg.cholesky(block.start)).all():
+            return
+    cause = f"the omega block of {' + '.join(block.etas)} is not positive definite"
+    remedy = "Variances must be above 0, and the correlations possible: inside -1 to 1."
+    raise Refusal(cause, remedy, at)

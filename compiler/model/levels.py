@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents, reads
-from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.text.functions import TIME_NAMES
 from covaria.compiler.text.syntax import Call, Expr, Name
 from covaria.compiler.text.walk import assignments, operands
@@ -17,8 +16,7 @@ def beside_etas(model: Model) -> set[str]:
     sources = {*model.states, LINCMT_AMOUNTS, *TIME_NAMES}
     moving = sources | dependents(model.statements, sources)
     lines = assignments(model.statements)
-    values = [line.value for line in lines]
-    values += [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
+    values = [*(line.value for line in lines), *model.observed]
     parts = [reads(part) for value in values for part in _parameters(value, moving, etas)]
     found = {name for read in parts if read & etas for name in read}
     varying = dependents(model.statements, etas)

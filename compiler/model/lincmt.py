@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from covaria.compiler.errors import NOWHERE, Position, Refusal
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Statement
-from covaria.compiler.text.walk import assigned, expressions, mapped, names, nodes, rewritten
+from covaria.compiler.text.walk import assigned, expressions, names, nodes
 
 LINCMT = Call("linCmt")
 
@@ -18,20 +17,8 @@ _PERIPHERAL = ("vp", "vp1", "vp2")
 _FLOWS = ("q", "q1", "q2", "q3", "q4")
 _TRANSFERS = ("k12", "k21", "k13", "k31")
 _KNOWN = ("ka", *_ELIMINATION, "v", "vc", *_NUMBERED, *_PERIPHERAL, "vss", *_FLOWS, *_TRANSFERS)
-_ELSEWHERE = (
-    "k20",
-    "k23",
-    "k32",
-    "k24",
-    "k42",
-    "alpha",
-    "beta",
-    "aob",
-    "cld",
-    "cld1",
-    "cld2",
-    "vt",
-)
+_ELSEWHERE = {"k20", "k23", "k32", "k24", "k42", "alpha", "beta", "aob", "vt"}
+_ELSEWHERE |= {"cld", "cld1", "cld2"}
 """Other programs take structure from these; left idle, they show a model that we would misread."""
 _SETS = (
     "linCmt() needs cl or k with v; for two compartments also q with vp, v2 or vss, or k12 and "
@@ -66,8 +53,7 @@ class RateConstants:
 
 def structure(model: Model) -> RateConstants | None:
     """What linCmt() stands for in this model, if the model calls it."""
-    endpoints = [expr for e in model.endpoints for expr in endpoint_expressions(e)]
-    return infer([theta.name for theta in model.thetas], model.statements, endpoints)
+    return infer([theta.name for theta in model.thetas], model.statements, model.observed)
 
 
 def expanded(model: Model) -> Model:
@@ -76,15 +62,8 @@ def expanded(model: Model) -> Model:
     if found is None:
         return model
     concentration = Call("/", (Name("central"), found.volume))
-
-    def change(expr: Expr) -> Expr:
-        return rewritten(expr, lambda node: concentration if node == LINCMT else node)
-
-    return replace(
-        model,
-        statements=(*mapped(model.statements, change), *_equations(found)),
-        endpoints=tuple(mapped_endpoint(endpoint, change) for endpoint in model.endpoints),
-    )
+    plain = model.rewritten(lambda node: concentration if node == LINCMT else node)
+    return replace(plain, statements=(*plain.statements, *_equations(found)))
 
 
 def infer(

@@ -4,7 +4,6 @@ from collections.abc import Set
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import dependents
-from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.text.functions import DOSE_FUNCTIONS
 from covaria.compiler.text.syntax import Call, Expr, Name
 from covaria.compiler.text.walk import carried, expressions, mapped, rewritten
@@ -12,8 +11,7 @@ from covaria.compiler.text.walk import carried, expressions, mapped, rewritten
 
 def carried_names(model: Model, estimated: Set[str]) -> dict[str, bool]:
     """Each name in a previous(), and whether it can depend on these inputs or on the states."""
-    read = [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
-    names = carried([*expressions(model.statements), *read])
+    names = carried([*expressions(model.statements), *model.observed])
     if not names:
         return {}
 

@@ -9,7 +9,7 @@ from covaria.compiler.model.dependence import LINCMT_AMOUNTS, dependents
 from covaria.compiler.model.endpoints import read_endpoint
 from covaria.compiler.model.lincmt import LINCMT, structure
 from covaria.compiler.model.parameters import is_logarithm
-from covaria.compiler.text.functions import PLAIN
+from covaria.compiler.text.functions import is_plain
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Text, Tilde
@@ -33,15 +33,11 @@ def quantity(model: Model, name: str) -> Expr:
     thetas = {theta.name for theta in model.thetas}
     for node in nodes(formula):
         match node:
-            case Call() if node == LINCMT and structure(model):
+            case Call() if is_plain(node) or (node == LINCMT and structure(model)):
                 pass
             case Name(word) if word not in known and word not in thetas:
                 remedy = f"{nearest(word, known)}It has {', '.join(known)}."
                 raise Refusal(f"the model has no variable, state or eta {word}", remedy)
-            case Call(function, args, ()) if (
-                function in PLAIN and len(args) in PLAIN[function].arities
-            ):
-                pass
             case Call() | Text():
                 raise Refusal(
                     "this is no formula of numbers", "Write one such as central / v.", node.at

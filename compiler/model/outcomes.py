@@ -1,6 +1,5 @@
 """Parameters of endpoints that have no error model: hazards, rates, probabilities and logits."""
 
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from covaria.compiler.model.definition import Model
@@ -8,7 +7,7 @@ from covaria.compiler.model.dependence import affected, reads
 from covaria.compiler.model.families import family_of, has_error_model
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.text.syntax import Call, Expr, Name, Number
-from covaria.compiler.text.walk import assignments, factors, nodes, rewritten
+from covaria.compiler.text.walk import added, assignments, factors, nodes, rewritten
 
 
 class RatioScale(NamedTuple):
@@ -35,13 +34,18 @@ def shapes_an_outcome(model: Model, name: str) -> bool:
     if model.normal:
         return False
     plain = expanded(model)
-    moved = [statement.target for statement in affected(plain.statements, {name})]
-    reached = {name} | {target.name for target in moved if isinstance(target, Name)}
     own = [x for e in plain.endpoints if e.when or not has_error_model(e) for x in e.arguments]
     others = [e.prediction for e in plain.endpoints if has_error_model(e)]
+    return reaches_only(plain, name, own, others)
+
+
+def reaches_only(plain: Model, name: str, own: list[Expr], others: list[Expr]) -> bool:
+    """Whether a name reaches one of `own`, and none of the others, no state and no dose."""
+    moved = [statement.target for statement in affected(plain.statements, {name})]
+    reached = {name} | {target.name for target in moved if isinstance(target, Name)}
     return (
-        any(reached & reads(argument) for argument in own)
-        and not any(reached & reads(prediction) for prediction in others)
+        any(reached & reads(expr) for expr in own)
+        and not any(reached & reads(expr) for expr in others)
         and not any(isinstance(target, Call) for target in moved)
     )
 
@@ -60,7 +64,7 @@ def link_of(model: Model, name: str) -> str | None:
             match node:
                 case Call("expit" | "pnorm" | "phi", (inner,)) if carriers & {*_terms(inner)}:
                     return "expit" if node.function == "expit" else "pnorm"
-                case Call("exp", (inner,)) if carriers & {*_terms(inner, subtracted=False)}:
+                case Call("exp", (inner,)) if carriers & {*added(inner)}:
                     return "exp"
     return None
 
@@ -92,15 +96,12 @@ def _defining_links(model: Model, name: str) -> bool:
     return any(isinstance(part, Call) and part.function in ("exp", "expit") for part in parts)
 
 
-def _terms(expr: Expr, subtracted: bool = True) -> Iterator[Expr]:
+def _terms(expr: Expr) -> list[Expr]:
+    """Of a sum, whatever their signs."""
     match expr:
-        case Call("+", parts) | Call("-", parts) if subtracted or expr.function == "+":
-            for part in parts:
-                yield from _terms(part, subtracted)
-        case Call("-", (left, _)):
-            yield from _terms(left, subtracted)
-        case _:
-            yield expr
+        case Call("+" | "-", parts):
+            return [term for part in parts for term in _terms(part)]
+    return [expr]
 
 
 def _carriers(model: Model, name: str) -> set[Expr]:
@@ -119,7 +120,7 @@ def _is_proportional(model: Model, result: Expr, name: str, logged: bool) -> boo
 
     def scales(factor: Expr) -> bool:
         inside = _arguments(factor) if isinstance(factor, Call) and factor.function == "exp" else ()
-        return factor in scaled or (logged and any(carriers & {*_terms(x, False)} for x in inside))
+        return factor in scaled or (logged and any(carriers & {*added(x)} for x in inside))
 
     for statement in assignments(model.statements):
         if any(map(scales, factors(statement.value))):

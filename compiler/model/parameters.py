@@ -1,20 +1,26 @@
 """What a model's text says about its parameters: their scales, their etas, their relations."""
 
 from collections.abc import Iterator
-from functools import reduce
 from math import exp, inf, log
 from sys import float_info
 from typing import Literal, NamedTuple
 
 from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.dependence import affected, dependents, reads
-from covaria.compiler.model.endpoints import endpoint_expressions
+from covaria.compiler.model.dependence import dependents, reads
 from covaria.compiler.model.lincmt import expanded
-from covaria.compiler.model.outcomes import as_expit, link_of, shapes_an_outcome
+from covaria.compiler.model.outcomes import as_expit, link_of, reaches_only, shapes_an_outcome
 from covaria.compiler.text.functions import expit
 from covaria.compiler.text.syntax import Call, Expr, If, Name, Number
-from covaria.compiler.text.walk import assigned, assignments, flattened, names, rewritten
+from covaria.compiler.text.walk import (
+    added,
+    assigned,
+    assignments,
+    chained,
+    flattened,
+    names,
+    rewritten,
+)
 
 
 class BackTransform(NamedTuple):
@@ -37,7 +43,7 @@ def back_transform(model: Model, theta: str) -> BackTransform:
     found: set[BackTransform] = set()
     for statement in assignments(model.statements):
         value, *shares = _unmixed(statement.value, model.subpopulations)
-        if carriers & set(_added(value)) and isinstance(statement.target, Name):
+        if carriers & set(added(value)) and isinstance(statement.target, Name):
             carriers.add(statement.target)
         else:
             found.update(_uses(as_expit(value), carriers))
@@ -94,7 +100,7 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
     ):
         raise Refusal(f"{name} is on a log or logit scale and cannot take a relation", remedy, at)
     sinks = [s.value for s in assignments(plain.statements) if isinstance(s.target, Call)]
-    sinks += [expr for endpoint in plain.endpoints for expr in endpoint_expressions(endpoint)]
+    sinks += plain.observed
     sinks += [s.condition for s in flattened(plain.statements) if isinstance(s, If)]
     reached = {name} | dependents(plain.statements, {name})
     if not any(reached & reads(sink) for sink in sinks):
@@ -103,14 +109,7 @@ def check_parameter(model: Model, name: str, at: Position = NOWHERE) -> None:
 
 def _scales_the_error(model: Model, name: str) -> bool:
     """Whether a variable reaches an error model, and moves no prediction or state."""
-    moved = [statement.target for statement in affected(model.statements, {name})]
-    reached = {name} | {target.name for target in moved if isinstance(target, Name)}
-    read = [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
-    return (
-        any(reached & reads(expr) for expr in read)
-        and not any(reached & reads(endpoint.prediction) for endpoint in model.endpoints)
-        and not any(isinstance(target, Call) for target in moved)
-    )
+    return reaches_only(model, name, model.observed, [e.prediction for e in model.endpoints])
 
 
 def shapes_a_share(model: Model, name: str) -> bool:
@@ -129,28 +128,18 @@ def _unmixed(expr: Expr, subpopulations: int) -> list[Expr]:
             return node
         stated = len(node.args) > subpopulations
         shares.extend(node.args[1::2] * stated)
-        return reduce(lambda a, b: Call("+", (a, b)), node.args[:: 1 + stated])
+        return chained("+", node.args[:: 1 + stated])
 
     return [rewritten(expr, change) if subpopulations > 1 else expr, *shares]
-
-
-def _added(expr: Expr) -> list[Expr]:
-    """The terms that a sum adds, less those that it subtracts."""
-    match expr:
-        case Call("+", (left, right)):
-            return _added(left) + _added(right)
-        case Call("-", (left, _)):
-            return _added(left)
-    return [expr]
 
 
 def _uses(expr: Expr, carriers: set[Name]) -> Iterator[BackTransform]:
     match expr:
         case Name() if expr in carriers:
             yield BackTransform()
-        case Call("exp", (inner,)) if carriers & set(_added(inner)):
+        case Call("exp", (inner,)) if carriers & set(added(inner)):
             yield BackTransform("exp")
-        case Call("expit", (inner, *ends)) if carriers & set(_added(inner)):
+        case Call("expit", (inner, *ends)) if carriers & set(added(inner)):
             limits = tuple(end.value for end in ends if isinstance(end, Number))
             yield BackTransform("expit", limits) if len(limits) == len(ends) else BackTransform()
         case Call(_, args):

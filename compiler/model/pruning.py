@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from covaria.compiler.model.definition import Model, OmegaBlock
 from covaria.compiler.model.dependence import dependents
-from covaria.compiler.model.endpoints import endpoint_expressions, mapped_endpoint
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Statement
-from covaria.compiler.text.walk import expressions, mapped, names, rewritten, substituted
+from covaria.compiler.text.walk import expressions, names, rewritten, substituted
 
 
 def at_zero(model: Model, parameters: Collection[str], keep: Collection[str] = ()) -> Model:
@@ -23,15 +22,13 @@ def at_zero(model: Model, parameters: Collection[str], keep: Collection[str] = (
             return expr
         return rewritten(substituted(expr, zeros), lambda node: _simpler(node, keep))
 
-    endpoints = tuple(mapped_endpoint(endpoint, change) for endpoint in model.endpoints)
-    changed = replace(model, statements=mapped(model.statements, change), endpoints=endpoints)
-    return _without(changed, zeros)
+    return _without(model.mapped(change), zeros)
 
 
 def pruned(model: Model) -> Model:
     """Less the parameters that reach no state, dose or endpoint, and all that reads them."""
     plain = expanded(model)
-    needed = {n for end in plain.endpoints for e in endpoint_expressions(end) for n in names(e)}
+    needed = {name for expr in plain.observed for name in names(expr)}
     while more := {*_read_for(plain.statements, needed)} - needed:
         needed |= more
     for alike in (etas for block in model.omegas for etas in zip(*block.sets, strict=True)):
@@ -65,8 +62,7 @@ def _less(statements: Iterable[Statement], gone: set[str]) -> Iterator[Assign | 
 
 def _without(model: Model, parameters: Collection[str]) -> Model:
     """The text reads none of them any more."""
-    read = [*expressions(model.statements)]
-    read += [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
+    read = [*expressions(model.statements), *model.observed]
     used = {name for expr in read for name in names(expr)}
     blocks = (_part(block, parameters) for block in model.omegas)
     return replace(
@@ -82,7 +78,9 @@ def _part(block: OmegaBlock, gone: Collection[str]) -> OmegaBlock:
     kept = [i for i, eta in enumerate(block.etas) if eta not in gone]
     etas, *same = (tuple(names[i] for i in kept) for names in block.sets)
     start = tuple(tuple(block.start[i][j] for j in kept) for i in kept)
-    return replace(block, etas=etas, start=start, same=tuple(same))
+    labels = tuple(label for i, label in enumerate(block.labels) if i in kept)
+    labels = labels if any(labels) else ()
+    return replace(block, etas=etas, start=start, same=tuple(same), labels=labels)
 
 
 def _simpler(node: Expr, keep: Collection[str]) -> Expr:

@@ -18,7 +18,7 @@ from covaria.compiler.text.syntax import (
     Text,
     Tilde,
 )
-from covaria.compiler.text.walk import compartments
+from covaria.compiler.text.walk import chained, compartments
 
 
 @lru_cache(maxsize=16)
@@ -66,7 +66,7 @@ def endpoint_line(endpoint: Endpoint) -> Tilde:
     terms += [Call("cor", (Name(name), value), by) for name, value in endpoint.correlations]
     terms += [Call("shared", endpoint.shared, by)] if endpoint.shared else []
     named = None if endpoint.name == default_name(endpoint.prediction) else Name(endpoint.name)
-    return Tilde(endpoint.prediction, _sum(terms), named)
+    return Tilde(endpoint.prediction, chained("+", terms), named)
 
 
 def _family_line(endpoint: Endpoint) -> Tilde:
@@ -102,7 +102,7 @@ def _omega(block: OmegaBlock) -> Tilde:
     if block.fixed or len(triangle) > 1:
         value = Call("fix" if block.fixed else "c", triangle)
     occasion = Name(block.occasion) if block.occasion else None
-    return Tilde(_sum([Name(eta) for eta in block.etas]), value, occasion)
+    return Tilde(chained("+", map(Name, block.etas)), value, occasion)
 
 
 def _label(block: OmegaBlock) -> list[Call]:
@@ -111,8 +111,4 @@ def _label(block: OmegaBlock) -> list[Call]:
 
 def _same(block: OmegaBlock) -> list[Tilde]:
     source = Call("same", (Name(block.etas[0]),))
-    return [Tilde(_sum([Name(eta) for eta in etas]), source) for etas in block.same]
-
-
-def _sum(terms: list[Expr]) -> Expr:
-    return Call("+", (_sum(terms[:-1]), terms[-1])) if terms[1:] else terms[0]
+    return [Tilde(chained("+", map(Name, etas)), source) for etas in block.same]

@@ -127,8 +127,7 @@ def _statement(tree: Any, line: Line) -> Statement:
 
 def _expression(tree: Any, at: Position, depth: int) -> Expr:
     if depth >= limits.NESTING:
-        cause = f"this statement nests more than {limits.NESTING} levels deep"
-        raise Refusal(cause, "Split it into several statements.", at)
+        raise limits.too_deep(at)
     first, *rest = tree.children
     if tree.data == "binary":
         sides = _expression(first, at, depth + 1), _expression(rest[1], at, depth + 1)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.nonmem.code import operator
@@ -12,6 +11,7 @@ from covaria.compiler.nonmem.records import Record, Remarks
 from covaria.compiler.settings.data import DROP
 from covaria.compiler.text.constants import literal
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.compiler.text.walk import chained
 
 _DATES = ("DATE", "DAT1", "DAT2", "DAT3")
 _RESERVED = (
@@ -100,13 +100,9 @@ def data_settings(
     if len(ignored) + len(accepted) > _MOST_CONDITIONS:
         cause = f"$DATA has more than {_MOST_CONDITIONS} conditions"
         raise Refusal(cause, "Mark the rows in a column.", records[0].at)
-    if conditions := ignored + [Call("!", (_any(accepted),)) for _ in accepted[:1]]:
-        settings["leaveOut"] = _any(conditions)
+    if conditions := ignored + [Call("!", (chained("||", accepted),)) for _ in accepted[:1]]:
+        settings["leaveOut"] = chained("||", conditions)
     return settings
-
-
-def _any(conditions: Sequence[Expr]) -> Expr:
-    return reduce(lambda a, b: Call("||", (a, b)), conditions)
 
 
 def _conditions(option: Option, items: InputItems) -> Iterator[Expr]:

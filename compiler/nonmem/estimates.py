@@ -96,7 +96,7 @@ class _Contents:
                 name = ""
             before = word
         if sum(e.repeats * len(e.values) for e in self.entries) > limits.ETAS * limits.ETAS:
-            raise too_many(record.at)
+            raise limits.too_many(record.at)
 
     def keyword(self, token: Token) -> str:
         word = full_name(token, _KEYWORDS)
@@ -131,11 +131,6 @@ class _Contents:
         return _NUMBERING.sub("", self.record.lines[at.line - self.record.at.line].comment)
 
 
-def too_many(at: Position) -> Refusal:
-    cause = f"a model may have at most {limits.THETAS} thetas and {limits.ETAS} etas"
-    return Refusal(cause, "Simplify the model.", at)
-
-
 def read_thetas(records: Iterable[Record]) -> list[Initial]:
     thetas: list[Initial] = []
     for record in records:
@@ -146,7 +141,7 @@ def read_thetas(records: Iterable[Record]) -> list[Initial]:
         for i, entry in enumerate(entries):
             thetas.append(_theta(entry, entry.name or names.get(i, ""), labels[i]))
         if len(thetas) > 2 * limits.THETAS:
-            raise too_many(record.at)
+            raise limits.too_many(record.at)
     return thetas
 
 
@@ -182,7 +177,7 @@ def read_matrices(records: Iterable[Record]) -> list[Matrix]:
             first = found[-1].numbers.stop if found else 1
             found.append(replace(block, first=first, source=block.source or first))
             if found[-1].numbers.stop > 4 * limits.ETAS:
-                raise too_many(record.at)
+                raise limits.too_many(record.at)
     return found
 
 
@@ -219,7 +214,7 @@ def _diagonal(contents: _Contents) -> Iterator[Matrix]:
 def _block(contents: _Contents) -> Iterator[Matrix]:
     size, at = contents.count("BLOCK") or 0, contents.record.at
     if not 0 < size <= 2 * limits.ETAS:
-        raise too_many(at) if size else Refusal("BLOCK needs a size", "Write BLOCK(2).", at)
+        raise limits.too_many(at) if size else Refusal("BLOCK needs a size", "Write BLOCK(2).", at)
     singles, cells = _singles(contents), [(i, j) for i in range(size) for j in range(i + 1)]
     if (given := contents.lists.get("VALUES")) is not None:
         pair = [number(token, at) for token in given if token.type == "ESTIMATE"]

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from math import inf
 
 from covaria.compiler.errors import Position, Refusal
+from covaria.compiler.model.ini import independent_parts
 from covaria.compiler.nonmem.algebra import ZERO
 from covaria.compiler.nonmem.estimates import Initial, Matrix
 from covaria.compiler.nonmem.records import Remarks
 from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number, Statement, Tilde
+from covaria.compiler.text.walk import chained
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,7 @@ class Numbering:
         """The places in a block that its family uses, in sets that only zeros join to others."""
         firsts = [other.first for other in self._family(block)]
         left = [k for k in range(len(block.rows)) if any(f"ETA{n + k}" in used for n in firsts)]
-        while left:
-            group = [left.pop(0)]
-            for i in group:
-                group += [j for j in left if block.rows[max(i, j)][min(i, j)]]
-                left = [j for j in left if j not in group]
-            yield sorted(group)
+        return independent_parts(block.rows, left)
 
     def _omega_lines(self, block: Matrix, used: Set[str]) -> Iterator[Tilde]:
         first, at = self._first_used(block, used), block.at
@@ -151,7 +148,7 @@ class Numbering:
             etas: list[Expr] = [Name(f"ETA{block.first + place}", at=at) for place in group]
             labels = [block.labels[place].replace(";", ",") for place in group]
             label = "; ".join(labels) if any(labels) else ""
-            yield Tilde(reduce(lambda a, b: Call("+", (a, b)), etas), right, label=label, at=at)
+            yield Tilde(chained("+", etas), right, label=label, at=at)
 
 
 def _cells(numbers: Sequence[int]) -> list[tuple[int, int]]:

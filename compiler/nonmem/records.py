@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.text.decoding import lines_of
 
 READ = (
     *("PROBLEM", "INPUT", "DATA", "SUBROUTINES", "MODEL", "ABBREVIATED", "PK", "DES", "ERROR"),
@@ -41,7 +42,6 @@ _SYNONYMS |= {"THETAS": "THETA", "OMEGAS": "OMEGA", "SIGMAS": "SIGMA", "ERRORS":
 
 _OPENING = re.compile(r"\s*\$([A-Za-z]*)")
 _BEFORE_COMMENT = re.compile(r"""(?:[^;'"]|'[^' ]*'|"[^"]*"|['"])*""")
-_LINE_END = re.compile("\r\n|\r|\n")
 
 
 class Line(NamedTuple):
@@ -67,11 +67,11 @@ class Remarks:
 
     notes: list[str] = field(default_factory=list)
     """Where a run differs from NONMEM's. Every run says so."""
-    idle: list[str] = field(default_factory=list)
-    """What has no effect. `check` lists it."""
+    idle: list[tuple[int, str]] = field(default_factory=list)
+    """What has no effect, with its line. `check` lists it."""
 
     def no_effect(self, what: str, at: Position) -> None:
-        self.idle.append(f"line {at.line}: {what}")
+        self.idle.append((at.line, what))
 
 
 def is_stream(text: str) -> bool:
@@ -93,7 +93,7 @@ def full_name(word: str, names: Collection[str], shortest: int = 3) -> str | Non
 
 def split(text: str, file: str = "") -> list[Record]:
     found: list[tuple[str, list[Line]]] = []
-    for number, source in enumerate(_LINE_END.split(text.removeprefix("\ufeff")), 1):
+    for number, source in enumerate(lines_of(text), 1):
         at, line = Position(file, number, 0, source), source.replace("\x1a", " ")
         if opening := _OPENING.match(line):
             found.append((_record_name(opening[1], at), []))

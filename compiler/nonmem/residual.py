@@ -4,7 +4,6 @@ where H holds the derivatives of Y by each EPS."""
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.nonmem.algebra import ONE, ZERO, call, simplified, slope, total
@@ -15,6 +14,7 @@ from covaria.compiler.text.walk import (
     assigned,
     assignments,
     carried,
+    chained,
     expressions,
     flattened,
     names,
@@ -150,7 +150,7 @@ def endpoint(terms: Sequence[Expr], flags: set[float], at: Position) -> Tilde:
         raise Refusal("Y has no residual error, and is not a likelihood", remedy, at)
     if flags - {0}:
         terms = [*terms, Call("ll", (log_likelihood,), (("when", call("!=", F_FLAG, 0)),))]
-    return Tilde(Y, reduce(lambda a, b: Call("+", (a, b)), terms), at=at)
+    return Tilde(Y, chained("+", terms), at=at)
 
 
 def flag_values(statements: Iterable[Statement]) -> set[float]:

@@ -12,7 +12,6 @@ from covaria.compiler.nonmem.estimation import Step, covariance_method, last_ste
 from covaria.compiler.nonmem.priors import read_parameters
 from covaria.compiler.nonmem.records import Record, Remarks, first_problem, named, split
 from covaria.compiler.text.constants import Value, literal
-from covaria.compiler.text.parser import too_long
 from covaria.compiler.text.syntax import Assign, Block, Expr, Name
 
 _LACKING: dict[tuple[str, bool | None], str] = {
@@ -51,7 +50,7 @@ def translate(
     `constants` are columns that are known to hold one value.
     """
     if len(text) > limits.SPEC_CHARACTERS:
-        raise too_long(file)
+        raise limits.too_long(file)
     remarks = Remarks()
     records = first_problem(split(text, file), remarks)
     for name in ("INPUT", "DATA"):
@@ -78,7 +77,7 @@ def translate(
     control |= {} if seed is None else {"seed": float(seed)}
     at = named(records, "DATA")[0].at
     blocks = _block("data", data, at), ini, model, _block("control", control, step.at)
-    idle = sorted(dict.fromkeys(remarks.idle), key=lambda text: int(text[5 : text.index(":")]))
+    idle = sorted(dict.fromkeys(remarks.idle), key=lambda entry: entry[0])
     keys, notes = parameters.keys(used), tuple(remarks.notes)
     return Stream(
         blocks,
@@ -86,7 +85,7 @@ def translate(
         keys,
         parameters.initial,
         notes,
-        tuple(idle),
+        tuple(f"line {line}: {what}" for line, what in idle),
         unfit,
         unfit and equations.undrawn,
     )

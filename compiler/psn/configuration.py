@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from covaria.compiler.errors import Position, Refusal, nearest
+from covaria.compiler.text.decoding import lines_of
 
 FOLLOWS = "\n;;; The model file follows.\n"
 """A configuration is read, stored and replayed as one text with its stream, joined by this."""
@@ -15,7 +16,6 @@ _SECTIONS = (
     *("test_relations", "valid_states", "included_relations", "code"),
     *("inits", "lower_bounds", "upper_bounds"),
 )
-_LINE_END = re.compile("\r\n|\r|\n")
 
 
 class PsnOption(NamedTuple):
@@ -78,7 +78,7 @@ def read_configuration(text: str, file: str) -> Configuration:
 
 def _lines(text: str, file: str) -> Iterator[tuple[str, Position]]:
     begun, at = list[str](), Position(file)
-    for number, source in enumerate([*_LINE_END.split(text), ""], 1):
+    for number, source in enumerate([*lines_of(text), ""], 1):
         line = source.strip()
         if begun or (line and line[0] not in ";#"):
             at = at if begun else replace(at, line=number, source=source)

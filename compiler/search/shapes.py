@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.search.factors import coefficients, taken_apart
-from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.functions import CONSTANTS, PLAIN, is_plain
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.text.walk import names, nodes
 
@@ -25,9 +25,6 @@ class Shape:
     """The terms repeat for each level, and `center` is the reference level."""
     positive: bool = False
     """The covariate must be above 0."""
-
-    def contribution(self, coefficient: str, term: Expr) -> Expr:
-        return contribution(coefficient, term, self.proportional)
 
     @property
     def suits_text(self) -> bool:
@@ -97,7 +94,7 @@ def check_formula(formula: Expr, what: str, known: Sequence[str]) -> None:
             case Call(function) if function not in PLAIN:
                 hint = nearest(function, PLAIN)
                 raise Refusal(f"{what} calls {function}()", hint + remedy, node.at)
-            case Call(function, args, keys) if keys or len(args) not in PLAIN[function].arities:
+            case Call(function) if not is_plain(node):
                 raise Refusal(f"{function}() does not take these arguments", remedy, node.at)
             case Text():
                 raise Refusal(f"{what} holds text", remedy, node.at)

@@ -11,9 +11,8 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.settings.table import REQUIRED, declared, read_settings, setting
 from covaria.compiler.study.distributions import check_levels
 from covaria.compiler.study.formulas import checked_formula, covariates_read
-from covaria.compiler.text.constants import arguments, evaluate, number, numbers
+from covaria.compiler.text.constants import arguments, evaluate, number
 from covaria.compiler.text.syntax import Assign, Block, Call, Expr, Name, Number, Statement, Tilde
-from covaria.compiler.text.walk import assignments
 
 ARM = "ARM"
 MOST_ROWS = 2_000_000
@@ -191,8 +190,7 @@ def _dose(call: Call, model: Model, settings: DesignSettings) -> Visit:
         raise Refusal("this dose has both a rate and a duration", "Keep one.", call.at)
     if dose.rate < 0:
         kind = {-1.0: "rate", -2.0: "dur"}.get(dose.rate, "")
-        modelled = Call(kind, (Name(model.states[index]),))
-        if all(line.target != modelled for line in assignments(model.statements)):
+        if not model.sets(kind, model.states[index]):
             remedy = "-1 needs rate() in the model, and -2 needs dur()."
             raise Refusal(f"the model gives no meaning to a rate of {dose.rate:g}", remedy, call.at)
     return Visit(dose, index)
@@ -210,8 +208,8 @@ def _samples(call: Call, model: Model, settings: DesignSettings) -> list[Visit]:
 
 
 def _error(covariate: Name, kind: str, size: Expr) -> Mismeasured:
-    (value, *more) = numbers(size)
-    if more or not 0 <= value < (1 if kind == "misclassified" else inf):
+    value = number(size)
+    if not 0 <= value < (1 if kind == "misclassified" else inf):
         remedy = "Give one standard deviation, or for misclassified() a probability."
         raise Refusal(f"{kind}() cannot take this value", remedy, size.at)
     return Mismeasured(covariate, kind, value)

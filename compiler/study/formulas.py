@@ -1,7 +1,7 @@
 """Formulas of covariates: derived covariates, doses by weight, and chances of being missing."""
 
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.functions import CONSTANTS, PLAIN, is_plain
 from covaria.compiler.text.syntax import Call, Expr, Name, Text
 from covaria.compiler.text.walk import nodes
 
@@ -14,8 +14,8 @@ def checked_formula(formula: Expr) -> Expr:
     match formula:
         case Call("==" | "!=", (Name(), Text()), ()):
             pass
-        case Call(function, args, keywords):
-            if function not in PLAIN or keywords or len(args) not in PLAIN[function].arities:
+        case Call(function, args):
+            if not is_plain(formula):
                 hint = "" if function in PLAIN else nearest(function, PLAIN)
                 remedy = "A formula takes covariates and functions; a distribution follows ~."
                 raise Refusal(f"{function}() cannot be used like this", hint + remedy, formula.at)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from covaria.compiler.blocks import BLOCKS, STUDY_BLOCKS, check_blocks
+from covaria.compiler.choices.block import Label
 from covaria.compiler.choices.check import check_forms
 from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal
@@ -22,7 +23,7 @@ from covaria.compiler.study.population import (
     check_known,
     read_population,
 )
-from covaria.compiler.study.scenarios import Label, read_scenarios, with_factors
+from covaria.compiler.study.scenarios import read_scenarios, with_factors
 from covaria.compiler.study.true_choices import Generating, generating
 from covaria.compiler.study.truth import Truth, check_centers, read_truth
 from covaria.compiler.text.printer import block_text

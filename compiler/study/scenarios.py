@@ -5,6 +5,7 @@ from itertools import product
 from math import isfinite, prod
 from typing import NamedTuple
 
+from covaria.compiler.choices.block import Label
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.text.constants import Value, evaluate, items, literal
 from covaria.compiler.text.overrides import substitute
@@ -14,7 +15,6 @@ from covaria.compiler.text.walk import assigned, expressions, flattened, names
 
 MOST_SCENARIOS = 10_000
 _DEFINING = ("ini", "model", "truthIni", "truthModel", "population")
-Label = int | float | str | bool
 
 
 class Level(NamedTuple):

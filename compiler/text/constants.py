@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from covaria.compiler import limits
 from covaria.compiler.errors import Refusal, nearest
-from covaria.compiler.text.functions import CONSTANTS, FUNCTIONS, OPERATORS, PLAIN
+from covaria.compiler.text.functions import CONSTANTS, PLAIN, is_plain
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 
@@ -125,7 +125,7 @@ def _applied(call: Call, made: Iterator[int]) -> Value:
     if call.function not in _VALUES:
         remedy = nearest(call.function, _VALUES) + "Write a number, c(...) or list(...)."
         raise Refusal(f"{expression_text(call)} is not a constant", remedy, call.at)
-    if call.keywords or len(call.args) not in (FUNCTIONS | OPERATORS)[call.function].arities:
+    if not is_plain(call):
         cause = f"{call.function}() does not take these arguments"
         raise Refusal(cause, "Check their number, and give them without names.", call.at)
     columns = [_numbers(arg, made) for arg in call.args]

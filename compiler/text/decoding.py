@@ -1,5 +1,7 @@
 """Bytes to text, for specs and data alike."""
 
+import re
+
 from covaria.compiler.errors import Position, Refusal
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932")
@@ -24,3 +26,8 @@ def decoded(content: bytes, encoding: str, file: str, remedy: str) -> str:
     except UnicodeError as error:
         at = Position(file, content.count(b"\n", 0, getattr(error, "start", 0)) + 1)
         raise Refusal(f"the text is not in the encoding {encoding}", remedy, at) from None
+
+
+def lines_of(text: str) -> list[str]:
+    """As an editor numbers them. `splitlines` would also break at a form feed and the like."""
+    return re.split("\r\n|\r|\n", text.removeprefix("\ufeff"))

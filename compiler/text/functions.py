@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+from covaria.compiler.text.syntax import Call
+
 
 class Function(NamedTuple):
     arities: tuple[int, ...] | range
@@ -109,7 +111,14 @@ CALLS = FUNCTIONS | OPERATORS
 PLAIN = {name: entry for name, entry in CALLS.items() if entry.value}
 """The calls that need nothing but numbers."""
 
+
 TIME_NAMES = ("t", "time")
 CONSTANTS: dict[str, float] = {"pi": math.pi, "TRUE": True, "FALSE": False}
 RESERVED = frozenset([*TIME_NAMES, *CONSTANTS, "Inf", "NA", "NaN", "NULL"])
 """Names that no parameter, variable, state or column may have."""
+
+
+def is_plain(call: Call) -> bool:
+    """Whether it is one of PLAIN, with the arguments that this takes."""
+    known = PLAIN.get(call.function)
+    return bool(known and len(call.args) in known.arities and not call.keywords)

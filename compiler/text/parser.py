@@ -13,6 +13,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from covaria.compiler import limits
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.sources import source_digest
+from covaria.compiler.text.decoding import lines_of
 from covaria.compiler.text.grammars import cached_parser
 from covaria.compiler.text.line_breaks import CLOSING, OPENING, LineBreaks
 from covaria.compiler.text.syntax import (
@@ -48,7 +49,7 @@ _BAD_CHARACTERS = {
     "\"'`": ("this quote is never closed", "Close it on the same line."),
     "[]": ("square brackets are not supported", "Group with round brackets."),
 }
-_BLOCK_FORM = "A spec is made of blocks, such as ini({ ... }) and model({ ... })."
+_BLOCK_FORM = "A spec is made of blocks, such as ini({ ... }); `covaria init DATA` writes one."
 
 
 @lru_cache(maxsize=4)
@@ -76,9 +77,9 @@ class _Source:
 
     def __init__(self, text: str, file: str) -> None:
         if len(text) > limits.SPEC_CHARACTERS:
-            raise too_long(file)
+            raise limits.too_long(file)
         self.file = file
-        self.lines = re.split("\r\n|\r|\n", text.removeprefix("\ufeff"))
+        self.lines = lines_of(text)
         self.text = "\n".join([*self.lines, ""])
 
     def at(self, place: Any) -> Position:
@@ -127,8 +128,7 @@ class _Source:
             return depth + 1
         tokens = (c for t in tree.iter_subtrees_topdown() for c in t.children)
         first = next((c for c in tokens if isinstance(c, Token)), Token("", ""))
-        cause = f"this statement nests more than {limits.NESTING} levels deep"
-        raise Refusal(cause, "Split it into several statements.", self.at(first))
+        raise limits.too_deep(self.at(first))
 
     def blocks(self, tree: Any, depth: int) -> tuple[Block, ...]:
         depth = self.deeper(tree, depth)
@@ -222,11 +222,6 @@ class _Source:
         except KeyError as error:
             remedy = "Write a path with / or with doubled backslashes, as in R."
             raise Refusal(f"\\{error.args[0]} is no escape", remedy, self.at(token)) from None
-
-
-def too_long(file: str) -> Refusal:
-    cause = f"the spec has more than {limits.SPEC_CHARACTERS:,} characters"
-    return Refusal(cause, "Check that this is the spec and not the data.", Position(file))
 
 
 def _is_note(name: str, in_function: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import TypeVar
 
 from covaria.compiler.errors import Position
@@ -114,6 +115,21 @@ def operands(expr: Expr, operator: str) -> list[Expr]:
     match expr:
         case Call(function, (left, right)) if function == operator:
             return operands(left, operator) + operands(right, operator)
+    return [expr]
+
+
+def chained(operator: str, parts: Iterable[Expr]) -> Expr:
+    """The other way. There must be a part."""
+    return reduce(lambda left, right: Call(operator, (left, right)), parts)
+
+
+def added(expr: Expr) -> list[Expr]:
+    """The terms of a sum, less those that it subtracts."""
+    match expr:
+        case Call("+", (left, right)):
+            return added(left) + added(right)
+        case Call("-", (left, _)):
+            return added(left)
     return [expr]
 
 

@@ -8,8 +8,8 @@ from covaria.compiler.errors import Refusal
 from covaria.compiler.nonmem.tables import read_tables
 from covaria.runtime.authoring.convert import Converted
 from covaria.runtime.data.source import path_from
-from covaria.runtime.exchange.results import cov_lines, ext_lines, phi_lines
-from covaria.runtime.exchange.tables import TableItems, table_lines
+from covaria.runtime.exchange.results import cov_lines, ext_lines, phi_lines, table_lines
+from covaria.runtime.exchange.tables import TableItems
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.location import AnyRun, File
 from covaria.runtime.runs.outputs import check_new, check_writable, writing

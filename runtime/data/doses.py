@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covaria.compiler.text.syntax import Call, Name
-from covaria.compiler.text.walk import assignments
 from covaria.runtime.data import limits
 from covaria.runtime.data.dosing_lines import RATE_CODES
 from covaria.runtime.data.rows import Rows
@@ -81,11 +79,10 @@ def _check_infusions(
     rows.refuse(both, "dur", "a dose has both RATE and DUR", remedy)
     infused = bolus & ((np.abs(rate) > 0) | (duration > 0))
     rows.refuse(infused, "evid", "EVID {} is a bolus, but has RATE or DUR", "Use EVID 1 and CMT.")
-    targets = {statement.target for statement in assignments(rows.model.statements)}
     for function, code in RATE_CODES.items():
         for number in np.flatnonzero(np.bincount(compartment[rate == code])):
             state = rows.model.states[number]
-            if Call(function, (Name(state),)) not in targets:
+            if not rows.model.sets(function, state):
                 cause = f"RATE is {{}}, and the model has no {function}({state})"
                 remedy = f"Add {function}({state}) <- ... to the model, or give the rate in RATE."
                 rows.refuse((rate == code) & (compartment == number), "rate", cause, remedy)

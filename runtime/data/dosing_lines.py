@@ -7,7 +7,6 @@ from dataclasses import replace
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import affected, reads
-from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.model.lincmt import expanded
 from covaria.compiler.text.syntax import Assign, Call, Name
 from covaria.compiler.text.walk import assignments
@@ -20,10 +19,10 @@ def with_modelled(table: EventTable, model: Model, modelled: Mapping[str, str]) 
     """Doses into these states that have no rate or duration of their own take the model's."""
     if not modelled:
         return table
-    events, targets = table.events.copy(), {s.target for s in assignments(model.statements)}
+    events = table.events.copy()
     plain = (events["kind"] == DOSE) & (events["rate"] == 0) & (events["duration"] == 0)
     for state, function in modelled.items():
-        if Call(function, (Name(state),)) not in targets:
+        if not model.sets(function, state):
             hint = "" if state in model.states else nearest(state, model.states)
             cause = f"modelled asks for {function}({state}), which the model does not set"
             raise Refusal(cause, f"{hint}Add that line, or correct the data block.")
@@ -53,7 +52,7 @@ def check_dosing_lines(model: Model, table: EventTable) -> None:
     estimated = [theta.name for theta in model.thetas if not theta.fixed]
     estimated += [eta for block in model.omegas if not block.fixed for eta in block.etas]
     plain, targets = expanded(model), {line.target for line in idle}
-    observed = {name for e in plain.endpoints for x in endpoint_expressions(e) for name in reads(x)}
+    observed = {name for expr in plain.observed for name in reads(expr)}
     for name in estimated:
         moved = {line.target for line in affected(plain.statements, {name})}
         served = {target for target in moved if isinstance(target, Call)}

@@ -43,7 +43,7 @@ def read_events(rows: Rows, time: Floats, need_dv: bool, ordered: bool = True) -
     _check_lookalikes(rows, time, dose)
     dosed = np.flatnonzero(dose)
     doses = read_doses(rows, dosed, values, np.floor(evid[dosed] / 100))
-    fields = read_observations(rows, observed, need_dv)
+    fields = read_observations(rows, time, observed, need_dv)
     kind = np.where(observed, np.int8(OBSERVATION), np.where(dose, np.int8(DOSE), np.int8(OTHER)))
     fields |= {"time": time, "kind": kind, "reset": reset, "line": rows.sheet.lines}
     return np.zeros(time.size, EVENT) if rows.faults else _packed(fields, dosed, doses)

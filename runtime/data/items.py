@@ -14,7 +14,6 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import affected
 from covaria.compiler.settings.data import ROW_CMT, ROW_DV, ROW_TIME, DataSettings
 from covaria.compiler.text.syntax import Call, Name
-from covaria.compiler.text.walk import assignments
 from covaria.runtime.data.clock import DATE_COLUMNS, day_numbers
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.rows import Rows
@@ -159,10 +158,9 @@ class Items:
     def _off(self) -> Integers:
         """For each row, a bit for each compartment that is off on the way to it."""
         bits, waits = np.zeros(self.time.size, np.int64), np.diff(self.time, prepend=0) > 0
-        started = {s.target for s in assignments(self.model.statements)}
         for i, state in enumerate(self.model.states):
             at_first = state in self.settings.initially_off
-            at_first &= Call("initial", (Name(state),)) not in started
+            at_first &= not self.model.sets("initial", state)
             closes = (self.cmt == -1 - i) & np.isin(self.evid, (0, 2))
             if not (at_first or closes.any()):
                 continue

@@ -8,7 +8,7 @@ import numpy as np
 from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.text.arrays import evaluate_arrays
 from covaria.compiler.text.constants import evaluate, items, number, numbers
-from covaria.compiler.text.functions import CONSTANTS, PLAIN
+from covaria.compiler.text.functions import CONSTANTS, is_plain
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
 from covaria.compiler.text.walk import names
@@ -83,9 +83,7 @@ class _Filter:
                 return self.member(left, right)
             case Call("is.na", (Name() as name,)):
                 return self.missing(self.key(name)).astype(float)
-            case Call(function, args, ()) if (
-                function in PLAIN and len(args) in PLAIN[function].arities
-            ):
+            case Call(function, args) if is_plain(expr):
                 return _LENIENT.get(function, partial(_applied, function))(*map(self.value, args))
         remedy = "Use comparisons, &, |, !, %in%, is.na() and the arithmetic of a model."
         raise Refusal(f"keep does not support {expression_text(expr)}", remedy, expr.at)

@@ -11,7 +11,7 @@ from covaria.runtime.data.table import Flags, Floats, Integers
 from covaria.runtime.data.values import refuse_codes
 
 
-def read_observations(rows: Rows, observed: Flags, need_dv: bool) -> Fields:
+def read_observations(rows: Rows, time: Floats, observed: Flags, need_dv: bool) -> Fields:
     dv = np.where(observed, rows.numbers("dv", np.nan), np.nan)
     wanted = observed & (rows.choice("mdv", (0, 1), "MDV is 1 for an unscored row, else 0.") == 0)
     refuse_codes(rows.sheet, "dv", np.where(wanted, dv, np.nan), rows.faults)
@@ -20,7 +20,7 @@ def read_observations(rows: Rows, observed: Flags, need_dv: bool) -> Fields:
     if len(rows.model.endpoints) > 1:
         fields["endpoint"] = _endpoints(rows, scored if need_dv else wanted)
     else:
-        _check_one_endpoint(rows, observed, scored if need_dv else wanted)
+        _check_one_endpoint(rows, time, observed, scored if need_dv else wanted)
     return fields | _censoring(rows, dv, wanted)
 
 
@@ -42,7 +42,7 @@ def _censoring(rows: Rows, dv: Floats, wanted: Flags) -> Fields:
     return {"censored": censored, "limit": limit}
 
 
-def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
+def _check_one_endpoint(rows: Rows, time: Floats, observed: Flags, needed: Flags) -> None:
     model = rows.model
     if rows.has("cmt"):
         number = numbered(rows.sheet.columns["cmt"], model.compartments)
@@ -50,7 +50,9 @@ def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
         remedy = f"The model's compartments are {numbering(model.compartments)}."
         rows.refuse(unknown, "cmt", "CMT {} is an unknown compartment", remedy)
         if "cmt" not in map(str.lower, model.covariates):
-            _check_one_quantity(rows, np.flatnonzero(needed & (number > 0) & ~unknown), number)
+            _check_one_quantity(
+                rows, time, np.flatnonzero(needed & (number > 0) & ~unknown), number
+            )
     if not rows.has("dvid"):
         return
     column = rows.sheet.columns["dvid"]
@@ -72,9 +74,9 @@ def _check_one_endpoint(rows: Rows, observed: Flags, needed: Flags) -> None:
         rows.refuse(marked & (index != first), "dvid", cause, remedy)
 
 
-def _check_one_quantity(rows: Rows, observed: Integers, number: Floats) -> None:
+def _check_one_quantity(rows: Rows, time: Floats, observed: Integers, number: Floats) -> None:
     """Routes may differ in the CMT of their samples, but one sample has only one."""
-    time, subject = rows.sheet.columns["time"].numbers, rows.subjects.first.cumsum()
+    subject = rows.subjects.first.cumsum()
     time, subject, number = (np.diff(x[observed]) for x in (time, subject, number))
     twice = np.zeros(len(rows.sheet), bool)
     twice[observed[1:]] = (time == 0) & (subject == 0) & (number != 0)

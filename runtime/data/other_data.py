@@ -2,13 +2,11 @@
 
 import logging
 from dataclasses import replace
-from functools import reduce
 
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
 from covaria.compiler.text.functions import CONSTANTS
 from covaria.compiler.text.printer import expression_text
-from covaria.compiler.text.syntax import Call
-from covaria.compiler.text.walk import names, operands
+from covaria.compiler.text.walk import chained, names, operands
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.source import Source
@@ -32,7 +30,7 @@ def suited(settings: DataSettings, source: Source) -> DataSettings:
             logging.getLogger("covaria").info(message)
     return replace(
         settings,
-        keep=reduce(lambda a, b: Call("&&", (a, b)), terms) if terms else None,
+        keep=chained("&&", terms) if terms else None,
         renames=renames,
         ignore=tuple(name for name in settings.ignore if name.lower() in written),
         na_level=tuple(name for name in settings.na_level if name.lower() in known),

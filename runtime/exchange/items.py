@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from covaria.compiler.fortran.lines import untranslated
 from covaria.compiler.fortran.observations import DvScale
-from covaria.compiler.fortran.stream import DataFile, rewritten_model
+from covaria.compiler.fortran.stream import DataFile
 from covaria.compiler.model.definition import Endpoint
 from covaria.compiler.model.dependence import affected
 from covaria.compiler.model.lincmt import expanded
@@ -15,14 +16,9 @@ from covaria.compiler.text.constants import number
 from covaria.compiler.text.functions import DOSE_FUNCTIONS, TIME_NAMES
 from covaria.compiler.text.printer import expression_text
 from covaria.compiler.text.syntax import Assign, Call, Expr, If, Name, Number, Text
-from covaria.compiler.text.walk import (
-    assigned,
-    assignments,
-    names,
-    substituted,
-)
+from covaria.compiler.text.walk import assigned, names, substituted
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION
-from covaria.runtime.exchange.rows import StreamRows, untranslated
+from covaria.runtime.exchange.rows import StreamRows
 
 _ESSENTIAL = ("$ID", "$TIME", "$DV", "$MDV")
 _SOONEST = 1e-12
@@ -56,9 +52,7 @@ def _check_memory(data: StreamRows) -> None:
     """NONMEM solves an interval with what was worked out at its end."""
     if data.remembers and data.problem.control.covs_interpolation == "locf":
         marker = Name("previous()")
-        marked = rewritten_model(
-            expanded(data.model), lambda node: marker if _recalls(node) else node
-        )
+        marked = expanded(data.model).rewritten(lambda node: marker if _recalls(node) else node)
         for line in affected(marked.statements, {marker.name}):
             if isinstance(line.target, Call) and line.target.function == "d/dt":
                 remedy = 'Set covsInterpolation <- "nocb".'
@@ -199,8 +193,7 @@ def _dose_history(data: StreamRows, node: Expr) -> Expr:
     events, doses = table.events, table.events["kind"] == DOSE
     for state in names(node):
         doses = doses & (events["compartment"] == data.model.states.index(state))
-    targets = [s.target for s in assignments(data.model.statements)]
-    if any(isinstance(target, Call) and target.function == "alag" for target in targets):
+    if data.model.sets("alag"):
         raise untranslated(f"{what} beside a lag", "Use one of the two.", node.at)
     hidden = doses & ((events["repeats"] > 0) | (events["steady"] > 0))
     data.refuse(hidden | data.resets, f"{what} with ADDL, SS or a reset")

@@ -1,4 +1,4 @@
-"""A fit of a control stream as NONMEM's .ext, .cov and .phi files."""
+"""A fit of a control stream as NONMEM's .ext, .cov, .phi and table files."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from covaria import __version__
+from covaria.compiler.nonmem.tables import TableRecord
 from covaria.compiler.nonmem.translate import Stream
-from covaria.runtime.data.table import Floats
+from covaria.runtime.data.table import Floats, Integers
 from covaria.runtime.estimate.job import FitResult, Uncertainty
 
 _METHODS = {
@@ -78,6 +79,25 @@ def phi_lines(
     for i, own in enumerate(ids):
         numbers = _numbers([*etas[i], *covariances[i][lower]])
         yield f"{i + 1:13d} {own:12.15g}{numbers}{_ofv(ofvs[i])}"
+
+
+def table_lines(
+    number: int, table: TableRecord, values: Mapping[str, Floats], starts: Integers
+) -> Iterator[str]:
+    """`starts` are the subjects' first rows, and then the number of rows."""
+    items = [(label, values[item]) for label, item in table.given(values) if item in values]
+    ends = {"FIRST": starts[:-1], "LAST": starts[1:] - 1}
+    chosen = [rows for end, rows in ends.items() if any(end in flag for flag in table.flags)]
+    rows = np.unique(chosen) if chosen else np.arange(starts[-1])
+    if table.flags.isdisjoint({"NOHEADER", "NOTITLE"}):
+        yield f"TABLE NO.{number:3d}"
+    lead = " " * (table.separator == " ")
+    if table.flags.isdisjoint({"NOHEADER", "NOLABEL"}):
+        yield (
+            lead + table.separator.join(f"{label:{11 * len(lead)}}" for label, _ in items).rstrip()
+        )
+    form = lead + table.separator.join([f"%{table.number}"] * len(items))
+    yield from (form % row for row in zip(*(x[rows].tolist() for _, x in items), strict=True))
 
 
 def _deviations_and_correlations(estimates: Mapping[str, float]) -> tuple[Floats, Floats]:

@@ -5,16 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covaria.compiler.errors import NOWHERE, Position, Refusal
+from covaria.compiler.errors import Position
+from covaria.compiler.fortran.lines import untranslated
 from covaria.compiler.fortran.spelling import number_text
-from covaria.compiler.fortran.stream import rewritten_model
 from covaria.compiler.model.definition import Model
-from covaria.compiler.text.syntax import Call, Expr, Name
-from covaria.compiler.text.walk import (
-    assignments,
-    carried,
-    expressions,
-)
+from covaria.compiler.text.syntax import Expr, Name
+from covaria.compiler.text.walk import carried, expressions
 from covaria.runtime.data.table import DOSE, OBSERVATION, Flags, Floats
 from covaria.runtime.estimate.problem import Problem
 
@@ -102,8 +98,7 @@ class StreamRows:
         first = np.diff(table.subject, prepend=-1) > 0
         changes = np.any([np.diff(self.columns[name], prepend=0) for name in self.forward], axis=0)
         ending = changes & ~first & ~table.events["reset"] & (np.diff(time, prepend=0) > 0)
-        targets = [s.target for s in assignments(self.model.statements)]
-        moves = any(isinstance(t, Call) and t.function in ("d/dt", "initial") for t in targets)
+        moves = self.model.sets("d/dt") or self.model.sets("initial")
         opening = first & ~table.events["reset"] & (time > 0) & moves
         if self.remembers:
             self.refuse(ending | opening, "previous() where a row of EVID 2 must be added")
@@ -120,14 +115,10 @@ class StreamRows:
         self.forward.update(columns if self.problem.control.covs_interpolation == "locf" else ())
 
     def rewrite(self, change: Callable[[Expr], Expr]) -> None:
-        self.model = rewritten_model(self.model, change)
+        self.model = self.model.rewritten(change)
 
     def refuse(self, rows: Flags, what: str) -> None:
         if rows.any():
             table = self.problem.table
             at = Position(table.file, int(table.events["line"][rows.argmax()]))
             raise untranslated(what, "Write the data without it.", at)
-
-
-def untranslated(what: str, remedy: str, at: Position = NOWHERE) -> Refusal:
-    return Refusal(f"{what} has no translation to NONMEM", remedy, at)

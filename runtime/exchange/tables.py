@@ -1,7 +1,7 @@
 """The items of $TABLE, and what a .phi file says of each subject."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,13 +14,12 @@ from covaria.compiler.model.observing import observing
 from covaria.compiler.native.layout import PREDICTION, STANDARDISED
 from covaria.compiler.nonmem.dataset import read_items
 from covaria.compiler.nonmem.records import named
-from covaria.compiler.nonmem.tables import TableRecord
 from covaria.compiler.nonmem.translate import Stream, translate
 from covaria.compiler.spec import stream_spec
 from covaria.compiler.text.syntax import Name
 from covaria.compiler.text.walk import assigned
 from covaria.runtime.data.load import load_data
-from covaria.runtime.data.table import DOSE, OBSERVATION, Floats, Integers
+from covaria.runtime.data.table import DOSE, OBSERVATION, Floats
 from covaria.runtime.engine.state import CURVATURE
 from covaria.runtime.estimate.decorrelated import cwres, npde
 from covaria.runtime.estimate.loaded import LoadedModel
@@ -178,22 +177,3 @@ class TableItems:
 def _places(loaded: LoadedModel) -> list[int]:
     """Of the model's etas among NONMEM's."""
     return [int(name.removeprefix("ETA")) - 1 for name in loaded.arrays.eta_names]
-
-
-def table_lines(
-    number: int, table: TableRecord, values: Mapping[str, Floats], starts: Integers
-) -> Iterator[str]:
-    """`starts` are the subjects' first rows, and then the number of rows."""
-    items = [(label, values[item]) for label, item in table.given(values) if item in values]
-    ends = {"FIRST": starts[:-1], "LAST": starts[1:] - 1}
-    chosen = [rows for end, rows in ends.items() if any(end in flag for flag in table.flags)]
-    rows = np.unique(chosen) if chosen else np.arange(starts[-1])
-    if table.flags.isdisjoint({"NOHEADER", "NOTITLE"}):
-        yield f"TABLE NO.{number:3d}"
-    lead = " " * (table.separator == " ")
-    if table.flags.isdisjoint({"NOHEADER", "NOLABEL"}):
-        yield (
-            lead + table.separator.join(f"{label:{11 * len(lead)}}" for label, _ in items).rstrip()
-        )
-    form = lead + table.separator.join([f"%{table.number}"] * len(items))
-    yield from (form % row for row in zip(*(x[rows].tolist() for _, x in items), strict=True))

@@ -184,6 +184,16 @@ def test_a_relation_lapses_with_the_values_that_had_its_parameter(held):
         read_spec(SPEC + "scm({ qq ~ power(WT) })", overrides=[held])
 
 
+def test_etas_keep_their_labels_when_one_is_left_out_or_they_are_joined():
+    text = """choices({ optional(e1); correlated(e3, e4) })
+    ini({ sd <- 1; e1 + e2 ~ c(1, 0.1, 1); label("one; two"); e3 ~ 1; e4 ~ 1; label("four") })
+    model({ y <- e1 + e2 * t + e3 * t^2 + e4 * t^3; y ~ add(sd) })"""
+    choices = choices_of(text)
+    model = choices.model(choices.edits({"e3:e4": True}))
+    assert [block.labels for block in model.omegas] == [("two",), ("", "four")]
+    assert read_spec(model_text(model)).model == model
+
+
 def test_thetas_belong_to_the_parameter_that_has_the_eta():
     model = read_spec("""
     ini({ tcl <- 1; pw <- 1; tv <- 1; tvm <- 1; tkm <- 1; e0 <- 1; slope <- 1; sd <- 1

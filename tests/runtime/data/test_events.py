@@ -207,5 +207,7 @@ def test_another_mark_in_the_c_column_is_refused():
 def test_two_compartments_at_one_time_are_not_one_endpoint():
     text = "ID,TIME,AMT,CMT,DV / 1,0,5,1,. / 1,1,0,2,3 / 1,1,0,2,4 / %s,1,0,1,9"
     assert "line 5: CMT is 1, and another at the same time" in refusal(text % 1)
+    clock = "ID,TIME,AMT,CMT,DV / 1,8:00,5,1,. / 1,9:30,0,2,3 / 1,09:30,0,1,9"
+    assert "line 4: CMT is 1, and another at the same time" in refusal(clock)
     assert events(text % 2)["scored"].sum() == 3
     assert events(text % 1, lines="z <- CMT")["scored"].sum() == 3
