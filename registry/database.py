@@ -5,7 +5,7 @@ import re
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
@@ -27,14 +27,17 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "default_block_size": 16384,
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
+    "threads": 1,  # While rows are written, the other cores are fitting.
+    "disabled_compression_methods": "fsst",  # It doubles a checkpoint's time, to save 5% of a file.
 }
-_WRITING = _CONFIG | {"threads": 1}  # The other cores are fitting.
 _ROW_GROUP = 16384
 """DuckDB merges rows in memory, a group at a time. Its usual 122,880 fits take over 400 MB."""
 _HELD = re.compile("set lock|already (open|attached)|different configuration")
 """DuckDB's own words, which no locale changes. The system's, which follow them, are not read."""
 # A POSIX lock belongs to a whole process, and so does not keep its threads apart.
 _TURN = threading.RLock()
+_spare: list[DuckDBPyConnection] = []
+"""An instance of DuckDB that holds no file. Starting one takes five times as long as attaching."""
 
 
 @contextmanager
@@ -70,7 +73,7 @@ def opened(
 
 @contextmanager
 def created(path: Path) -> Iterator[DuckDBPyConnection]:
-    with drafted(path) as draft, duckdb.connect(draft, config=_WRITING) as connection:
+    with drafted(path) as draft, duckdb.connect(draft, config=_CONFIG) as connection:
         draft.chmod(PRIVATE)
         with _logged(draft):
             _upgrade(connection, 0)
@@ -142,15 +145,26 @@ def _reporting(path: Path) -> Iterator[None]:
         raise
 
 
-def _connect(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
+@contextmanager
+def _connect(path: Path, patience: float, write: bool) -> Iterator[DuckDBPyConnection]:
+    """An instance is kept only if all went well. A user's query has locked its settings."""
+    with ExitStack() as closing:
+        instance = closing.enter_context(_attached(path, patience, write))
+        with instance.cursor() as connection:
+            yield connection.execute("USE registry" if write else "USE registry; RESET threads")
+        with suppress(duckdb.InvalidInputException):
+            _spare.append(instance.execute("SET threads = 1; DETACH registry"))
+            closing.pop_all()
+
+
+def _attached(path: Path, patience: float, write: bool) -> DuckDBPyConnection:
     # The prefix stops DuckDB from taking a CSV or SQLite file for a database.
-    deadline, name = monotonic() + patience, f"duckdb:{path}"
+    deadline, name = monotonic() + patience, literal(f"duckdb:{path}")
+    options = f"ROW_GROUP_SIZE {_ROW_GROUP}" if write else "READ_ONLY"
     while True:
         try:
-            if write:
-                attach = f"ATTACH {literal(name)} AS registry (ROW_GROUP_SIZE {_ROW_GROUP})"
-                return duckdb.connect(config=_WRITING).execute(f"{attach}; USE registry")
-            return duckdb.connect(name, read_only=True, config=_CONFIG)
+            instance = _spare.pop() if _spare else duckdb.connect(config=_CONFIG)
+            return instance.execute(f"ATTACH {name} AS registry ({options})")
         except duckdb.Error as error:
             why = str(error)
         except UnicodeDecodeError as error:  # Windows words its part in the local code page.
@@ -210,13 +224,11 @@ def _migrate(connection: DuckDBPyConnection, path: Path) -> None:
     found = _format(connection, path)
     if found < len(FORMATS):
         backup = Path(f"{path}.format{found}.{os.urandom(3).hex()}.backup")
-        [(name,)] = connection.execute("SELECT current_database()").fetchall()
-        source = '"' + name.replace('"', '""') + '"'
         connection.execute(f"ATTACH {literal(backup)} AS covaria_backup")
         backup.chmod(PRIVATE)
         with _logged(backup):
             connection.execute(
-                f"COPY FROM DATABASE {source} TO covaria_backup;"
+                "COPY FROM DATABASE registry TO covaria_backup;"
                 "CHECKPOINT covaria_backup; DETACH covaria_backup"
             )
         _upgrade(connection, found)

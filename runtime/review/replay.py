@@ -90,6 +90,7 @@ def replay(
             reader.connection.execute(f"ATTACH {literal(scratch)} AS covaria_replay (READ_ONLY)")
             apart = gaps(reader.connection, *sides, [topic.name for topic in CIRCUMSTANCES])
             decisions = divergences(reader.connection, *sides)
+            reader.connection.execute("DETACH covaria_replay")
     # A newer version may have other defaults.
     moved = changes(*(versions(s.run) | settings(s) for s in (stored, again.stored)))
     return Replay(stored.run_id, apart, decisions, moved, tolerance)

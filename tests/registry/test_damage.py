@@ -94,6 +94,7 @@ def test_a_file_that_windows_holds_is_known_in_any_language(path, monkeypatch, e
     def held(*_, **__):
         raise error
 
+    monkeypatch.setattr(database, "_spare", [])
     monkeypatch.setattr(duckdb, "connect", held)
     with pytest.raises(Busy), database.opened(path, patience=0):
         pass

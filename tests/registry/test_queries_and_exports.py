@@ -112,3 +112,11 @@ def test_each_view_is_exported_as_a_file(path, tmp_path, kind, subject_data):
     assert column("text", "notes")[1] == ("'=1+1" if kind == "csv" else "=1+1")
     assert ("line 3: SUBJECT-SECRET" in column("message", "failures")) == subject_data
     assert (tmp_path / "data" / "abc").exists() == subject_data
+
+
+def test_a_query_sees_one_registry_and_leaves_the_next_run_free_to_write(path, tmp_path):
+    record(tmp_path / "before.duckdb", *EVERY_TYPE)
+    files = asked(path, "SELECT path FROM duckdb_databases() WHERE path IS NOT NULL")
+    assert files.values == [(str(path),)]
+    record(tmp_path / "after.duckdb", *EVERY_TYPE)
+    assert select(tmp_path / "after.duckdb", "SELECT count(*) FROM fits") == [(3,)]
