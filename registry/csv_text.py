@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
@@ -15,8 +16,10 @@ _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """None and NaN are empty cells. Numbers keep all their digits."""
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerow(map(_guarded, header))
+    writer.writerows(
+        [_guarded(x) if isinstance(x, str) else x if x == x else None for x in row] for row in rows
+    )
 
 
 def save_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -24,9 +27,8 @@ def save_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]
         write_csv(stream, header, rows)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        acts = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-        # Unless it ends the writer's lines, a carriage return is left unquoted and starts a row.
-        return ("'" + value if acts else value).replace("\r\n", "\n").replace("\r", "\n")
-    return None if value != value else value
+@lru_cache(maxsize=2**14)
+def _guarded(text: str) -> str:
+    acts = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    # Unless it ends the writer's lines, a carriage return is left unquoted and starts a row.
+    return ("'" + text if acts else text).replace("\r\n", "\n").replace("\r", "\n")

@@ -131,23 +131,27 @@ def as_html(parts: Iterable[Part]) -> str:
 def _table_text(table: Table, width: int) -> str:
     """A table that cannot fit runs past the width: rich would cut its numbers short."""
     from rich.box import Box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table as Grid
     from rich.text import Text
 
-    rows = [[Text(printable(cell)) for cell in row] for row in (table.header, *table.rows) if row]
-    sizes = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    rows = [[*map(printable, row)] for row in (table.header, *table.rows) if row]
+    sizes = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     least = [n if s == ">" else min(n, _NARROWEST) for n, s in zip(sizes, table.align, strict=True)]
+    gaps = 2 * (len(sizes) - 1)
+    room = min(width, sum(sizes) + gaps) if sum(least) + gaps <= width else sum(sizes) + gaps
     grid = Grid(box=Box(_RULED, ascii=True), show_header=bool(table.header), **_BARE)
     for name, side in zip(rows[0], table.align, strict=True):
         numbers = side == ">"
         grid.add_column(
-            name, justify="right" if numbers else "left", no_wrap=numbers, overflow="fold"
+            Text(name), justify="right" if numbers else "left", no_wrap=numbers, overflow="fold"
         )
-    for row in rows[bool(table.header) :]:
-        grid.add_row(*row)
-    gaps = 2 * (len(sizes) - 1)
-    room = min(width, sum(sizes) + gaps) if sum(least) + gaps <= width else sum(sizes) + gaps
+    body = rows[bool(table.header) :]
+    if room == sum(sizes) + gaps and all("".join(row).isprintable() for row in body):
+        body = [[*map("\n".join, zip(*body, strict=True))]]  # rich's time goes by the cell.
+    for row in body:
+        grid.add_row(*map(Text, row))
     console = Console(width=room, height=1, legacy_windows=False, force_jupyter=False)
     lines = ("".join(part.text for part in line) for line in console.render_lines(grid, pad=False))
     return "\n".join([*filter(None, [table.title]), *map(str.rstrip, lines)])

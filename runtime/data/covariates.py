@@ -128,7 +128,7 @@ def read_column(sheet: Sheet, use: Use, faults: Faults) -> Covariate:
 def _is_measurement(column: Column) -> bool:
     cells = np.flatnonzero(np.bincount(column.codes))
     found = column.cell_numbers[cells]
-    numeric = np.unique(found[~np.isnan(found)]).size
+    numeric = len({*found[~np.isnan(found)].tolist()})
     texts = {column.texts[cell] for cell in cells[np.isnan(found)]}
     return column.name.lower() != "id" and numeric > max(_MOST_CODES, len(texts))
 

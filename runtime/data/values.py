@@ -43,6 +43,8 @@ def numbers(sheet: Sheet, key: str, faults: Faults, *, finite: bool = True) -> F
 
 def refuse_codes(sheet: Sheet, key: str, found: Floats, faults: Faults) -> None:
     """A code for a missing value, unless measurements lie around it: within a factor of two."""
+    if not (found < 0).any():
+        return
     negative = np.unique(found[(found < 0) & (found != sheet.relation_token)])
     measured = negative[~np.isin(negative, (*MISSING_CODES, *_OTHER_CODES))]
     codes = [c for c in MISSING_CODES if not ((measured > 2 * c) & (measured < c / 2)).any()]

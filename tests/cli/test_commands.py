@@ -172,7 +172,7 @@ def test_the_manuals_examples_run(command):
         ("sql 'FROM candidates'", "numpy pandas lark"),
         ("sql 'FROM candidates' --format csv", "rich"),
         ("show last", "numpy pandas lark"),
-        ("run warfarin.model", "pandas scipy sympy matplotlib numpy.random"),
+        ("run warfarin.model", "pandas scipy sympy matplotlib numpy.random numpy.ma"),
         ("fit warfarin.model --json", "rich"),
     ],
 )
