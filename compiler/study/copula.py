@@ -8,7 +8,7 @@ That sum rises with r, so bisection inverts it.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ def _score_correlation(first: Distribution, second: Distribution, pair: Correlat
             "State a correlation between those limits, or derive one covariate from the other.",
             pair.at,
         )
-    series = np.einsum("ki,i", _hermite(), f) * np.einsum("ki,i", _hermite(), g)
+    series = _expansion(first) * _expansion(second)
     low, high = -1.0, 1.0
     while high - low > ROUNDING:
         middle = (low + high) / 2
@@ -77,18 +77,25 @@ def _score_correlation(first: Distribution, second: Distribution, pair: Correlat
     return low
 
 
+@lru_cache
 def _standardised(distribution: Distribution) -> NDArray[np.float64]:
     centred = distribution.values(SCORES) - (WEIGHTS * distribution.values(SCORES)).sum()
     return np.asarray(centred / np.sqrt((WEIGHTS * centred**2).sum()))
 
 
+@lru_cache
+def _expansion(distribution: Distribution) -> NDArray[np.float64]:
+    return np.asarray(np.einsum("ki,i", _hermite(), _standardised(distribution)))
+
+
 @cache
 def _hermite() -> NDArray[np.float64]:
     """Row k holds He_k / sqrt(k!) at the scores, times their weights."""
-    rows = [WEIGHTS, WEIGHTS * SCORES]
+    rows = np.empty((TERMS, SCORES.size))
+    rows[:2] = WEIGHTS, WEIGHTS * SCORES
     for k in range(1, TERMS - 1):
-        rows.append((SCORES * rows[k] - k**0.5 * rows[k - 1]) / (k + 1) ** 0.5)
-    return np.array(rows)
+        rows[k + 1] = (SCORES * rows[k] - k**0.5 * rows[k - 1]) / (k + 1) ** 0.5
+    return rows
 
 
 def _smallest_clash(matrix: NDArray[np.float64]) -> list[int]:

@@ -37,7 +37,8 @@ class Rows:
         if self.has(key):
             column = self.sheet.columns[key]
             cells = column.cell_numbers
-            unknown = column.where(np.isfinite(cells) & (cells[:, None] != list(allowed)).all(axis=1))
+            others = (cells[:, None] != list(allowed)).all(axis=1)
+            unknown = column.where(np.isfinite(cells) & others)
             self.refuse(unknown, key, f"{key.upper()} is {{}}", remedy)
             values[unknown | np.isnan(values)] = 0
         return values

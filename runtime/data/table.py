@@ -111,7 +111,7 @@ class EventTable:
         """A table of these subjects, for resampling and cross-validation."""
         rows = self.rows_of(subjects)
         return EventTable(
-            self.events[rows],
+            self.events.take(rows),  # Indexing copies field by field, ten times as slowly.
             np.append(0, np.diff(self.starts)[subjects].cumsum()),
             tuple(self.subjects[i] for i in subjects),
             {key: covariate.take(rows) for key, covariate in self.covariates.items()},

@@ -37,9 +37,11 @@ def open_pool(
         raise Refusal(f"workers is {workers}", "Give 1 or more.")
     if scheduler:
         return _cluster(scheduler)
-    from loky import cpu_count  # It knows a container's quota too.
+    if workers is None:
+        from loky import cpu_count  # It knows a container's quota too.
 
-    count = min(workers or cpu_count(), most)
+        workers = cpu_count()
+    count = min(workers, most)
     return _processes(count) if count > 1 else _here()
 
 

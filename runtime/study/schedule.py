@@ -69,7 +69,7 @@ class Schedule:
             chosen = np.arange(subjects) % self.table.n_subjects
         names = tuple(map(str, range(1, subjects + 1)))
         table = replace(self.table.take(chosen), subjects=names, file="the simulated data")
-        return replace(self, table=table, planned=self.planned[self.table.rows_of(chosen)])
+        return replace(self, table=table, planned=self.planned.take(self.table.rows_of(chosen)))
 
     def carried_out(self, table: EventTable, rng: Generator) -> "Schedule":
         """With the amounts that `table`'s covariates give, and times drawn within their windows."""
@@ -82,7 +82,7 @@ class Schedule:
             earliest = np.maximum(planned["time"] - planned["window"], 0.0)
             events["time"] = rng.uniform(earliest, planned["time"] + planned["window"])
             order = np.lexsort((events["time"], table.subject))
-            events, planned = events[order], planned[order]
+            events, planned = events.take(order), planned.take(order)
             covariates = {key: column.take(order) for key, column in table.covariates.items()}
             drawn = planned["window"] > 0
             for key in map(str.lower, self.occasions):
