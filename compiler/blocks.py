@@ -9,7 +9,8 @@ from covaria.compiler.choices.space import Choices
 from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.model.check import check_model
 from covaria.compiler.model.definition import Model
-from covaria.compiler.search.plan import SearchPlan, read_search
+from covaria.compiler.search.check import read_search
+from covaria.compiler.search.plan import SearchPlan
 from covaria.compiler.settings.control import Control, read_control
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import read_settings

@@ -18,7 +18,7 @@ _MOST_THREADS = 1024
 
 
 def _criterion(expr: Expr) -> str | float:
-    value = evaluate(expr)
+    value = expr.name if isinstance(expr, Name) else evaluate(expr)
     spelling = {name.lower(): name for name in CRITERIA}
     if isinstance(value, str) and value.lower() in spelling:
         return spelling[value.lower()]
@@ -29,7 +29,7 @@ def _criterion(expr: Expr) -> str | float:
 
 
 def _threads(expr: Expr) -> int:
-    if expr == Text("auto"):
+    if expr in (Text("auto"), Name("auto")):
         return cores()
     count = 1.0 if expr == Name("NULL") else number(expr)
     if not (count.is_integer() and 1 <= count <= _MOST_THREADS):

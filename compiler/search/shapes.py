@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from covaria.compiler.errors import Refusal, nearest
+from covaria.compiler.errors import Position, Refusal, nearest
 from covaria.compiler.search.factors import coefficients, taken_apart
 from covaria.compiler.text.functions import CONSTANTS, PLAIN, is_plain
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
@@ -60,6 +60,13 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "cat": Shape({"": Call("==", (COV, LEVEL))}, factor=True),
 }
+
+
+def shape_named(name: str, shapes: Mapping[str, Shape], at: Position) -> Shape:
+    if name not in shapes:
+        remedy = f"{nearest(name, shapes)}The shapes are {', '.join(shapes)}."
+        raise Refusal(f"unknown shape {name}", remedy, at)
+    return shapes[name]
 
 
 def custom_shape(name: str, term: Expr) -> Shape:

@@ -151,6 +151,9 @@ def _read(expr: Expr, kind: Any, entry: Setting) -> Any:
         origin is Literal or (item_kind is str and expr.name not in _NOT_WORDS)
     ):
         expr = Text(expr.name, at=expr.at)  # a shell strips the quotes of --set
+    if item_kind is str and isinstance(expr, Call) and not expr.function.isalpha():
+        remedy = f"""Write it in quotes. In a shell, quote those too: '{entry.name}="a/b"'."""
+        raise Refusal(f"{entry.name} must be {_WANTED[str]}", remedy, expr.at)
     if origin is tuple:
         return tuple(_scalar(item, item_kind, entry, expr.at) for item in items(evaluate(expr)))
     values = items(evaluate(expr))

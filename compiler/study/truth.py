@@ -11,7 +11,7 @@ from covaria.compiler.errors import NOWHERE, Position, Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.search.relation import Relation, read_relation
 from covaria.compiler.search.settings import SearchSettings
-from covaria.compiler.search.shapes import CENTER, Shape
+from covaria.compiler.search.shapes import CENTER, Shape, shape_named
 from covaria.compiler.study.distributions import Categorical
 from covaria.compiler.study.population import Population
 from covaria.compiler.text.constants import number, numbers
@@ -108,10 +108,7 @@ def _check_omegas(model: Model, values: Mapping[str, float], at: Position) -> No
 def _effect(
     parameter: Name, size: Expr, term: Call, shapes: Mapping[str, Shape], population: Population
 ) -> TrueEffect:
-    if term.function not in shapes:
-        remedy = f"{nearest(term.function, shapes)}The shapes are {', '.join(shapes)}."
-        raise Refusal(f"unknown shape {term.function}", remedy, term.at)
-    shape, given = shapes[term.function], dict(term.keywords)
+    shape, given = shape_named(term.function, shapes, term.at), dict(term.keywords)
     center = given.pop(CENTER.name, None)
     bare = replace(term, keywords=tuple(given.items()))
     relation = read_relation(Tilde(parameter, bare, at=term.at))

@@ -92,7 +92,7 @@ class _Source:
         except UnexpectedCharacters as error:
             raise self.bad_character(error) from None
         except UnexpectedToken as error:
-            raise self.bad_token(error.token) from None
+            raise self.bad_token(error.token, start) from None
 
     def bad_character(self, error: UnexpectedCharacters) -> Refusal:
         for characters, (cause, remedy) in _BAD_CHARACTERS.items():
@@ -103,7 +103,7 @@ class _Source:
         )
         return Refusal(cause.rstrip(), "Remove it, or put it in quotes.", self.at(error))
 
-    def bad_token(self, token: Token) -> Refusal:
+    def bad_token(self, token: Token, start: str) -> Refusal:
         ended = token.type == "$END"
         brackets: list[Token] = []
         for earlier in _lark().lex(self.text[: None if ended else token.start_pos]):
@@ -119,7 +119,7 @@ class _Source:
         remedy = "Look for a missing or extra operator, comma or bracket just before it."
         if token.type == "FUNCTION":
             remedy = "A spec defines no functions. Write the formula: square = (cov - center)^2."
-        if not brackets and not ended:
+        if start == "spec" and not brackets and not ended:
             remedy += " " + _BLOCK_FORM
         return Refusal(f"syntax error: unexpected {found}", remedy, self.at(token))
 

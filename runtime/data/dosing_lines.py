@@ -1,4 +1,4 @@
-"""A model's f(), alag(), rate() and dur() lines, and the doses that use them."""
+"""What a model asks of the doses: that there are some, and that they use its dosing lines."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from covaria.compiler.errors import Refusal, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.dependence import affected, reads
 from covaria.compiler.model.lincmt import expanded
-from covaria.compiler.text.syntax import Assign, Call, Name
+from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number
 from covaria.compiler.text.walk import assignments
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 
@@ -77,3 +77,30 @@ def _unused(line: Assign) -> tuple[str, str]:
             remedy = "Name the state that CMT doses, fix the parameter, or remove the line."
             return f"no dose enters {state} to use {function}({state})", remedy
     raise AssertionError(line)
+
+
+def needs_doses(model: Model) -> bool:
+    """Whether there are states, and nothing but a dose can move them from zero."""
+    zero = set(model.states)
+
+    def vanishes(expr: Expr) -> bool:
+        match expr:
+            case Call("+" | "-", args):
+                return all(map(vanishes, args))
+            case Call("*", args):
+                return any(map(vanishes, args))
+            case Call("/" | "^", (first, _)):
+                return vanishes(first)
+        return expr in (Number(0.0), Call("linCmt")) or (
+            isinstance(expr, Name) and expr.name in zero
+        )
+
+    nonzero: set[str] = set()
+    for statement in assignments(model.statements):
+        match statement:
+            case Assign(Call("d/dt" | "initial"), value) if not vanishes(value):
+                return False
+            case Assign(Name(name), value):
+                (zero if vanishes(value) else nonzero).add(name)
+                zero -= nonzero
+    return bool(model.states)

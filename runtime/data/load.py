@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING
 from covaria.compiler.errors import Position, closest, nearest
 from covaria.compiler.model.definition import Model
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
-from covaria.compiler.text.syntax import Assign, Call, Expr, Name, Number
-from covaria.compiler.text.walk import assignments
 from covaria.runtime.data.clock import read_time
 from covaria.runtime.data.covariates import check_present, read_covariate, uses
-from covaria.runtime.data.dosing_lines import check_dosing_lines, with_modelled
+from covaria.runtime.data.dosing_lines import check_dosing_lines, needs_doses, with_modelled
 from covaria.runtime.data.events import read_events
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.items import ADDED_ITEMS, Items
@@ -124,37 +122,10 @@ def _check_whole(table: EventTable, rows: Rows, need_dv: bool) -> None:
     if need_dv and not table.n_observations:
         remedy = "An observation has a DV, with EVID 0 and MDV 0. Check keep too."
         rows.faults.add("there are no observations", remedy, at)
-    if _needs_doses(rows.model) and not (table.events["kind"] == DOSE).any():
+    if needs_doses(rows.model) and not (table.events["kind"] == DOSE).any():
         other = None if rows.has("amt") else likely_column("AMT", rows.sheet)
         remedy = "A dose is a row with an amount in AMT. Check that keep lets those rows through."
         if other:
             remedy = f'If {other} marks the doses, set rename <- c(AMT = "{other}").'
         rows.faults.add("there are no doses, so the model's compartments stay empty", remedy, at)
     rows.faults.refuse()
-
-
-def _needs_doses(model: Model) -> bool:
-    """Whether there are states, and nothing but a dose can move them from zero."""
-    zero = set(model.states)
-
-    def vanishes(expr: Expr) -> bool:
-        match expr:
-            case Call("+" | "-", args):
-                return all(map(vanishes, args))
-            case Call("*", args):
-                return any(map(vanishes, args))
-            case Call("/" | "^", (first, _)):
-                return vanishes(first)
-        return expr in (Number(0.0), Call("linCmt")) or (
-            isinstance(expr, Name) and expr.name in zero
-        )
-
-    nonzero: set[str] = set()
-    for statement in assignments(model.statements):
-        match statement:
-            case Assign(Call("d/dt" | "initial"), value) if not vanishes(value):
-                return False
-            case Assign(Name(name), value):
-                (zero if vanishes(value) else nonzero).add(name)
-                zero -= nonzero
-    return bool(model.states)

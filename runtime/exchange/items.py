@@ -94,13 +94,14 @@ def _covariates(data: StreamRows) -> None:
         data.notes += [f"In {name}, {', '.join(codes)}."] * bool(codes)
     data.follow_interpolation(*columns)
     variables = assigned(data.model.statements)
+    own = {*variables, *data.model.start, *data.model.etas, *data.model.states}
 
     def coded(node: Expr) -> Expr:
         match node:
             case Call("previous", (Name(name),)) if name in columns and name not in variables:
                 values = np.roll(data.columns[name], 1) * data.problem.arrays.continues
                 return data.add(f"{name} before", values)
-            case Name("DV"):
+            case Name(name) if name.lower() == "dv" and name not in own:
                 return data.add("observed", np.nan_to_num(table.events["dv"]))
             case Call("lag" | "lag0" as function):
                 return _earlier_dv(data, function, token if function == "lag" else 0.0)

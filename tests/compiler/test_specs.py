@@ -39,6 +39,14 @@ def test_a_missing_spec_is_refused(tmp_path):
         load_spec(tmp_path / "absent.model")
 
 
+def test_a_single_word_needs_no_quotes():
+    overrides = ["scm.criterion=aic", "scm.workers=auto", "scm.shapes=lin"]
+    settings = read_spec(BASE + "scm({ v ~ power(wt) })", overrides=overrides).search.settings
+    assert (settings.criterion, settings.shapes) == ("aic", ("lin",)) and settings.workers >= 1
+    with pytest.raises(Refusal, match="encoding must be text in quotes"):
+        read_spec(BASE, overrides=["data.encoding=utf-8"])
+
+
 def test_overrides_change_lines_and_add_blocks():
     overrides = ["ini.cl=fix(3)", "ini.e=0.5", "control.est=SAEM", 'data.keep=dvid == "cp"']
     spec = read_spec(BASE, overrides=overrides)

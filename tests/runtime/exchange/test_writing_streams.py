@@ -57,6 +57,9 @@ FEATURES = {
         "lines": "v <- v * exp(eta.v) * mix(1, p, 1.5)",
         "error": "cp ~ add(sd) + dt(4)",
     },
+    "the observation beside a variable called DV": {
+        "error": "DV <- sqrt(DV)\nll(y) ~ -(DV - sqrt(cp))^2 / sd - log(sd) / 2"
+    },
     "values of earlier rows": {
         "lines": "n <- previous(n) + 1",
         "error": "y <- cp + n / 50 * (lag0(DV) - previous(cp))\ny ~ add(sd)",
