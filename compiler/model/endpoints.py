@@ -149,10 +149,6 @@ def check_correlations(endpoints: Sequence[Endpoint], at: Position) -> None:
         raise Refusal("this endpoint differs from an earlier one in `by`", "Write them alike.", at)
 
 
-def endpoint_expressions(endpoint: Endpoint) -> list[Expr]:
-    return endpoint.expressions
-
-
 def _fields(term: Expr) -> dict[str, Any]:
     if not isinstance(term, Call) or term.function not in ERROR_TERMS:
         alone = [*_NAMED, "c", "hazard"]

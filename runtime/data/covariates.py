@@ -8,7 +8,6 @@ import numpy as np
 
 from covaria.compiler.errors import NOWHERE, Position, nearest
 from covaria.compiler.model.definition import Model
-from covaria.compiler.model.endpoints import endpoint_expressions
 from covaria.compiler.text.syntax import Call, Expr, Name, Text
 from covaria.compiler.text.walk import expressions
 from covaria.runtime.data import values
@@ -40,8 +39,7 @@ def uses(model: Model, searched: Iterable[str]) -> dict[str, Use]:
     """By lower-case name."""
     found = {name.lower(): Use(name) for name in searched}
     read = {name: Use(name, "which the model uses", required=True) for name in model.covariates}
-    endpoints = [expr for endpoint in model.endpoints for expr in endpoint_expressions(endpoint)]
-    for expr in [*expressions(model.statements), *endpoints]:
+    for expr in [*expressions(model.statements), *model.observed]:
         _note(expr, read)
     found |= {name.lower(): use for name, use in read.items()}
     for name in filter(None, (block.occasion for block in model.omegas)):
