@@ -33,14 +33,15 @@ def _sum_nodes(m: Marginal, subject: int, g: float) -> float:
         centre[i], mean[i] = m.u[i] + m.step[i], 0.0
         for j in range(q):
             moment[i, j] = 0.0
+        copy(m.axes[i], m.turns[subject % len(m.turns), i])
+        backward(m.factor, m.axes[i])
     for k in range(len(m.gradient)):
         m.gradient[k] = 0.0
     for node in range(len(m.nodes)):
-        copy(m.u, m.nodes[node])
-        backward(m.factor, m.u)
+        transposed_times(m.u, m.axes, m.nodes[node])
         for i in range(q):
             m.u[i] += centre[i]
-        height = joint(m, subject, m.walk.wiring.all_blocks, 0)
+        height = joint(m, subject, m.walk.wiring.all_blocks * m.nodes_scored, 0)
         weight = math.exp(m.node_weights[node] + 0.5 * (g - height))
         if weight > NEGLIGIBLE * mass:
             mass += weight

@@ -52,8 +52,8 @@ BATCH = 8
 # rival's whitened etas, and the first and second derivatives of the data's -2 log L at the mode.
 WHITE, ETA, RIVALLED, RIVAL, GRADIENT, CURVATURE = range(6)
 
-# Each SAEM iteration makes these moves, and then a random walk along each eta in turn.
-PRIOR_MOVES, JOINT_MOVES = 2, 2
+# Of a chain, in each iteration of SAEM.
+MOVES = 2
 
 # A subject's exposure, and the points between two events that bracket its peaks.
 AUC, CMAX, TMAX, CTROUGH = range(4)
@@ -264,6 +264,8 @@ class Marginal(Struct):
     known_values: Vector = shared("p")
     nodes: Matrix = optional("node", "q")  # for QUADRATURE
     node_weights: Vector = optional("node")  # logs
+    turns: Matrices = optional("turn", "q", "q")  # of the nodes, for one subject after another
+    nodes_scored: bool  # whether the gradient is integrated too
     # Results
     found: Matrices = shared("subject", "q", "mode column")
     ofv: Vector = shared("subject")
@@ -330,6 +332,7 @@ class Marginal(Struct):
     log_det_slope: Vector = scratch("d")  # L
     # Quadrature
     centre: Vector = scratch("q")
+    axes: Matrix = scratch("q", "q")  # by rows: u = centre + axes' node
     mean: Vector = scratch("q")
     moment: Matrix = scratch("q", "q")
     pull: Vector = scratch("q")
@@ -345,13 +348,20 @@ class Chains(Struct):
     marginal: Marginal
     etas: Matrices = shared("subject", "chain", "q")
     normals: Matrices = shared("subject", "chain", "draw")
-    thresholds: Matrices = shared("subject", "chain", "move")  # -2 log(uniform)
-    widths: Matrix = shared("subject", "q + 1")  # of the random walks
+    thresholds: Matrices = shared("subject", "chain", MOVES)  # -2 log(uniform)
+    precision: Matrices = shared("subject", "q", "q")  # the data's part of the eta Hessian
+    strides: Vector = shared("subject")  # the share of a Newton step that is proposed
     adaptation: float
     informed: bool  # whether to fill `information`
     slopes: Matrix = shared("subject", "d")  # the chains' mean d(-2 log L of the data)/d(direction)
     information: Matrices = shared("subject", "d", "d")  # half its expected second derivatives
     sensitivity: Matrix = shared("subject", "mean")  # d(direction)/d(parameter)
+    factor: Matrix = scratch("q", "q")  # F
+    state: Vector = scratch("q")  # of the chain, whitened
+    state_slopes: Vector = scratch("d")
+    drift: Vector = scratch("q")  # b
+    trial_slopes: Vector = scratch("d")
+    trial_drift: Vector = scratch("q")
 
 
 class Quadratic(Struct):

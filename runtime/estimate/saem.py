@@ -14,37 +14,35 @@ import numpy as np
 
 from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import Floats
-from covaria.runtime.engine.state import JOINT_MOVES, PRIOR_MOVES, QUADRATURE, Chains
+from covaria.runtime.engine.state import MOVES, QUADRATURE, Chains
 from covaria.runtime.estimate.coordinates import Coordinates
 from covaria.runtime.estimate.descent import Approach, descend
 from covaria.runtime.estimate.job import FitJob
-from covaria.runtime.estimate.nodes import GAUSS_POINTS, integration_rule
+from covaria.runtime.estimate.nodes import integration_rule
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.threads import Threads
 from covaria.runtime.estimate.workspace import omega_of
 
-SETTLING = 5
+SETTLING = 2
 """Iterations that only move the chains."""
-COOLING = 0.95
+COOLING = 0.9
 """In the first half of the burn-in, a variance keeps at least this share per iteration."""
-WINDOW = 20
-BURNT_IN, AVERAGED = 0.7, 0.07
+WINDOW = 10
+BURNT_IN, AVERAGED = 0.7, 0.1
 """Standard errors between the means of two windows of iterations, at which each phase ends."""
 REFRESH = 5
 """Iterations between updates of the information."""
 
 
 def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
-    """The standard error of an integrated OFV, from rules with other nodes."""
-    problem, parameters = objective.problem, objective.parameters
-    q = len(problem.arrays.eta_names)
+    """The standard error of an integrated OFV, from a rule with other nodes."""
+    problem = objective.problem
+    rule = integration_rule(len(problem.arrays.eta_names), check=True)
+    other = Objective(problem, objective.parameters, QUADRATURE, rule)
     objective.accept()
-    ofvs = [ofv]
-    for variant in range(1, 2 if q in GAUSS_POINTS else 4):
-        other = Objective(problem, parameters, QUADRATURE, integration_rule(q, variant))
-        other.resume(objective.modes, values)
-        ofvs.append(other(values).ofv)
-    return float(np.std(ofvs, ddof=1)) if math.isfinite(sum(ofvs)) else math.inf
+    other.resume(objective.modes, values)
+    gap = other(values).ofv - ofv
+    return math.inf if gap == math.inf else abs(gap) / math.sqrt(2)
 
 
 def saem(objective: Objective) -> Floats:
@@ -58,9 +56,10 @@ def saem(objective: Objective) -> Floats:
 
 
 def _iterate(sampler: "_Sampler", control: Control) -> None:
-    for iteration in range(SETTLING):
-        sampler.simulate(adaptation=0.4, informed=iteration == 0)
+    sampler.simulate(adaptation=0.0, informed=True)
     sampler.refresh(weight=1.0)
+    for _ in range(SETTLING):
+        sampler.simulate(adaptation=0.4, informed=False)
     for iteration in _until_still(sampler, control.n_burn, BURNT_IN):
         cooling = COOLING if iteration < control.n_burn / 2 else 0.0
         sampler.iterate(iteration, burning=True, gain=1.0, cooling=cooling)
@@ -80,6 +79,14 @@ def _until_still(sampler: "_Sampler", most: int, limit: float) -> Iterator[int]:
             before, total = total, 0 * total
 
 
+def _opposing(chains: int) -> Floats:
+    """Mixes the chains' standard normal draws into ones that sum to 0. Each chain is as it would be
+    alone, and their mean is less noisy."""
+    if chains == 1:
+        return np.eye(1)
+    return (np.eye(chains) - 1 / chains) * math.sqrt(chains / (chains - 1))
+
+
 class _Sampler:
     """Shapes: n subjects, c chains, q etas, d directions, k free thetas and coefficients."""
 
@@ -95,10 +102,10 @@ class _Sampler:
         self.floor = parameters.lower[self.free]
         self.residual = parameters.residual[self.free]
         self.entry = self.wiring.omega_entry
-        moves = PRIOR_MOVES + JOINT_MOVES
-        sizes = {"chain": problem.control.chains, "draw": (moves + 1) * q, "move": moves + q}
+        sizes = {"chain": problem.control.chains, "draw": MOVES * q}
         self.chains = Chains({**self.wiring.sizes, **sizes}, marginal=objective.marginal)
-        self.chains.widths[:] = 0.5
+        self.chains.strides[:] = 1.0
+        self.opposing = _opposing(problem.control.chains)
         variances = [k for k in self.entry.diagonal() if parameters.free[k]]
         # Chains cannot leave a variance of 0.
         self.values[variances] = np.maximum(self.values, 0.1 * parameters.ini)[variances]
@@ -125,7 +132,8 @@ class _Sampler:
         return errors
 
     def simulate(self, adaptation: float, informed: bool) -> None:
-        self.rng.standard_normal(out=self.chains.normals)
+        normals = self.chains.normals
+        np.matmul(self.opposing, self.rng.standard_normal(normals.shape), out=normals)
         self.rng.standard_exponential(out=self.chains.thresholds)
         self.chains.thresholds *= 2
         self.threads.run(adaptation=adaptation, informed=informed)
@@ -138,6 +146,7 @@ class _Sampler:
             if self.information is None
             else self.information + weight * (latest - self.information)
         )
+        self.chains.precision[:] = information[:, :q, :q]
         direction, omega = self.wiring.direction[self.free], omega_of(self.wiring)
         rates = self.chains.sensitivity[:, self.free]
         cross = information[:, :q, direction] * rates[:, None]  # [n, q, k]

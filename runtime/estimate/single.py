@@ -9,7 +9,7 @@ import numpy as np
 from covaria.compiler.model.dependence import affected
 from covaria.compiler.text.syntax import Call
 from covaria.runtime.data.table import Floats
-from covaria.runtime.engine.state import EXPLORE, FOCEI, LAPLACE, QUADRATURE
+from covaria.runtime.engine.state import CHECK, EXPLORE, FOCEI, LAPLACE, QUADRATURE
 from covaria.runtime.estimate.descent import (
     CHANGED,
     RIVALLED,
@@ -146,6 +146,9 @@ def _estimate(objective: Objective, job: FitJob, approach: Approach) -> Optimum:
         quick = descend(judge, values, job, Approach(approach.staged))
         astray = judge(sampled).ofv > quick.ofv + SAMPLED_LEAD * problem.table.n_subjects
         values = quick.values if astray else sampled
+        if judge(values, CHECK).ofv < math.inf:  # looking for modes costs less without the nodes
+            judge.accept()
+            objective.resume(judge.modes, values)
     elif (
         objective.method == LAPLACE and problem.model.etas and not (objective.warm or approach.near)
     ):

@@ -35,7 +35,6 @@ def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
     return {
         "n": n,
         "q": q,
-        "q + 1": q + 1,
         "2 + q": 2 + q,
         "p": len(parameters.names),
         "d": blocks * LANES,
@@ -153,14 +152,15 @@ def walk_of(problem: LoadedModel, wiring: Wiring, lag_scale: float = 1.0) -> Wal
 
 def marginal_of(problem: LoadedModel, wiring: Wiring, method: int, rule: Rule | None) -> Marginal:
     linearised = wiring.sizes["observation"] if method in (FO, FOCE) else 0
+    nodes, turns = (len(rule.nodes), len(rule.turns)) if rule else (0, 0)
     return Marginal(
-        {**wiring.sizes, "linearised": linearised, "node": len(rule.nodes) if rule else 0},
+        {**wiring.sizes, "linearised": linearised, "node": nodes, "turn": turns},
         walk=walk_of(problem, wiring),
         method=method,
         max_iterations=problem.control.max_inner_iterations,
         scouts=problem.model.normal and method not in (FO, FOCE),
         known_values=wiring.values.copy(),
-        **({"nodes": rule.nodes, "node_weights": rule.log_weights} if rule else {}),
+        **(rule._asdict() if rule else {}),
     )
 
 

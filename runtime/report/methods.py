@@ -27,8 +27,8 @@ _ESTIMATION = {
     "foce": "first-order conditional estimation without interaction (FOCE)",
     "fo": "the first-order method (FO)",
     "laplace": "the Laplace approximation",
-    "saem": "stochastic approximation expectation-maximisation (SAEM), with {nBurn} exploring and "
-    "{nEm} averaging iterations of {nmc} chains",
+    "saem": "stochastic approximation expectation-maximisation (SAEM), with up to {nBurn} "
+    "exploring and {nEm} averaging iterations of {nmc} chains",
 }
 _ERRORS = {
     "r,s": "Standard errors were sought from the sandwich estimator.",
