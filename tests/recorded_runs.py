@@ -1,7 +1,9 @@
 """The warfarin example as a recorded run, for the tests of the API and the commands."""
 
+import multiprocessing
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -35,12 +37,32 @@ def findings(search):
     return found["selected"], found["candidates"], found["decisions"], models
 
 
-def slow_search(registry, pipe):
-    """Sends the count of fits after each is recorded, and flushes as often as it can."""
+def killed(least, pause, job, spec, **options):
+    """Kills a run `pause` seconds after its `least`-th report of progress, and gives the last."""
+    quick = "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if quick else "spawn")
+    workflows = (f"covaria.runtime.workflows.{name}" for name in ("search", "study"))
+    context.set_forkserver_preload([*workflows, "pytest"])
+    ours, theirs = context.Pipe(False)
+    process = context.Process(target=_reporting, args=(theirs, job, spec), kwargs=options)
+    process.start()
+    theirs.close()
+    reports = [ours.recv() for _ in range(least)]
+    time.sleep(pause)
+    process.kill()
+    process.join()
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            reports.append(ours.recv())
+    return reports[-1]
+
+
+def _reporting(pipe, job, spec, **options):
+    """Goes slowly, and flushes as often as it can."""
 
     def progress(doing, done, total=None):
         pipe.send(done)
         time.sleep(0.015)
 
     writer.FLUSH_SECONDS = writer._LONGEST_PAUSE = 0.03
-    covaria.scm(SPECS / SPEC, set=[NO_FILES], registry=registry, progress=progress)
+    job(spec, progress=progress, **options)

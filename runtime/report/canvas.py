@@ -15,6 +15,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox
 
 from covaria.runtime.analysis.trends import local_regression
 from covaria.runtime.data.table import Floats
@@ -82,6 +83,11 @@ class Canvas(Figure):
             filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw an SVG's text.
             if engine:
                 engine.execute(self)
+                for (
+                    axes
+                ) in self.axes:  # The solver's last digits vary, and the SVG's ids with them.
+                    axes.set_position(Bbox(axes.get_position().get_points().round(7)))
+                    axes.set_in_layout(True)
             self.set_layout_engine(None)
             super().savefig(out, format="svg", dpi=200, metadata={"Date": None})
             self.set_layout_engine(engine)

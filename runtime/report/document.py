@@ -26,6 +26,13 @@ class Figures(Mapping[str, Canvas]):
     def __init__(self, items: Iterable[Item]) -> None:
         self._charts = {item.name: item for item in items if isinstance(item, Chart)}
         self._drawn: dict[str, Canvas] = {}
+        self._svgs: dict[Chart, bytes] = {}
+
+    def unchanged(self, chart: Chart) -> bytes:
+        """As SVG, without what a user did to the figure. The page and a file share one drawing."""
+        if chart not in self._svgs:
+            self._svgs[chart] = drawn(chart.draw).svg()
+        return self._svgs[chart]
 
     def __getitem__(self, name: str) -> Canvas:
         if name not in self._drawn:
@@ -43,12 +50,14 @@ class Figures(Mapping[str, Canvas]):
 
     def save(self, paths: list[Path]) -> list[Path]:
         """Each to its path, in the format that the suffix names."""
-        for path, figure in zip(paths, self.values(), strict=True):
+        for path, (name, chart) in zip(paths, self._charts.items(), strict=True):
             with writing():
-                if figure_format(path.suffix[1:]) == "svg":
-                    path.write_bytes(figure.svg())
+                if figure_format(path.suffix[1:]) != "svg":
+                    self[name].savefig(path)
                 else:
-                    figure.savefig(path)
+                    path.write_bytes(
+                        self[name].svg() if name in self._drawn else self.unchanged(chart)
+                    )
         return paths
 
 
@@ -73,7 +82,7 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        return as_page(self.title, self.run, self._sections)
+        return as_page(self.title, self.run, self._sections, self.figures.unchanged)
 
     @cached_property
     def figures(self) -> Figures:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covaria.runtime.display import Part, Table, printable
-from covaria.runtime.report.canvas import Canvas, drawn
+from covaria.runtime.report.canvas import Canvas
 
 MOST_ROWS, MOST_FIGURES = 300, 6
 
@@ -58,7 +58,9 @@ def first_charts(name: str, caption: str, draws: Sequence[Callable[[], Canvas]])
     return (Chart(numbered(name, k), caption, draw) for k, draw in enumerate(draws[:MOST_FIGURES]))
 
 
-def as_page(title: str, run: str, sections: Sequence[Section]) -> str:
+def as_page(
+    title: str, run: str, sections: Sequence[Section], svg: Callable[[Chart], bytes]
+) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -67,6 +69,6 @@ def as_page(title: str, run: str, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda item: type(item).__name__
-    environment.filters["image"] = lambda chart: b64encode(drawn(chart.draw).svg()).decode()
+    environment.filters["image"] = lambda chart: b64encode(svg(chart)).decode()
     template = environment.get_template("page.html")
     return printable(template.render(title=title, run=run, sections=sections, most_rows=MOST_ROWS))

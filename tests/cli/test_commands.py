@@ -129,6 +129,11 @@ def test_a_folder_that_cannot_be_written_is_refused_before_any_fit(command, monk
     assert rows("SELECT count(*) FROM fits") == [[1]]
 
 
+def test_an_output_that_names_the_specs_data_is_refused_before_any_fit(command):
+    assert "overwrite" in command("scm warfarin.model --out warfarin.csv", status=2).err
+    assert not Path("covaria.duckdb").exists()
+
+
 def test_a_scheduler_is_refused_for_a_lone_search(command):
     line = "run warfarin.model --scheduler tcp://127.0.0.1:1"
     assert "no single fit or search" in command(line, status=2).err
@@ -160,6 +165,7 @@ def test_the_manuals_examples_run(command):
     for function in COMMANDS:
         assert f"| `{function.__name__}" in manual
         assert f"covaria {function.__name__}" in command(f"{function.__name__} --help").out
+    assert "...\n" not in command("--help").out.partition("Commands:")[2]
     assert command("--version").out == f"covaria {covaria.__version__}\n"
     api = (SPECS.parent / "docs" / "api.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", api, re.DOTALL)), {})

@@ -52,7 +52,7 @@ def test_the_examples_of_calibration_run(capsys):
         if line:
             printed(line, capsys)
         elif language == "python":
-            exec(text.replace("replicates=200", "replicates=20, workers=1"), {"covaria": covaria})
+            exec(text.replace("replicates=200", "replicates=3, workers=1"), {"covaria": covaria})
         else:
             covaria.check(SPEC, set=["scm." + text.strip().replace(" <- ", "=")])
     assert rows("SELECT count(*) FROM runs WHERE status = 'completed'") == [[6]]

@@ -54,7 +54,7 @@ def assert_estimates(page):
 
 def test_the_page_would_be_refused_a_file_and_the_console_would_show_it():
     _, console = opened(
-        as_page("Empty", "1", []).replace("<header>", '<img src="other.png"><header>')
+        as_page("Empty", "1", [], bytes).replace("<header>", '<img src="other.png"><header>')
     )
     assert "Content Security Policy" in console[0]
 

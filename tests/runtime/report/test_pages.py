@@ -87,7 +87,10 @@ def test_figures_hold_the_fits_numbers_and_pages_repeat_exactly():
         assert figure.axes[panel].lines[0].get_xydata() == pytest.approx(
             observed[columns].to_numpy()
         )
+    figure.axes[0].set_title("Edited")
     assert report.html == covaria.report().html and "<math " in report.html
+    edited = [b"Edited" in path.read_bytes() for path in report.save_figures("figures")]
+    assert edited == [name == "goodness-of-fit" for name in report.figures]
 
 
 def test_the_page_of_a_large_trial_is_bounded():
@@ -96,6 +99,7 @@ def test_the_page_of_a_large_trial_is_bounded():
     assert len(html) < 1_500_000 and "35 of 1,000 subjects are shown" in html
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_long_lists_are_cut_and_say_so(monkeypatch):
     monkeypatch.setattr(search_sections, "MOST_IN_STEP", 2)
     monkeypatch.setattr(search_sections, "MOST_STEPS", 1)

@@ -92,6 +92,7 @@ def test_a_regimen_is_given_as_the_datas_doses_were():
     np.testing.assert_allclose(once.tmax, 2)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_interval_of_a_median_is_that_of_its_theta_and_resumes():
     fit = fitted()
     options = {"design": STEADY + "population({ WT <- 70 })", "by": "SEX", "workers": 1}
@@ -103,7 +104,9 @@ def test_the_interval_of_a_median_is_that_of_its_theta_and_resumes():
     assert rows(
         f"SELECT value FROM facts WHERE run_id = '{found.run}' AND name LIKE 'reused%'"
     ) == [["20"]]
-    assert "95% confidence" in covaria.report(fit).html
+    report = covaria.report(fit)
+    assert "95% confidence" in report.html
+    assert b"SEX" in report.figures[f"exposure-{found.run}"].svg()
 
 
 def test_a_resampled_file_is_stored_for_the_replay():
@@ -145,6 +148,7 @@ def test_a_curve_that_reads_what_a_row_is_has_no_value_between_rows():
     assert covaria.exposure(fit, of="x").subjects.auc.tolist() == pytest.approx([1e3, 2e3, 1e3])
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_run_is_simulated_at_its_estimates_on_data_that_lack_what_keep_reads():
     fit = fitted("keep <- FLAG == 1 & TIME < 20")
     new = trial().query("SEX == 'm' and WT > 75").drop(columns=["FLAG", "DV"])

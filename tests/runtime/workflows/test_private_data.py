@@ -126,6 +126,7 @@ def test_a_search_tells_of_what_it_imputed_and_counts_only_observed_subjects():
     assert weight in html.unescape(page)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_fit_tells_of_what_its_fixed_relations_imputed():
     data = FRAME.assign(wt=FRAME.wt.where(FRAME.id > 10))
     fit = covaria.fit(SPEC, data=data, set=["scm.fixedRelations=c(v ~ power(wt))"])

@@ -96,6 +96,7 @@ def test_a_relation_that_rests_on_one_subject_is_named_but_not_exported():
     assert covaria.show(found.run, registry="copy.duckdb").subjects.empty
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_every_method_is_replayed_and_stands_in_the_report_whoever_computed_it():
     search = covaria.scm(SPEC, set=[NO_FILES])
     runs = [

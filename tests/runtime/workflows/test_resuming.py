@@ -1,11 +1,8 @@
-import multiprocessing
 import random
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from recorded_runs import NO_FILES, SPEC, findings, project, rows, slow_search  # noqa: F401
+from recorded_runs import NO_FILES, SPEC, SPECS, findings, killed, project, rows  # noqa: F401
 
 import covaria
 from covaria.runtime.runs import session
@@ -75,23 +72,10 @@ def test_an_interrupted_search_is_recorded_shown_and_resumed():
 
 def test_a_search_killed_at_any_moment_keeps_its_fits_and_resumes():
     whole, moments = findings(search()), random.Random(7)
-    quick = "forkserver" in multiprocessing.get_all_start_methods()
-    context = multiprocessing.get_context("forkserver" if quick else "spawn")
-    context.set_forkserver_preload(["covaria.runtime.workflows.search", "pytest"])
     for number in range(20):
-        registry, (ours, theirs) = Path(f"killed{number}.duckdb").resolve(), context.Pipe(False)
-        process = context.Process(target=slow_search, args=(registry, theirs))
-        process.start()
-        theirs.close()
-        last = moments.randint(1, 15)
-        while (acknowledged := ours.recv()) < last:
-            pass
-        time.sleep(moments.uniform(0, 0.08))
-        process.kill()
-        process.join()
-        with suppress(EOFError, BrokenPipeError):
-            while True:
-                acknowledged = ours.recv()
+        registry = Path(f"killed{number}.duckdb").resolve()
+        moment = moments.randint(1, 15), moments.uniform(0, 0.08)
+        acknowledged = killed(*moment, covaria.scm, SPECS / SPEC, set=[NO_FILES], registry=registry)
         resumed = search(registry=registry)
         assert findings(resumed) == whole
         assert reused(resumed, registry=registry) >= acknowledged

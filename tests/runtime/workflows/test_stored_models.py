@@ -29,6 +29,7 @@ RELEASED_DIGEST = "c6c119a43573e022501d19e8a2b27379518d025e8f7880837f26003cfa06c
 WEIGHT, SEX = Relation("v", "power", "wt"), Relation("cl", "cat", "sex", "female")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_registry_of_the_first_release_opens_whole():
     Path("covaria.duckdb").write_bytes(gzip.decompress(RELEASED.read_bytes()))
     assert (covaria.verify().digest, covaria.verify().ok) == (RELEASED_DIGEST, True)

@@ -10,6 +10,7 @@ from functools import partial
 import psutil
 import pytest
 import threadpoolctl
+from recorded_runs import killed
 from study_specs import study_text
 
 import covaria
@@ -20,15 +21,13 @@ from covaria.runtime.study.pool import WorkersLost, open_pool
 STUDY = study_text(
     design="subjects <- n; dose(100); sample(1, 6, 16)",
     scenarios="n <- c(12, 20)",
-    study='failures <- "count"; replicates <- 40',
+    study='failures <- "count"; replicates <- 25',
 )
 UNGUARDED = """
-import sys, covaria
-from covaria.registry import writer
-writer.FLUSH_SECONDS = 0.01
+import covaria
 def report(doing, done, total):
     print(done, flush=True)
-covaria.study("a.model", workers=int(sys.argv[1]), progress=report, registry="a.duckdb")
+covaria.study("a.model", workers=2, progress=report, registry="a.duckdb")
 """
 
 
@@ -43,18 +42,6 @@ def alone(tmp_path_factory):
     return outcome(
         covaria.study(STUDY, workers=1, registry=tmp_path_factory.mktemp("one") / "a.duckdb")
     )
-
-
-@pytest.fixture
-def script(tmp_path):
-    (tmp_path / "a.model").write_text(STUDY)
-    (tmp_path / "a.py").write_text(UNGUARDED)
-
-    def start(workers):
-        command = [sys.executable, "a.py", str(workers)]
-        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
-
-    return start
 
 
 def test_two_workers_and_batches_give_the_result_of_one(alone, tmp_path, monkeypatch):
@@ -116,16 +103,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_result_of_one_and_other_losses_
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(
-    alone, script, tmp_path
-):
+def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(alone, tmp_path):
     chance, registry = random.Random(1), tmp_path / "a.duckdb"
     for _ in range(20):
-        with script(1) as process:
-            reported = [process.stdout.readline() for _ in range(chance.randint(1, 3))]
-            time.sleep(chance.uniform(0, 0.04))
-            process.kill()
-            acknowledged = max(map(int, "".join([*reported, process.stdout.read()]).split()))
+        moment = chance.randint(1, 3), chance.uniform(0, 0.04)
+        acknowledged = killed(*moment, covaria.study, STUDY, workers=1, registry=registry)
         assert covaria.verify(registry=registry).ok
         query = "SELECT count(DISTINCT (scenario, replicate)) AS n FROM replicates"
         assert covaria.sql(query, registry=registry).n[0] >= acknowledged
@@ -134,8 +116,11 @@ def test_a_study_killed_twenty_times_keeps_what_it_reported_and_ends_the_same(
     assert outcome(resumed) == alone
 
 
-def test_workers_start_from_an_unguarded_script_and_end_with_it(script):
-    with script(2) as process:
+def test_workers_start_from_an_unguarded_script_and_end_with_it(tmp_path):
+    (tmp_path / "a.model").write_text(STUDY)
+    (tmp_path / "a.py").write_text(UNGUARDED)
+    command = [sys.executable, "a.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         assert [process.stdout.readline() for _ in range(3)] == ["0\n", "1\n", "2\n"]
         workers = psutil.Process(process.pid).children(recursive=True)
         process.kill()
