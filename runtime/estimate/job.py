@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf, log
+from math import inf, log, sqrt
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,6 @@ from covaria.runtime.data.table import Floats, Integers
 Status = Literal["converged", "boundary", "evaluated", "not_converged", "failed"]
 ROUGH_OFV = "the OFV jumps close to the estimates"
 """In the message of a fit that ended against a change of modes."""
-MOST_LEEWAY = 2.0
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
@@ -63,8 +62,10 @@ class Goal(NamedTuple):
         return ofv + self.charge - self.rival
 
     def leeway(self, ofv: float) -> float:
-        """A gain that decides nothing at this OFV: twenty of them would not reach the goal."""
-        return min(max(self.shortfall(ofv), 0.0) / 20, MOST_LEEWAY)
+        """A gain that decides nothing at this OFV: a twentieth of what is missing, or a smaller
+        share of much, since a fit from a poor start may be slow at first."""
+        missing = max(self.shortfall(ofv), 0.0)
+        return min(missing / 20, sqrt(missing) / 4)
 
     def adds_nothing(self, ofv: float) -> bool:
         """Whether a larger model has ended about where its rival did."""

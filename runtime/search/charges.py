@@ -37,6 +37,10 @@ class Charges:
         free = (r for r in variant.relations if not self.scope.terms[r].held)
         return len(self._structure(variant.edits)) + sum(map(self._free, free))
 
+    def names(self, variant: Variant) -> set[str]:
+        """Of the estimated parameters, beside its relations' coefficients."""
+        return set(self._structure(variant.edits))
+
     def relation(self, relation: Relation, edits: Edits, df: int, forward: bool) -> float:
         if self.scope.plan.settings.criterion != MIXED or not df:
             return self.criterion.critical(df, forward)

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from covaria.compiler.choices.block import named_part
 from covaria.compiler.search.relation import Relation
-from covaria.runtime.search.exhaustive import fit_all
+from covaria.runtime.search.any_change import AnyChange
 from covaria.runtime.search.full import admitted, by_shape, join
-from covaria.runtime.search.moves import neighbours, pairs
 from covaria.runtime.search.results import Action, Candidate, Phase, Ranked
 from covaria.runtime.search.state import MOST_REPEATS, Search
-from covaria.runtime.search.variant import Tested, Variant, is_removal, tested
+from covaria.runtime.search.variant import Tested, is_removal
 
 _FIRST = {"forward": "strongest", "backward": "weakest"}
 
@@ -61,48 +59,6 @@ class Reduced(Everything):
                     self.aside.add(test.relation)
                     reason = f"p = {test.p:.3g} in the first step: it waits until no other enters"
                     search.decide(test.relation, "set_aside", reason, limit)
-
-
-@dataclass
-class AnyChange:
-    """The best single change until none helps, and then the best pair, which starts that again.
-
-    A search that begins by fitting every variant has no use for pairs. Its single changes cost no
-    fit, and show what each part of the winner is worth.
-    """
-
-    phase: Phase | None
-    paired: bool
-    losses: dict[Variant, float] = field(default_factory=dict)
-    """Of the last step's tests. One that failed says nothing against its change."""
-
-    def to_test(self, search: Search) -> list[Tested]:
-        if self.phase is None:
-            return []
-        search.phase, here = self.phase, search.variant
-        if self.phase == "exhaustive":
-            variants = [fit.variant for fit, _ in fit_all(search)]
-        else:
-            variants = (
-                self._pairs(search) if self.phase == "pair" else neighbours(search.scope, here)
-            )
-        return [tested(here, variant) for variant in variants]
-
-    def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
-        stuck = self.phase == "single" and self.paired
-        self.phase = "single" if moved else "pair" if stuck else None
-        self.losses = {t.fit.variant: -t.gain for t in tests if t.decision != "failed"}
-
-    def _pairs(self, search: Search) -> list[Variant]:
-        """A form that is new to the search is costly to fit, so only the likeliest are tried."""
-        found, most = pairs(search.scope, search.variant), search.scope.plan.settings.max_pairs
-        fitted = {named_part(variant.edits) for variant in search.best_fits.known}
-        new = [variant for variant in found if named_part(variant.edits) not in fitted]
-        new.sort(key=lambda pair: max(self.losses.get(half, 0.0) for half in found[pair]))
-        for variant in new[most:]:
-            reason = f"it is not among the {most} pairs (maxPairs) whose changes lost least alone"
-            search.decide(tested(search.variant, variant), "set_aside", reason)
-        return [variant for variant in found if variant not in new[most:]]
 
 
 def forward(search: Search) -> None:
