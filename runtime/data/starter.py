@@ -24,7 +24,7 @@ from covaria.runtime.data.pooled import Pooled, pooled_fits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
 from covaria.runtime.data.source import Source, source_of
-from covaria.runtime.data.starter_choices import BOUNDED, MEANING, usual_space
+from covaria.runtime.data.starter_choices import MEANING, small_error, usual_space
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 from covaria.runtime.data.values import MISSING_CODES
 
@@ -47,8 +47,8 @@ _MEANING = {
 _ORAL = "# Doses are absorbed from a depot. If they are intravenous, remove all that names ka."
 _DIRECT = "# The data show no absorption, so doses enter the blood. If they are oral, add a ka."
 _ECONOMIES = (
-    "maxStarts <- 3 # a variant that is too large for the data would try all 10,",
-    "ofvTol <- 0.001 # and would crawl along a ridge for gains that decide nothing",
+    "maxStarts <- 3 # a variant that does not suit the data may try all 10",
+    "ofvTol <- 0.001 # smaller gains decide nothing",
     "rtol <- 1e-6",
 )
 _MOST_LEVELS = 6
@@ -185,10 +185,10 @@ def _with_choices(dataset: Dataset, data: list[str], fit: Pooled) -> list[str]:
         "# remove the values of `choices` that cannot apply: the rest of the text may stay.",
         _block("data", [*data, *space.data]),
         _block("choices", space.choices),
-        _ini(dataset.table, space.typical | thetas, space.etas),
+        _ini(dataset.table, space.typical | thetas, space.etas, space.starts),
         _block("model", [*infusions, *space.model]),
         _block("control", _ECONOMIES),
-        _block("scm", [*search, 'criterion <- "bicMixed"', f"maxPairs <- {9 if fit.ka else 3}"]),
+        _block("scm", [*search, 'criterion <- "bicMixed"', f"maxPairs <- {3 if fit.ka else 2}"]),
     ]
 
 
@@ -207,24 +207,22 @@ def _infusions(table: EventTable, fit: Pooled) -> tuple[dict[str, float], list[s
     return thetas, lines
 
 
-def _ini(table: EventTable, typical: Mapping[str, float], etas: Iterable[str]) -> str:
-    dv = table.events["dv"][table.events["scored"]]
+def _ini(
+    table: EventTable,
+    typical: Mapping[str, float],
+    etas: Iterable[str],
+    texts: Mapping[str, str] = {},
+) -> str:
+    """`texts` are for the starts that take more than a number."""
+    starts = {name: f"{value:.3g}" for name, value in typical.items()}
+    starts |= {"add.sd": f"{small_error(table):.2g}", **texts}
     lines = [
-        *(
-            f"t{name} <- log({_start(name, value)}) # {_MEANING[name]}"
-            for name, value in typical.items()
-        ),
+        *(f"t{name} <- log({starts[name]}) # {_MEANING[name]}" for name in typical),
         *(f"eta.{name} ~ {0.4 if name in ('ka', 'mat') else 0.1}" for name in etas),
-        f"add.sd <- {np.quantile(dv[dv > 0], 0.05) / 4:.2g}",
+        f"add.sd <- {starts['add.sd']}",
         "prop.sd <- 0.2",
     ]
     return _block("ini", lines)
-
-
-def _start(name: str, value: float) -> str:
-    if name not in BOUNDED:
-        return f"{value:.3g}"
-    return f"c({value / BOUNDED[name]:.2g}, {value:.3g}, {value * BOUNDED[name]:.2g})"
 
 
 def _covariates(dataset: Dataset) -> list[str]:

@@ -22,9 +22,14 @@ _ERRORS = {
 }
 _OPTIONAL = ("mat", "lag", "dur", "km", "q", "vp")
 _WITH_ETA = ("cl", "v", *_OPTIONAL)
-BOUNDED = dict.fromkeys(("mat", "lag", "dur", "q", "vp", "q2", "vp2"), 100) | {"km": 1000}
-"""The factor by which each may leave its start. In a variant that is too large for the data, it
-would run off to where the equations are stiff, and take minutes to get there."""
+_BOUNDED = {
+    **dict.fromkeys(("mat", "vp", "vp2"), (100, 100)),
+    **dict.fromkeys(("lag", "dur", "q", "q2"), (1000, 100)),
+    "km": (1000, 1000),
+}
+"""The factors by which each may fall and rise. In a variant that is too large for the data, it
+would run off to where the equations are stiff, and take minutes to get there. A part that vanishes
+with it has the room to do so."""
 MEANING = {
     "mat": "mean absorption time, or 1 / ka",
     "lag": "lag",
@@ -80,6 +85,8 @@ class Space(NamedTuple):
     data: list[str]
     choices: list[str]
     typical: dict[str, float]
+    starts: dict[str, str]
+    """Those that have bounds, or depend on a choice."""
     etas: list[str]
     model: list[str]
 
@@ -108,7 +115,34 @@ def usual_space(table: EventTable, fit: Pooled) -> Space:
     parts += [_ELIMINATION, _DISTRIBUTION.replace("INPUT-", "input - " if fit.ka else "-")]
     model += "\n".join([*parts, *[_TRANSIT] * bool(fit.ka)]).split("\n")
     model += [f'if (error == "{kind}") cp ~ {_ERRORS[kind]}' for kind in errors]
-    return Space(_INFUSED.split("\n") * bool(fit.ka), choices, typical, [*etas, "vm"], model)
+    data, starts = _INFUSED.split("\n") * bool(fit.ka), _starts(table, typical)
+    return Space(data, choices, typical, starts, [*etas, "vm"], model)
+
+
+def small_error(table: EventTable) -> float:
+    """A start for an additive error beside a proportional one."""
+    dv = table.events["dv"][table.events["scored"]]
+    return float(np.quantile(dv[dv > 0], 0.05) / 4)
+
+
+def _starts(table: EventTable, typical: dict[str, float]) -> dict[str, str]:
+    """A second route of elimination starts small, and an error that stands alone large."""
+    starts = {
+        name: f"c({value / factors[0]:.2g}, {value:.3g}, {value * factors[1]:.2g})"
+        for name, value in typical.items()
+        if (factors := _BOUNDED.get(name))
+    }
+    starts["cl"] = f'ifelse(elimination == "mixed", {typical["cl"] / 5:.3g}, {typical["cl"]:.3g})'
+    rows = table.events[table.events["scored"]]
+    dv = rows["dv"][rows["dv"] > 0]
+    small = max(small_error(table), dv.min() * (rows["dv"] == 0).any())
+    error = (
+        f'ifelse(error == "additive", {max(small, np.sqrt(np.mean(dv**2)) / 3):.2g}, {small:.2g})'
+    )
+    if (rows["dv"] == 0).any():
+        # A variant that predicts 0 there, as within a lag, would gain without end as add.sd fell.
+        error = f"c({dv.min() / 2:.2g}, {error}) # a DV of 0 may be anything under {dv.min():.2g}"
+    return starts | {"add.sd": error}
 
 
 def _typical(table: EventTable, fit: Pooled) -> dict[str, float]:
@@ -120,7 +154,8 @@ def _typical(table: EventTable, fit: Pooled) -> dict[str, float]:
     if not fit.ka:
         return found
     mat, first = 1 / fit.ka, float(since[since > 0].min(initial=np.inf))
-    return {"mat": mat, "lag": min(mat / 4, first / 2), "dur": mat / 2, **found}
+    brief = min(mat / 4, first / 2)  # from a long one, the release would take absorption's place
+    return {"mat": mat, "lag": brief, "dur": brief, **found}
 
 
 def _since_first_dose(table: EventTable) -> Floats:

@@ -9,7 +9,7 @@ from covaria.runtime.estimate.descent import CHANGED, HOPELESS, Approach
 from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.single import TIMED_INPUT, Single, fit_once
+from covaria.runtime.estimate.single import OUT_OF_REACH, TIMED_INPUT, Single, fit_once
 from covaria.runtime.estimate.starts import Start, other_starts
 
 APART = 0.1
@@ -31,9 +31,7 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
     first = trials.run(Start(job.start, "", staged=not job.warm))
     if first.result.status == "evaluated" or not trials.estimates:
         return first.result
-    # A part that the data do not need runs off, and would do so from any other start too.
-    spare = job.goal and first.result.converged and job.goal.adds_nothing(first.ofv)
-    symptom, doubted = "", not (job.warm or spare)
+    symptom, doubted = "", not (job.warm or _has_lost(problem, job, first))
     if doubted:
         trials.swap()
         symptom = first.symptom or trials.kept.symptom
@@ -41,6 +39,15 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
     if doubted:
         trials.swap()
     return trials.result()
+
+
+def _has_lost(problem: Problem, job: FitJob, end: Single) -> bool:
+    """Whether other starts would miss the goal too. A part that the data do not need runs off from
+    any start, and a sound optimum that is far too high shows a model that does not fit."""
+    if not (job.goal and end.result.converged):
+        return False
+    far = job.goal.shortfall(end.ofv) > OUT_OF_REACH * problem.table.n_subjects
+    return job.goal.adds_nothing(end.ofv) or (far and not end.result.undetermined)
 
 
 @dataclass

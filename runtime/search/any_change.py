@@ -1,16 +1,17 @@
 """What each step of a search over choices tests, and what waits.
 
 Fits of other forms take most of a search's time, and the larger the form the more. So those that
-are unlikely to be taken wait until no other change helps. The search ends only after a step that
-tested them too.
+are unlikely to be taken wait until no other change helps. The search ends only once the final
+variant has been tested against all of its neighbours.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from covaria.compiler.choices.block import Edits, named_part
+from covaria.compiler.choices.block import Edits
 from covaria.runtime.search.exhaustive import fit_all
-from covaria.runtime.search.moves import neighbours, pairs
+from covaria.runtime.search.moves import named_values, neighbours, pairs
+from covaria.runtime.search.prospects import Prospects, skipping
 from covaria.runtime.search.results import Candidate, Phase
 from covaria.runtime.search.state import Search
 from covaria.runtime.search.variant import Move, Tested, Variant, tested
@@ -26,12 +27,14 @@ class AnyChange:
 
     phase: Phase | None
     paired: bool
-    losses: dict[Variant, float] = field(default_factory=dict)
-    """Of the tests of the current variant. One that failed says nothing against its change."""
+    tests: dict[Variant, Candidate] = field(default_factory=dict)
+    """Of the current variant's neighbours."""
+    waiting: list[Variant] = field(default_factory=list)
+    """Those that are still to be tested."""
     behind: dict[Edits, float] = field(default_factory=dict)
     """What values of named choices lost, less what other values have gained since."""
-    waiting: dict[Variant, str] = field(default_factory=dict)
-    """The neighbours that are still to be tested, with the reason."""
+    refined: float = 0.0
+    """What etas, covariances and relations have gained so far."""
 
     def to_test(self, search: Search) -> list[Tested]:
         if self.phase is None:
@@ -45,55 +48,47 @@ class AnyChange:
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
         for test in tests:
-            loss = 0.0 if test.decision == "failed" else -test.gain
-            self.losses[test.fit.variant] = loss
-            if values := _values(test.parent.variant, test.fit.variant):
-                self.behind[values] = loss
+            self.tests[test.fit.variant] = test
+            if values := named_values(test.parent.variant, test.fit.variant):
+                self.behind[values] = 0.0 if test.decision == "failed" else -test.gain
         if moved:
             (taken,) = (test for test in tests if test.decision in ("added", "dropped"))
             gain = 0.0 if search.variant.has_form_of(taken.parent.variant) else taken.gain
+            self.refined += taken.gain - gain
             self.behind = {k: loss - gain for k, loss in self.behind.items() if loss >= gain}
-            self.losses, self.waiting = {}, {}
+            self.tests, self.waiting = {}, []
         stuck = self.phase == "single" and self.paired
         self.phase = "single" if moved or self.waiting else "pair" if stuck else None
 
     def _singles(self, search: Search) -> list[Variant]:
-        if waited := list(self.waiting):
-            self.waiting = {}
+        if self.waiting:
+            waited, self.waiting = self.waiting, []
             return waited
         found = neighbours(search.scope, search.variant)
-        waiting = dict(self._unlikely(search, found)) if self.paired else {}
-        self.waiting = waiting if len(waiting) < len(found) else {}
-        for variant, reason in self.waiting.items():
-            change = tested(search.variant, variant)
-            search.decide(change, "set_aside", f"{reason}: it waits until no other change helps")
+        reasons = dict(self._unlikely(search, found)) if self.paired else {}
+        self.waiting = [*reasons] if len(reasons) < len(found) else []
+        for variant in self.waiting:
+            _set_aside(search, variant, f"{reasons[variant]}: it waits until no other change helps")
         return [variant for variant in found if variant not in self.waiting]
 
     def _unlikely(self, search: Search, found: list[Variant]) -> Iterator[tuple[Variant, str]]:
         """A form that skips a smaller one would win by making up for etas that are still missing,
         and slow every fit until it left again. A form with fewer parameters never waits."""
-        here, names = search.variant, search.charges.names
-        forms = {variant: names(variant) for variant in found if not variant.has_form_of(here)}
-        size = len(names(here))
-        for variant, own in forms.items():
-            between = (other for other, its in forms.items() if its < own and len(its) > size)
-            if len(own) >= size and _values(here, variant) in self.behind:
+        here, names, skips = search.variant, search.charges.names, skipping(search, found)
+        for variant in found:
+            lost = named_values(here, variant) in self.behind
+            if lost and len(names(variant)) >= len(names(here)):
                 yield variant, "it did not help when it was last tested"
-            elif smaller := next(between, None):
-                yield variant, f"it has all the parameters of {Move(here, smaller)}, and more"
+            elif variant in skips:
+                yield variant, f"it has the parameters of {Move(here, skips[variant])}, and more"
 
     def _pairs(self, search: Search) -> list[Variant]:
-        """A form that is new to the search is costly to fit, so only the likeliest are tried."""
-        found, most = pairs(search.scope, search.variant), search.scope.plan.settings.max_pairs
-        fitted = {named_part(variant.edits) for variant in search.best_fits.known}
-        new = [variant for variant in found if named_part(variant.edits) not in fitted]
-        new.sort(key=lambda pair: max(self.losses.get(half, 0.0) for half in found[pair]))
-        for variant in new[most:]:
-            reason = f"it is not among the {most} pairs (maxPairs) whose changes lost least alone"
-            search.decide(tested(search.variant, variant), "set_aside", reason)
-        return [variant for variant in found if variant not in new[most:]]
+        found = pairs(search.scope, search.variant)
+        reasons = Prospects(search, self.tests, self.refined).poor(found)
+        for variant, reason in reasons.items():
+            _set_aside(search, variant, reason)
+        return [variant for variant in found if variant not in reasons]
 
 
-def _values(parent: Variant, variant: Variant) -> Edits:
-    """Of the named choices in which it differs."""
-    return named_part(variant.minus(*parent.edits).edits)
+def _set_aside(search: Search, variant: Variant, reason: str) -> None:
+    search.decide(tested(search.variant, variant), "set_aside", reason)

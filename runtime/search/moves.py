@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from covaria.compiler.choices.block import named_part
+from covaria.compiler.choices.block import Edits, named_part
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.search.scope import Scope
 from covaria.runtime.search.variant import Move, Variant
@@ -35,6 +35,11 @@ def pairs(scope: Scope, variant: Variant) -> dict[Variant, list[Variant]]:
     return found
 
 
+def named_values(parent: Variant, variant: Variant) -> Edits:
+    """Of the named choices in which it differs."""
+    return named_part(variant.minus(*parent.edits).edits)
+
+
 def _joint(
     scope: Scope, variant: Variant, first: Variant, singles: list[Variant]
 ) -> Iterator[Variant]:
@@ -55,7 +60,7 @@ def _stated(move: Move) -> object:
 
 
 def _is_named(move: Move) -> bool:
-    return named_part(move.parent.edits) != named_part(move.variant.edits)
+    return not move.variant.has_form_of(move.parent)
 
 
 def _swap(one: Move, two: Move) -> bool:

@@ -14,6 +14,7 @@ from covaria.compiler.model.writing import model_text
 from covaria.compiler.spec import read_spec
 from covaria.runtime.estimate.job import FitResult
 from covaria.runtime.search.criterion import boundary_log_p
+from covaria.runtime.search.moves import neighbours
 from covaria.runtime.search.run import run_search
 
 SPEC = """
@@ -35,6 +36,12 @@ model({
 })
 scm({ %s })
 """
+SECOND = "if (peripherals == 2) { q2 <- exp(tq2); vp2 <- exp(tvp2) }"
+LARGER = (
+    SPEC.replace("0:1", "0:2")
+    .replace("tlag <- -1", "tlag <- -1; tq2 <- 0; tvp2 <- 4")
+    .replace("if (peripherals == 1)", SECOND + "\n  if (peripherals >= 1)")
+)
 STEPWISE = "enumerateUpTo <- 0; criterion <- 10; "
 PARTS = ("tq", "tlag", "eta.ka", "eta.lag", "eta.cl:eta.v", "cov_wt_power_cl", "cov_wt_power_q")
 
@@ -45,7 +52,7 @@ def problem(model, table, control, targets=()):
     )
 
 
-def search(scm, gains, failing=(), vague=()):
+def search(scm, gains, failing=(), vague=(), spec=SPEC):
     """`gains` maps names, joined by spaces, to the OFV that a model loses by having them all."""
 
     def fit(problem, job):
@@ -56,7 +63,7 @@ def search(scm, gains, failing=(), vague=()):
         found = FitResult(status, None if status == "failed" else ofv, estimates, tuple(has), 240)
         return FitResult(**vars(found) | {"undetermined": tuple(has & {*vague})})
 
-    spec = read_spec(SPEC % scm)
+    spec = read_spec(spec % scm)
     with (
         patch("covaria.runtime.search.fitter.fit", fit),
         patch("covaria.runtime.search.structures.Problem", problem),
@@ -101,6 +108,62 @@ def test_pairs_beyond_the_limit_are_set_aside_on_the_record():
     result = search(STEPWISE + "maxPairs <- 0", {"tq tlag": 40})
     aside = [str(d.relation) for d in result.decisions if d.decision == "set_aside"]
     assert (taken(result), aside) == ([], ["delayed = TRUE; peripherals = 1"])
+
+
+def steps_of(result, change):
+    return [test.step for test in result.candidates if str(test.change) == change]
+
+
+def test_a_form_that_lost_waits_while_etas_enter_and_is_tested_on_the_last_of_them():
+    result = search(STEPWISE, {"eta.ka": 50, "eta.cl:eta.v": 30})
+    assert steps_of(result, "delayed = TRUE") == [1, 4]
+    assert steps_of(result, "eta.cl:eta.v") == [1, 2, 3]
+    late = search(STEPWISE, {"eta.ka": 50, "eta.cl:eta.v": 30, "tlag eta.ka": 25})
+    assert taken(late)[-1] == "single: added delayed = TRUE"
+
+
+def test_another_form_ends_the_wait_of_what_lost_less_than_that_gained():
+    assert steps_of(search(STEPWISE, {"tq": 90}), "delayed = TRUE") == [1, 2]
+    assert steps_of(search(STEPWISE, {"tq": 90, "tlag": -200}), "delayed = TRUE") == [1, 3]
+
+
+def test_a_form_that_skips_a_smaller_one_waits_for_it():
+    result = search(STEPWISE, {"tq": 90, "tq2": 25}, spec=LARGER)
+    assert taken(result) == ["single: added peripherals = 1", "single: added peripherals = 2"]
+    alone = search(STEPWISE, {"tq2": 60}, spec=LARGER)
+    assert taken(alone) == ["single: added peripherals = 2"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_single_change_improves_the_final_variant_and_each_was_tested_on_it(seed):
+    rng, parts = np.random.default_rng(seed), (*PARTS, "tq2")
+    sets = [" ".join(rng.choice(parts, size, replace=False)) for size in (1, 1, 1, 1, 2, 2, 2, 3)]
+    gains = dict(zip(sets, rng.uniform(0, 80, 8), strict=True))
+    result = search(STEPWISE + "cl ~ power(wt); q ~ power(wt)", gains, spec=LARGER)
+    last = {t.fit.variant: t for t in result.candidates if t.parent is result.final}
+    assert all(last[other].gain <= 0 for other in neighbours(result.scope, result.final.variant))
+
+
+@pytest.mark.parametrize(("alone", "found"), [(2, 1), (0, 0)])
+def test_of_too_many_pairs_only_those_with_a_change_that_explains_something_are_fitted(
+    alone, found
+):
+    result = search(STEPWISE + "maxPairs <- 1", {"tq": alone, "tq tlag": 40}, spec=LARGER)
+    assert taken(result) == ["pair: added delayed = TRUE; peripherals = 1"][:found]
+
+
+def test_a_pair_that_was_fitted_far_behind_is_not_fitted_again():
+    def refitted(gain):
+        result = search(STEPWISE, {"tq": gain, "eta.ka": 20})
+        return bool(steps_of(result, "delayed = TRUE; peripherals = 0"))
+
+    assert refitted(60) and not refitted(600)
+
+
+def test_only_another_form_has_a_goal_which_is_its_parent_and_its_charge():
+    tests = first_tests(search(STEPWISE, {}))
+    assert tests["peripherals = 1"].fit.job.goal == (1000, 20)
+    assert tests["eta.ka"].fit.job.goal is None
 
 
 @pytest.mark.parametrize("seed", range(4))
