@@ -1,5 +1,6 @@
 """Searches over choices: their time beside pyDarwin's, and whether they find what is true."""
 
+import os
 import re
 from pathlib import Path
 
@@ -43,28 +44,42 @@ def beside_pydarwin(bench: Bench) -> Rows:
 
 def structures(bench: Bench) -> Rows:
     """From `init --choices` and `run` alone. A file's name tells what generated it."""
-    paths = sorted((bench.cases / "data").glob("*cpt*.csv")) if bench.cases else []
-    for path in paths[:: 5 if bench.quick else 1]:
+    paths = (bench.cases / "data").glob("*cpt*.csv") if bench.cases else ()
+    quickest_first = sorted(paths, key=lambda p: ("saturable" in p.stem, p.stem))
+    for path in quickest_first[:: 5 if bench.quick else 1]:
         if not (named := _SIMULATED.fullmatch(path.stem)):
             continue
         route, compartments, saturable = named.groups()
         true = {
-            "peripherals": int(compartments) - 1,
+            "peripherals": str(int(compartments) - 1),
             "absorption": "first-order" if route == "oral" else None,
             "elimination": "saturable" if saturable else "linear",
+            "error": "proportional",
         }
         measure([COVARIA, "init", path, "--choices"])
-        ours = job("run", f"{path.stem}.model", cores=2)
-        made = ours.json["choices"]
+        before = _processor_seconds()
+        ours = job("run", f"{path.stem}.model")
+        seconds = _processor_seconds() - before
+        variants, made = ours.json["variants"], ours.json["choices"]
+        forms = [variant["edits"] for variant in variants]
+        wrong = [[f"{k} = {form[k]}" for k in true if form.get(k) != true[k]] for form in forms]
+        rival = next(i for i, found in enumerate(wrong) if bool(found) != bool(wrong[0]))
         yield {
             "data": path.stem,
-            **{name: str(made.get(name, "")) for name in (*true, "error")},
+            "true structure": " ".join([verdict(not wrong[0]), *wrong[0]]),
             "optional etas": ", ".join(name for name, value in made.items() if value is True),
-            "true structure": verdict(all(made.get(name) == x for name, x in true.items())),
-            "variants fitted": str(len(ours.json["variants"])),
-            "s": figure(ours.seconds),
+            "next structure": "; ".join(wrong[rival]) or "the true one",
+            "its score is higher by": f"{variants[rival]['score'] - variants[0]['score']:.1f}",
+            "variants": str(len(variants)),
+            "processor s": figure(seconds),
             "MB": figure(ours.megabytes),
         }
+
+
+def _processor_seconds() -> float:
+    """Of the processes that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def rates(bench: Bench) -> Rows:

@@ -50,8 +50,9 @@ class Prospects:
     def _outrun(self, relatives: Sequence[Variant]) -> str:
         """It would lose even if etas and relations gave it twice what they have given so far."""
         behind = min(map(self._score, relatives)) - self._score(self.search.variant)
-        lost = behind > 2 * self.refined + self.search.scope.table.n_subjects
-        return f"with other etas or relations, it was fitted and is {behind:.0f} behind" * lost
+        if behind <= 2 * self.refined + self.search.scope.table.n_subjects:
+            return ""
+        return f"it was fitted with other etas or relations, and is {behind:.0f} behind"
 
     def _doubt(self, halves: Sequence[Variant]) -> str:
         if any(half in self._skipping for half in halves):
