@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from covaria.compiler.cache import cached, digest
 from covaria.compiler.model.definition import Model
-from covaria.compiler.native.layout import Layout
+from covaria.compiler.native.layout import Layout, Needs
 from covaria.compiler.native.machine import Library, host, object_code
 from covaria.compiler.sources import source_digest
 
@@ -23,28 +23,28 @@ class CompiledModel:
     """Of the generated LLVM text, which is the same on every machine."""
 
 
-def program(model: Model, targets: tuple[str, ...], censoring: bool) -> "Program":
+def program(model: Model, targets: tuple[str, ...], needs: Needs) -> "Program":
     # These import sympy, which a warm run does without.
     from covaria.compiler.native.program import Program
     from covaria.compiler.native.system import System
 
-    return Program(System(model, targets), censoring)
+    return Program(System(model, targets), needs)
 
 
 @lru_cache(maxsize=64)
-def compile_model(model: Model, targets: tuple[str, ...], censoring: bool) -> CompiledModel:
+def compile_model(model: Model, targets: tuple[str, ...], needs: Needs) -> CompiledModel:
     """`targets` may take relations. Starting values and bounds are data, not code."""
 
     def build() -> bytes:
         from covaria.compiler.native.emit import module_text
 
-        kernels = program(model, targets, censoring)
+        kernels = program(model, targets, needs)
         text = module_text(kernels)
         header = json.dumps([asdict(kernels.layout), digest(text)])
         return header.encode() + b"\n" + object_code(text)
 
     names = [(theta.name, theta.fixed) for theta in model.thetas], model.etas, model.states
-    content = repr((names, model.statements, model.endpoints, targets, censoring))
+    content = repr((names, model.statements, model.endpoints, targets, needs))
     return _loaded(cached(f"model-{digest(content, source_digest(__name__), *host())}", build))
 
 

@@ -13,6 +13,7 @@ values alone; no etas gives first derivatives alone.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 LANES = 4
 
@@ -48,6 +49,14 @@ OTHER, FIRST_WEIGHT, SECOND_WEIGHT, CORRELATIONS = range(7, 11)
 # starts with a depot: they are its own, and that at which the compartment that it feeds loses drug.
 PREDICTION, STANDARDISED, SIMULATED, ABSORPTION, ELIMINATION = range(5)
 REPORT_WIDTH = 5
+
+
+class Needs(NamedTuple):
+    """What the data ask of the kernels, which leave the rest out."""
+
+    censoring: bool
+    infused: tuple[int, ...]
+    """The states that any row infuses."""
 
 
 @dataclass(frozen=True)

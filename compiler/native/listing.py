@@ -8,6 +8,7 @@ from covaria.compiler.model.definition import Model
 from covaria.compiler.native.build import program
 from covaria.compiler.native.derive import FORMULAS, SYMBOLS, rule
 from covaria.compiler.native.graph import Node, ancestors
+from covaria.compiler.native.layout import Needs
 from covaria.compiler.native.program import TARGET, Kernel
 
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "^"}
@@ -17,7 +18,8 @@ ORDERS = ("values only", "with first derivatives", "with first and second deriva
 
 
 def listing(model: Model, targets: Sequence[str] = ()) -> str:
-    kernels = [k for k in program(model, tuple(targets), censoring=False).kernels if k.stores]
+    needs = Needs(censoring=False, infused=tuple(range(len(model.states))))
+    kernels = [k for k in program(model, tuple(targets), needs).kernels if k.stores]
     lines = [line for kernel in kernels for line in _kernel(kernel)]
     nodes = ancestors(node for kernel in kernels for node in kernel.stores.values())
     lines.append("# Each statement is differentiated by these rules, joined by the chain rule.")

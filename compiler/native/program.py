@@ -54,13 +54,13 @@ def carriers(node: Node) -> tuple[Node, ...]:
 class Program:
     """Whatever depends on parameters and covariates alone is hoisted into `prepare`."""
 
-    def __init__(self, system: System, censoring: bool) -> None:
+    def __init__(self, system: System, needs: layout.Needs) -> None:
         self.system, self.graph, self.kernels = system, system.graph, list[Kernel]()
         self._registers = [*system.registers, *system.inputs, *system.columns.values()]
         self._registers += system.previous.values()
         self._slots = {node: Slot(REGISTERS, i) for i, node in enumerate(self._registers)}
         self._slots |= {node: Slot(SOURCE, i) for i, node in enumerate(system.states)}
-        self._given = dict(self._slots)
+        self._given, self._infused = dict(self._slots), needs.infused
         self._depends = {n: Depends.THETAS for n in system.inputs if n.estimated}
         self._depends |= dict.fromkeys(system.etas, Depends.ETA)
         self._depends |= dict.fromkeys(system.states, Depends.ALL)
@@ -77,7 +77,7 @@ class Program:
         if not linear:
             self._jacobian(rates)
         dynamics = self._stored()
-        observations = Observations(system, censoring)
+        observations = Observations(system, needs.censoring)
         self._observations(observations)
         if system.carried:
             self._add("carry", "what previous() gives on the next row", system.carried)
@@ -171,6 +171,10 @@ class Program:
         everywhere = range(len(self.system.states) + 1)
         return [self.system.compartment(i, field) for i in everywhere for field in fields]
 
+    def _with_infusions(self, rates: list[Node]) -> list[Node]:
+        given = self._compartments(layout.INFUSION)
+        return [x + given[i] if i in self._infused else x for i, x in enumerate(rates)]
+
     def _mark_jets(self, moving: bool) -> None:
         jets = self._compartments(layout.INFUSION)
         if moving:
@@ -244,8 +248,7 @@ class Program:
         rates = substitute(rates, changes)
         for i in hazards:
             rates[i] = (changes[time] > 0).choose(rates[i], 0)
-        flows = zip(rates, self._compartments(layout.INFUSION), strict=False)
-        rates = [span * pace * (x + given) for x, given in flows]
+        rates = [span * pace * x for x in self._with_infusions(rates)]
         self._add("rates", "d(states)/d(fraction)", rates)
         for state, inputs in earlier.items():
             added = [span * pace * x for x in substitute(inputs, changes)]
@@ -285,10 +288,11 @@ class Program:
             return False
         span = self._registers[layout.SPAN]
         matrix, constant = [form[:-1] for form in forms], [form[-1] for form in forms]
-        infused = list(map(Node.__add__, constant, self._compartments(layout.INFUSION)))
+        infused = self._with_infusions(constant)
         entries = [span * x for row, b in zip(matrix, infused, strict=True) for x in (*row, b)]
         self._add("matrix", "span * [A b] by rows, where d(states)/dt = A states + b", entries)
-        for name, inputs, infusions in ("decay", constant, "no"), ("flow", infused, "its"):
+        kinds = ("decay", constant, "no"), ("flow", infused, "its")
+        for name, inputs, infusions in kinds[: 1 + bool(self._infused)]:
             if solution := closed_form(matrix, inputs, states, span):
                 purpose = f"the states after span, with {infusions} infusions"
                 kernel = self._add(name, purpose, solution[0])

@@ -104,7 +104,7 @@ def aim(w: Walk, dose: Bank, shift: float, at_end: bool) -> None:
 @compiled
 def arrive(w: Walk, row: int, dose: Bank) -> bool:
     """A dose reaches its compartment now."""
-    event, registers = w.wiring.events[row], w.registers
+    event, registers = w.data.events[row], w.registers
     if value(dose, DOSE_LENGTH) == 0:
         add(w.x, event.compartment, 1.0, dose, DOSE_AMOUNT, w.state_slabs)
     restart_steps(w)

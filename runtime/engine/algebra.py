@@ -102,10 +102,12 @@ def whitened_factor(result: Matrix, a: Matrix, root: Matrix, scale: float, row: 
 
 @compiled
 def log_determinant(factor: Matrix) -> float:
-    total = 0.0
+    total, product = 0.0, 1.0
     for i in range(len(factor)):
-        total += math.log(factor[i, i])
-    return 2 * total
+        product *= factor[i, i]
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return 2 * (total + math.log(product))
 
 
 @compiled

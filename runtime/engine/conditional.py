@@ -6,7 +6,7 @@ from covaria.compiler.native.layout import BOUND, CURVE, LANES, RESIDUAL, SLOPE,
 from covaria.runtime.engine.algebra import cholesky, dot, times
 from covaria.runtime.engine.correlation import condition
 from covaria.runtime.engine.jets import assign, move, move_all, slab_of, slope, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
+from covaria.runtime.engine.jit import compiled, everywhere, lanes, numbers, run
 from covaria.runtime.engine.state import FO, FOCE, NOT_FINITE, Marginal
 from covaria.runtime.engine.struct import Bank, Matrix
 from covaria.runtime.engine.walker import sensitivity, walk
@@ -28,7 +28,7 @@ def direction_rate(m: Marginal, subject: int, parameter: int) -> float:
     wiring = m.walk.wiring
     if parameter >= wiring.n_thetas and wiring.varying[parameter - wiring.n_thetas]:
         return 1.0
-    return sensitivity(wiring, parameter, wiring.starts[subject])
+    return sensitivity(wiring, parameter, m.walk.data.starts[subject])
 
 
 @compiled
@@ -89,9 +89,9 @@ def _apply_method(m: Marginal, j: int) -> None:
 @compiled
 def _blame(m: Marginal, subject: int, observation: int) -> float:
     w = m.walk
-    for row in range(w.wiring.starts[subject], w.wiring.ends[subject]):
-        observation -= w.wiring.events[row].scored
-        w.fault, w.fault_time = NOT_FINITE, w.wiring.events[row].time
+    for row in range(w.data.starts[subject], w.data.ends[subject]):
+        observation -= w.data.events[row].scored
+        w.fault, w.fault_time = NOT_FINITE, w.data.events[row].time
         if observation < 0:
             break
     return math.inf
@@ -144,23 +144,22 @@ def unpack(m: Marginal, blocks: int) -> None:
 @compiled
 def expected_information(m: Marginal, result: Matrix) -> None:
     """The sum of weight * gradient * gradient' over the last walk's residuals and variances."""
-    w, n, gradient = m.walk, len(result), m.gradient
-    for a in range(n):
-        for b in range(a + 1):
-            result[a, b] = 0.0
+    w, n, records, weights = m.walk, len(result), m.walk.records, m.weights
     for j in range(w.n_records):
-        record, weights = w.records[j], m.weights[j]
-        run(w.code.weigh, w.registers, record, weights, w.blocks, w.n_etas)
-        for field in (RESIDUAL, VARIANCE):
-            for a in range(n):
-                gradient[a] = slope(record, field, a, w.n_etas)
-                scaled = value(weights, field) * gradient[a]
-                if scaled:
-                    for b in range(a + 1):
-                        result[a, b] += scaled * gradient[b]
+        run(w.code.weigh, w.registers, records[j], weights[j], w.blocks, w.n_etas)
     for a in range(n):
-        for b in range(a):
-            result[b, a] = result[a, b]
+        along, lane = slab_of(a, w.n_etas), a % LANES
+        for first in range(0, a + 1, LANES):
+            slab, of_mean, of_variance = slab_of(first, w.n_etas), everywhere(0.0), everywhere(0.0)
+            for j in range(w.n_records):
+                slopes = numbers(records[j, along])
+                scale = value(weights[j], RESIDUAL) * slopes[LANES * RESIDUAL + lane]
+                of_mean += scale * records[j, slab, RESIDUAL]
+                scale = value(weights[j], VARIANCE) * slopes[LANES * VARIANCE + lane]
+                of_variance += scale * records[j, slab, VARIANCE]
+            m.sums[0, 0] = of_mean + of_variance
+            for b in range(first, min(first + LANES, a + 1)):
+                result[a, b] = result[b, a] = numbers(m.sums)[0, b - first]
 
 
 @compiled

@@ -42,7 +42,7 @@ def _load_correlation(m: Marginal, record: Bank, earlier: int) -> None:
     """As stated for that endpoint, or else the sum of products of those with each shared error."""
     w = m.walk
     if not w.code.shared_errors:
-        _load(m, 0, record, CORRELATIONS + w.wiring.events[w.record_row[earlier]].endpoint)
+        _load(m, 0, record, CORRELATIONS + w.data.events[w.record_row[earlier]].endpoint)
         return
     assign(m.operands, 0, 0.0, w.slabs)
     assign(m.operands, 3, -1.0, w.slabs)
@@ -56,10 +56,10 @@ def _load_correlation(m: Marginal, record: Bank, earlier: int) -> None:
 def condition(m: Marginal, j: int) -> None:
     """Records come in order, with `n_members` at 0 before the first."""
     w, record = m.walk, m.walk.records[j]
-    sample = w.wiring.sample[w.record_row[j]]
+    sample = w.data.sample[w.record_row[j]]
     if sample < 0 or value(record, OTHER):
         return
-    if m.n_members and w.wiring.sample[w.record_row[m.members[0]]] != sample:
+    if m.n_members and w.data.sample[w.record_row[m.members[0]]] != sample:
         m.n_members = 0
     n, own = m.n_members, m.covariances[m.n_members]
     move(own, n, record, VARIANCE, w.slabs)

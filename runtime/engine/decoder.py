@@ -3,7 +3,7 @@
 import math
 
 from covaria.runtime.engine.jit import compiled
-from covaria.runtime.engine.state import Decoder
+from covaria.runtime.engine.state import BASE, LINEAR_BELOW, SQUARED, Decoder
 
 
 @compiled
@@ -11,11 +11,11 @@ def decode(c: Decoder, first: int, last: int) -> None:
     n = len(c.x)
     c.plain[n] = 1.0
     for k in range(n):
-        c.plain[k], c.slope[k] = c.x[k], 1.0
-        if c.linear_below[k]:
-            rise = c.linear_below[k] * math.expm1(c.x[k])
-            c.plain[k], c.slope[k] = c.base[k] + rise, c.linear_below[k] + rise
-        if c.squared[k]:
+        c.plain[k], c.slope[k], below = c.x[k], 1.0, c.scales[LINEAR_BELOW, k]
+        if below:
+            rise = below * math.expm1(c.x[k])
+            c.plain[k], c.slope[k] = c.scales[BASE, k] + rise, below + rise
+        if c.scales[SQUARED, k]:
             c.plain[k] = math.sqrt(c.plain[k])
             c.slope[k] /= 2 * c.plain[k]
     for t in range(len(c.terms)):

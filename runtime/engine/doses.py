@@ -15,7 +15,7 @@ from covaria.runtime.engine.trains import is_possible, open_train, read_dose, se
 def _steady_state(w: Walk, slot: int, dosed: bool) -> bool:
     """Sets the states to those at the row's time, after endless repeats of its dose, or of none."""
     row, dose = w.train_row[slot], w.trains[slot]
-    event = w.wiring.events[row]
+    event = w.data.events[row]
     if w.code.reads_doses:  # or an input made from podo() would go on without the doses
         for compartment in (event.compartment, w.x.shape[1]):
             amount = of_compartment(compartment, LAST_DOSE_AMOUNT)
@@ -41,7 +41,7 @@ def _steady_state(w: Walk, slot: int, dosed: bool) -> bool:
 @compiled
 def _settle(w: Walk, slot: int) -> bool:
     """SS = 1 replaces the states, SS = 2 adds what the doses alone bring."""
-    event = w.wiring.events[w.train_row[slot]]
+    event = w.data.events[w.train_row[slot]]
     for compartment in (event.compartment, w.x.shape[1]):  # tafd() counts from this row
         if value(w.registers, of_compartment(compartment, LAST_DOSE_AMOUNT)) == 0:
             first = of_compartment(compartment, FIRST_DOSE_TIME)
@@ -66,7 +66,7 @@ def _settle(w: Walk, slot: int) -> bool:
 @compiled
 def give(w: Walk, row: int) -> bool:
     """The clock is at the row's time."""
-    event = w.wiring.events[row]
+    event = w.data.events[row]
     if event.steady == 1:
         w.n_trains = 0
     slot = open_train(w, row, 0, event.repeats)

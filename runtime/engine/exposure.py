@@ -128,16 +128,16 @@ def _watch_for_ever(e: Exposures, found: Vector) -> bool:
 @compiled
 def _expose(e: Exposures, subject: int, found: Vector) -> bool:
     w, start, end = e.walk, e.start[subject], e.end[subject]
-    opening, last = e.opening[subject], w.wiring.starts[subject + 1] - 1
+    opening, last = e.opening[subject], w.data.starts[subject + 1] - 1
     found[AUC], found[CMAX] = 0.0, -math.inf
-    for row in range(w.wiring.starts[subject], opening):
+    for row in range(w.data.starts[subject], opening):
         if not visit(w, row):
             return False
     approach(w, min(opening, last))
     if not (deliver(w, start, True) and advance_to(w, start)):
         return False
     for row in range(opening, e.closing[subject]):
-        if not (_watch(e, found, w.wiring.events[row].time) and visit(w, row)):
+        if not (_watch(e, found, w.data.events[row].time) and visit(w, row)):
             return False
         approach(w, min(row + 1, last))
     return _watch(e, found, end) if end < math.inf else _watch_for_ever(e, found)

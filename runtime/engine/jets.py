@@ -1,7 +1,7 @@
 """Reading, writing and adding the jets in banks."""
 
 from covaria.compiler.native.layout import FIRST_COMPARTMENT, LANES, PER_COMPARTMENT
-from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes
+from covaria.runtime.engine.jit import compiled, everywhere, flat, lanes, numbers
 from covaria.runtime.engine.struct import Bank
 
 
@@ -19,7 +19,7 @@ def slab_of(direction: int, n_etas: int) -> int:
 
 @compiled
 def slope(bank: Bank, variable: int, direction: int, n_etas: int) -> float:
-    number: float = bank[slab_of(direction, n_etas), variable][direction % LANES]
+    number: float = numbers(bank)[slab_of(direction, n_etas), LANES * variable + direction % LANES]
     return number
 
 

@@ -188,13 +188,13 @@ def _on_arrays(
     extending.lower_builtin(name, ArrayType, *[types.Any] * count)(lower)
 
 
-@extending.register_model(ArrayType)
 def _array_model(manager: Any, array: ArrayType) -> Any:
     element = manager.lookup(array.element).get_data_type()
     parts = [element.as_pointer(), ir.ArrayType(WORD, array.dimensions)]
     return extending.models.PrimitiveModel(manager, array, ir.LiteralStructType(parts))
 
 
+extending.register_model(ArrayType)(_array_model)
 _on_arrays(operator.getitem, 1, ArrayType.indexed, _get_item)
 _on_arrays(operator.setitem, 2, lambda *_: types.none, _set_item)
 _on_arrays(len, 0, lambda _: types.int64, lambda _, b, __, args: b.extract_value(args[0], [1, 0]))
@@ -250,7 +250,7 @@ extending.lower_getattr_generic(StructType)(_get_field)
 extending.lower_setattr_generic(StructType)(_set_field)
 
 
-# Lanes: a + b, a - b, number * a, a / b and a[lane], and the three functions below.
+# Lanes: a + b, a - b, number * a, a * b, a / b and a[lane], and the three functions below.
 
 
 def _define(name: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> None:
@@ -297,6 +297,7 @@ for _operator, _left, _instruction in (
     (operator.isub, LANES_TYPE, "fsub"),
     (operator.truediv, LANES_TYPE, "fdiv"),
     (operator.mul, types.float64, "fmul"),
+    (operator.mul, LANES_TYPE, "fmul"),
 ):
     _define(_operator, LANES_TYPE, (_left, LANES_TYPE), _arithmetic(_instruction))
 _define(operator.getitem, types.float64, (LANES_TYPE, types.int64), ir.IRBuilder.extract_element)
@@ -312,6 +313,19 @@ def _flat(typing: Any, bank: Any) -> Any:
 
 flat: Callable[..., Any] = extending.intrinsic(_flat)
 """`flat(bank)[i]`: the slabs follow one another."""
+
+
+def _numbers(typing: Any, bank: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        *outer, last = _shape(builder, args[0])
+        data = builder.bitcast(builder.extract_value(args[0], 0), REAL.as_pointer())
+        return _array(builder, data, [*outer, builder.mul(last, WORD(LANES))])
+
+    return ArrayType(types.float64, bank.dimensions)(bank), emit
+
+
+numbers: Callable[..., Any] = extending.intrinsic(_numbers)
+"""`numbers(bank)[slab, i]`: the lanes of a slab's variables follow one another."""
 
 
 def _run(typing: Any, address: Any, a: Any, b: Any, c: Any, blocks: Any, n_etas: Any) -> Any:

@@ -27,7 +27,7 @@ from covaria.runtime.engine.algebra import (
 )
 from covaria.runtime.engine.conditional import deviance, expected_information
 from covaria.runtime.engine.jets import slab_of, slope, value
-from covaria.runtime.engine.jit import compiled, everywhere
+from covaria.runtime.engine.jit import compiled, everywhere, flat, numbers
 from covaria.runtime.engine.state import LAPLACE, NO_MODE, Marginal
 from covaria.runtime.engine.struct import Matrix
 
@@ -38,27 +38,31 @@ PROBE = 1e-3
 @compiled
 def _expected_trace(m: Marginal, spread: Matrix) -> None:
     """Adds up trace(C dA/dm), where A = sum weight a a' and C = spread spread'."""
-    w, q = m.walk, len(m.u)
-    a, ca, covariance = m.a, m.ca, m.covariance
+    w, q, records, weights = m.walk, len(m.u), m.walk.records, m.weights
     for i in range(q):
-        times(covariance[i], spread, spread[i])
+        for k in range(i + 1):
+            numbers(m.covariance)[i, k] = numbers(m.covariance)[k, i] = dot(spread[i], spread[k])
     for j in range(w.n_records):
-        record, weights = w.records[j], m.weights[j]
-        for field in (RESIDUAL, VARIANCE):
-            moves = False
-            for i in range(q):
-                a[i] = slope(record, field, i, q)
-                moves |= a[i] != 0
-            if not moves:
-                continue
-            times(ca, covariance, a)
-            square, twice = dot(a, ca), 2 * value(weights, field)
-            for block in range(w.blocks):
-                first = slab_of(block * LANES, q)
-                total = square * weights[first, field]
+        for field in range(VARIANCE + 1):
+            square = everywhere(0.0)
+            for block in range(m.covariance.shape[1]):
+                ca = everywhere(0.0)
                 for i in range(q):
-                    total += twice * ca[i] * record[first + 1 + i, field]
-                m.sums[block, 0] += total
+                    ca += slope(records[j], field, i, q) * m.covariance[i, block]
+                square += ca * records[j, 1 + block * (1 + q), field]
+                m.pulled[j, field, block] = 2 * value(weights[j], field) * ca
+            m.squares[j, field] = (square[0] + square[1]) + (square[2] + square[3])
+    for block in range(w.blocks):
+        first, of_mean, of_variance = 1 + block * (1 + q), everywhere(0.0), everywhere(0.0)
+        for j in range(w.n_records):
+            of_mean += m.squares[j, RESIDUAL] * weights[j, first, RESIDUAL]
+            of_variance += m.squares[j, VARIANCE] * weights[j, first, VARIANCE]
+        for i in range(q):
+            for j in range(w.n_records):
+                pulled, second = numbers(m.pulled[j]), records[j, first + 1 + i]
+                of_mean += pulled[RESIDUAL, i] * second[RESIDUAL]
+                of_variance += pulled[VARIANCE, i] * second[VARIANCE]
+        m.sums[block, 0] += of_mean + of_variance
 
 
 @compiled
@@ -102,7 +106,7 @@ def _log_determinant(m: Marginal, subject: int, weight: float) -> float:
     elif not _exact_trace(m, subject, spread):
         return math.inf
     for k in range(len(m.log_det_slope)):
-        m.log_det_slope[k] += weight * m.sums[k // LANES, 0][k % LANES]
+        m.log_det_slope[k] += weight * numbers(flat(m.sums))[k]
     for i in range(q):
         transposed_times(scaled[i], spread, m.information[i])
         for j in range(i + 1):

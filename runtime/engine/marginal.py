@@ -2,9 +2,9 @@
 
 import math
 
-from covaria.runtime.engine.algebra import copy, dot, times
+from covaria.runtime.engine.algebra import copy, dot, times, whitened_factor
 from covaria.runtime.engine.conditional import set_root, walk_population, write_scores
-from covaria.runtime.engine.information import add_information
+from covaria.runtime.engine.information import add_information, keep_information
 from covaria.runtime.engine.jit import compiled
 from covaria.runtime.engine.laplace import approximate
 from covaria.runtime.engine.mode import descend, predict_mode, scout
@@ -51,7 +51,7 @@ def _score(m: Marginal, subject: int, ofv: float) -> bool:
 
 
 @compiled
-def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
+def _keep(m: Marginal, subject: int, g: float) -> bool:
     """Takes the mode that was just found as the subject's."""
     found, q = m.found[subject], len(m.u)
     copy(m.best, m.u)
@@ -63,9 +63,32 @@ def _keep(m: Marginal, subject: int, g: float, first: bool) -> bool:
             found[i, CURVATURE + k] = m.curvature[i, k]
     loose = m.walk.rtol > m.walk.code.rtol and not m.walk.code.decay
     m.slack[subject] = m.tolerance if loose else m.decrement
-    if m.informed and first:
-        add_information(m, subject)
-    return _score(m, subject, approximate(m, subject, g))
+    if m.informed:
+        keep_information(m, subject)
+    m.heights[subject], ofv = g, approximate(m, subject, g)
+    if m.informed:
+        copy(m.gradients[subject], m.gradient)
+        for i in range(q):
+            copy(m.omega_gradients[subject, i], m.omega_gradient[i])
+    return _score(m, subject, ofv)
+
+
+@compiled
+def _recall(m: Marginal, subject: int) -> float:
+    """Takes up the last evaluation's mode and results, with no walk. Returns the mode's value."""
+    found, q = m.found[subject], len(m.u)
+    for i in range(q):
+        m.best[i] = found[i, WHITE]
+        for j in range(q):
+            m.curvature[i, j] = found[i, CURVATURE + j]
+    if not whitened_factor(m.best_factor, m.curvature, m.root, 0.5, m.step):
+        m.ofv[subject] = math.inf
+    elif m.informed:  # there may be other parameters now, along the same directions
+        copy(m.gradient, m.gradients[subject])
+        for i in range(q):
+            copy(m.omega_gradient[i], m.omega_gradients[subject, i])
+        _score(m, subject, m.ofv[subject])
+    return float(m.heights[subject]) if m.ofv[subject] < math.inf else math.inf
 
 
 @compiled
@@ -87,7 +110,7 @@ def _challenge(m: Marginal, subject: int, best: float, distance: float) -> float
     if not g < best - LOWER_MODE:
         return best
     m.improved[subject] |= best < math.inf
-    return g if _keep(m, subject, g, best == math.inf) else math.inf
+    return g if _keep(m, subject, g) else math.inf
 
 
 @compiled
@@ -106,7 +129,7 @@ def _is_informed(m: Marginal, subject: int, axis: int) -> bool:
 
 @compiled
 def _from_afar(m: Marginal, subject: int, best: float, axis: int, all_occasions: bool) -> float:
-    model_eta = m.walk.wiring.model_eta
+    model_eta = m.walk.data.model_eta
     for distance in (FAR_START, -FAR_START):
         for i in range(len(m.u)):
             moved = model_eta[i] == model_eta[axis] if all_occasions else i == axis
@@ -118,8 +141,8 @@ def _from_afar(m: Marginal, subject: int, best: float, axis: int, all_occasions:
 @compiled
 def _explore(m: Marginal, subject: int, best: float) -> None:
     """The occasions of an eta start far out together, and one by one only if that finds a mode."""
-    model_eta, q = m.walk.wiring.model_eta, len(m.u)
-    for eta in range(m.walk.wiring.eta_of.shape[1]):
+    model_eta, q = m.walk.data.model_eta, len(m.u)
+    for eta in range(m.walk.data.eta_of.shape[1]):
         occasions, first, m.met_other = 0, 0, False
         for axis in range(q - 1, -1, -1):
             if model_eta[axis] == eta and _is_informed(m, subject, axis):
@@ -132,7 +155,7 @@ def _explore(m: Marginal, subject: int, best: float) -> None:
                     best = _from_afar(m, subject, best, axis, False)
     for axis in range(q):
         # An eta that moves events may have a mode between any two samples.
-        if m.walk.wiring.timing[axis] and best < math.inf:
+        if m.walk.data.timing[axis] and best < math.inf:
             for k in range(TIME_STARTS):
                 copy(m.u, m.best)
                 m.u[axis] = (k - (TIME_STARTS - 1) / 2) * TIME_SPACING
@@ -153,7 +176,9 @@ def _evaluate_subject(m: Marginal, subject: int) -> None:
     for i in range(q):
         for column in (RIVALLED, RIVAL):
             m.found[subject, i, column] = m.known[subject, i, column] if m.warm else 0.0
-    if m.warm:
+    if m.ofv[subject] < math.inf:
+        best = _recall(m, subject)
+    if m.warm and best == math.inf:
         best = _challenge(m, subject, best, predict_mode(m, subject))
     if m.warm and best == math.inf:
         best = _from_known(m, subject, best, WHITE)
@@ -183,7 +208,8 @@ def evaluate(m: Marginal, first: int, last: int) -> None:
     set_root(m)
     m.walk.rtol = max(m.walk.code.rtol, RTOL_SHARE * (m.tolerance - MODE_TOLERANCE))
     for subject in range(first, last):
-        m.ofv[subject], m.improved[subject], m.fault[subject] = math.inf, 0, NO_FAULT
+        m.ofv[subject] = m.ofv[subject] if m.recall else math.inf
+        m.improved[subject], m.fault[subject] = 0, NO_FAULT
         if m.method not in (FO, FOCE) or walk_population(m, subject):
             _evaluate_subject(m, subject)
         if m.ofv[subject] == math.inf:
@@ -191,3 +217,5 @@ def evaluate(m: Marginal, first: int, last: int) -> None:
             m.fault_time[subject] = m.walk.fault_time if m.walk.fault else math.nan
             if not m.walk.code.share:
                 return
+        elif m.informed:
+            add_information(m, subject)

@@ -91,7 +91,7 @@ def _bound_for_best(m: Marginal) -> bool:
         gap[i] = m.u[i] + m.step[i] - m.best[i]
     transposed_times(scaled, m.best_factor, gap)
     for i in range(len(m.u)):
-        if m.walk.wiring.timing[i] and abs(gap[i]) > 0.02:  # a kink may lie in between
+        if m.walk.data.timing[i] and abs(gap[i]) > 0.02:  # a kink may lie in between
             return False
     # The second term keeps the basin small along a direction in which the mode is flat.
     return dot(scaled, scaled) + 8 * dot(gap, gap) < BASIN

@@ -12,16 +12,16 @@ from covaria.runtime.engine.walker import begin, leave, record, visit
 def _report_row(r: Predictions, row: int) -> None:
     w = r.walk
     assign(w.registers, NOISE, r.noise[row], 1)
-    run(w.code.report[w.wiring.events[row].endpoint], w.registers, w.x, r.line, 0, 0)
+    run(w.code.report[w.data.events[row].endpoint], w.registers, w.x, r.line, 0, 0)
     for i in range(r.table.shape[1]):
         r.table[row, i] = value(r.line, i)
     if len(r.after_dose):
-        r.after_dose[row] = w.wiring.events[row].time - w.last_given
+        r.after_dose[row] = w.data.events[row].time - w.last_given
     if len(r.in_lag):
         for k in range(w.n_trains):
             if w.started[w.order[k]] < w.given[w.order[k]]:
                 r.in_lag[row] = 1.0
-    if len(r.gradients) and w.wiring.events[row].scored:
+    if len(r.gradients) and w.data.events[row].scored:
         w.n_records = 0
         record(w, row)
         r.gradients[row, 0] = value(w.records[0], RESIDUAL)
@@ -36,10 +36,10 @@ def predict(r: Predictions, first: int, last: int) -> None:
     for subject in range(first, last):
         copy(w.eta, r.etas[subject])
         begin(w, subject, (len(w.eta) + LANES - 1) // LANES if len(r.gradients) else 0, 0)
-        for row in range(w.wiring.starts[subject], w.wiring.starts[subject + 1]):
+        for row in range(w.data.starts[subject], w.data.starts[subject + 1]):
             if not visit(w, row):
                 break
             _report_row(r, row)
-            if w.wiring.events[row].scored:
+            if w.data.events[row].scored:
                 leave(w, row)
         r.fault[subject], r.fault_time[subject] = w.fault, w.fault_time

@@ -34,7 +34,8 @@ def _set_box(q: Quadratic) -> None:
         q.tilt[i] = q.gradient[i] + (penalty if rising else -penalty)
         q.floor[i] = max(q.lower[i], 0.0) if penalty and rising else q.lower[i]
         q.ceiling[i] = min(q.upper[i], 0.0) if penalty and not rising else q.upper[i]
-        q.down[i], q.up[i] = max(q.floor[i] - x, -q.reach[i]), min(q.ceiling[i] - x, q.reach[i])
+        reach = q.trust * q.reach[i]
+        q.down[i], q.up[i] = max(q.floor[i] - x, -reach), min(q.ceiling[i] - x, reach)
         q.held[i] = q.down[i] == 0 if q.tilt[i] > 0 else q.up[i] == 0
         q.change[i], q.pull[i] = 0.0, q.tilt[i]
 
@@ -66,9 +67,20 @@ def _advance(q: Quadratic) -> bool:
 
 
 @compiled
+def _aim(q: Quadratic) -> None:
+    q.longest = 0.0
+    for i in range(len(q.x)):
+        x, change = q.x[i], q.change[i]
+        inside = q.ceiling[i] if change >= q.ceiling[i] - x else x + change
+        q.target[i] = q.floor[i] if change <= q.floor[i] - x else inside
+        q.longest = max(q.longest, abs(change) / q.reach[i]) if change else q.longest
+
+
+@compiled
 def step(q: Quadratic, first: int, last: int) -> None:
     if q.learn:
         _correct_curvature(q)
+    q.learn = False
     copy(q.moved, q.x)
     copy(q.turned, q.gradient)
     _set_box(q)
@@ -85,5 +97,6 @@ def step(q: Quadratic, first: int, last: int) -> None:
                 q.held[i], freed = 0, True
         if arrived and not freed:
             break
+    _aim(q)
     q.slope = dot(q.tilt, q.change)
     q.gain = -0.5 * (q.slope + dot(q.pull, q.change))

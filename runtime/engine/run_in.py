@@ -20,7 +20,7 @@ SETTLED = 100.0
 @compiled
 def _after(w: Walk, row: int, dose: Bank, dosed: bool, count: int) -> bool:
     """From the initial states in `trough`, through that many doses, to the row's time."""
-    event, first = w.wiring.events[row], last_arrived(w, row, dose) - count
+    event, first = w.data.events[row], last_arrived(w, row, dose) - count
     w.n_trains = w.first_train
     move_all(w.x, w.trough, w.state_slabs)
     if not rewind(w, row, dose, first):

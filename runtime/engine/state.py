@@ -55,6 +55,10 @@ WHITE, ETA, RIVALLED, RIVAL, GRADIENT, CURVATURE = range(6)
 # Of a chain, in each iteration of SAEM.
 MOVES = 2
 
+# A coordinate's scale: its base; where it turns linear, or 0 if it is not a log scale; and 1 if its
+# plain form is the square of what is wanted.
+BASE, LINEAR_BELOW, SQUARED = range(3)
+
 # A subject's exposure, and the points between two events that bracket its peaks.
 AUC, CMAX, TMAX, CTROUGH = range(4)
 PEAK_GRID = 24
@@ -100,29 +104,35 @@ class Code(Struct):
     next_row_covariates: bool
 
 
-class Wiring(Struct):
-    """The data, and how parameters enter the model and are differentiated."""
+class Data(Struct):
+    """A table, whatever the parameters and relations."""
 
     events: Events = given("row")
     starts: Indices = given("subject + 1")
     ends: Indices = given("subject")  # one past the last scored row
-    segment: Indices = given("row")  # rows with the same inputs share a number
     sample: Indices = given("row")  # rows with correlated residuals share a number; else -1
-    subpopulation: Indices = shared("subject")  # from 1
     columns: Matrix = given("row", "column")
     eta_of: IndexMatrix = given("row", "eta of the model")  # which of the q
     model_eta: Indices = given("q")  # which eta of the model
     timing: Indices = given("q")  # the eta moves events, and so puts kinks into the likelihood
-    values: Vector = given("p")  # thetas, coefficients, omega entries
+
+
+class Wiring(Struct):
+    """How parameters enter the model and are differentiated."""
+
+    segment: Indices = given("row")  # rows with the same inputs share a number
+    subpopulation: Indices = shared("subject")  # in a mixture, from 1
+    values: Vector = shared("p")  # thetas, coefficients, omega entries
     n_thetas: int
     n_offsets: int
     terms: Matrix = given("coefficient", "row")
-    offset_of: Indices = given("coefficient")
-    proportional: Indices = given("coefficient")
-    varying: Indices = given("coefficient")  # the term changes within a subject
-    direction: Indices = given("mean")  # -1 if it is not estimated
-    seeded: Indices = given("input")  # the direction along which the input moves at rate 1, or -1
-    omega_entry: IndexMatrix = given("q", "q")  # which of the p, or -1
+    offset_of: Indices = shared("coefficient")
+    proportional: Indices = shared("coefficient")
+    varying: Indices = shared("coefficient")  # the term changes within a subject
+    direction: Indices = shared("mean")  # -1 if it is not estimated
+    seeded: Indices = shared("input")  # the direction along which the input moves at rate 1, or -1
+    of_error: Indices = shared("direction")  # it is that of a residual error's parameter
+    omega_entry: IndexMatrix = shared("q", "q")  # which of the p, or -1
     all_blocks: int
     state_blocks: int  # the blocks in which the states have derivatives
 
@@ -150,6 +160,7 @@ class Walk(Struct):
     """One subject on its way through its events."""
 
     code: Code
+    data: Data
     wiring: Wiring
     solver: Solver
     eta: Vector = scratch("q")
@@ -255,6 +266,7 @@ class Marginal(Struct):
     effort: int
     warm: bool
     informed: bool  # whether to fill `informations`
+    recall: bool  # the results are of these values already, unless there are lower modes
     max_iterations: int
     tolerance: float  # on the gain that one more step towards a mode would bring
     ceiling: float  # a start with a higher value is not followed down; infinite except in a trial
@@ -269,12 +281,17 @@ class Marginal(Struct):
     # Results
     found: Matrices = shared("subject", "q", "mode column")
     ofv: Vector = shared("subject")
+    heights: Vector = shared("subject")  # the deviance + u'u at the mode
     scores: Matrix = shared("subject", "p")  # d(ofv)/d(parameter)
     fault: Indices = shared("subject")
     fault_time: Vector = shared("subject")
     slack: Vector = shared("subject")  # the gain that its mode, or a loose ODE, may have left
     improved: Indices = shared("subject")  # a fresh start found a lower mode
     informations: Matrices = shared("batch", "p", "p")  # expected second derivatives of the OFV
+    # The scores and the information by direction, of which those are made, if `informed`
+    gradients: Matrix = shared("subject", "d")
+    omega_gradients: Matrices = shared("subject", "q", "q")
+    unabsorbed: Matrices = shared("subject", "direction", "direction")  # S of `information`
     # The likelihood given the etas
     root: Matrix = scratch("q", "q")
     u: Vector = scratch("q")
@@ -319,11 +336,11 @@ class Marginal(Struct):
     normal: Vector = scratch("q")
     far_weight: float  # of side 1; 0 off a kink
     # The formulas of `laplace`
-    covariance: Matrix = scratch("q", "q")  # C
+    covariance: Bank = scratch("q", "eta block")  # C
     spread: Matrix = scratch("q", "q")  # C = spread spread'
     scaled_information: Matrix = scratch("q", "q")  # A spread
-    a: Vector = scratch("q")
-    ca: Vector = scratch("q")
+    pulled: Banks = scratch("observation", 2, "eta block")  # 2 weight C a, of both fields
+    squares: Matrix = scratch("observation", 2)  # a' C a
     w: Vector = scratch("q")
     b: Vector = scratch("q")
     p: Vector = scratch("q")
@@ -337,8 +354,7 @@ class Marginal(Struct):
     moment: Matrix = scratch("q", "q")
     pull: Vector = scratch("q")
     # The expected information of all parameters
-    all_information: Matrix = scratch("d", "d")
-    absorbed: Matrix = scratch("d", "q")
+    absorbed: Matrix = scratch("direction", "q")
     rates: Vector = scratch("mean")
 
 
@@ -373,15 +389,18 @@ class Quadratic(Struct):
     lower: Vector = given("coordinate")
     upper: Vector = given("coordinate")
     reach: Vector = shared("coordinate")  # the longest step in each
+    trust: float  # the share of that which may be used
     penalty: Vector = shared("coordinate")  # on the absolute value of each
     learn: bool  # whether the move from the last step's x first corrects the curvature
     # Results
     singular: bool  # the curvature is not positive definite, and there is no step
     change: Vector = shared("coordinate")
-    floor: Vector = shared("coordinate")  # the bounds, or 0 where a penalty keeps the sign
-    ceiling: Vector = shared("coordinate")
+    target: Vector = shared("coordinate")  # x + change, exactly on a bound that it meets
+    longest: float  # the largest share of its reach that a coordinate takes
     slope: float  # along the whole of `change`
     gain: float  # what the curvature predicts
+    floor: Vector = scratch("coordinate")  # the bounds, or 0 where a penalty keeps the sign
+    ceiling: Vector = scratch("coordinate")
     moved: Vector = scratch("coordinate")  # the last step's x, and then the difference from it
     turned: Vector = scratch("coordinate")  # likewise for the gradient
     tilt: Vector = scratch("coordinate")  # the gradient, with the penalty's
@@ -396,9 +415,7 @@ class Decoder(Struct):
     """From the optimiser's coordinates to the parameters. See `estimate.coordinates`."""
 
     x: Vector = shared("coordinate")
-    base: Vector = given("coordinate")
-    linear_below: Vector = given("coordinate")  # 0 for one that is not on a log scale
-    squared: Indices = given("coordinate")  # 1 where the plain form is the square of what is wanted
+    scales: Matrix = given(SQUARED + 1, "coordinate")
     terms: IndexMatrix = given("term", 3)  # a parameter, and two coordinates whose product it gains
     upper: Vector = given("p")
     # Results; the entries of fixed parameters are left alone

@@ -30,14 +30,14 @@ CONSTANT_INFUSION_PERIOD = 24.0
 
 @compiled
 def _period(w: Walk, row: int) -> float:
-    event = w.wiring.events[row]
+    event = w.data.events[row]
     return float(event.interval if event.amount else CONSTANT_INFUSION_PERIOD)
 
 
 @compiled
 def last_arrived(w: Walk, row: int, dose: Bank) -> int:
     """The repeat that arrived last before the row's time, the row's own dose being 0."""
-    return -1 - int((value(dose, DOSE_START) - w.wiring.events[row].time) / _period(w, row))
+    return -1 - int((value(dose, DOSE_START) - w.data.events[row].time) / _period(w, row))
 
 
 @compiled
@@ -49,7 +49,7 @@ def oldest_running(w: Walk, row: int, dose: Bank) -> int:
 @compiled
 def rewind(w: Walk, row: int, dose: Bank, repeat: int) -> bool:
     """Sets the clock to the arrival of an earlier repeat. Those before it may be in transit."""
-    state = w.wiring.events[row].compartment
+    state = w.data.events[row].compartment
     aim(w, dose, repeat * _period(w, row), False)
     move(w.registers, TIME, w.goal, 0, w.time_slabs)
     stop_infusions(w)
@@ -70,13 +70,13 @@ def rewind(w: Walk, row: int, dose: Bank, repeat: int) -> bool:
 @compiled
 def never_steady(w: Walk, row: int) -> None:
     fail(w, NO_STEADY_STATE)
-    w.fault_time = w.wiring.events[row].time
+    w.fault_time = w.data.events[row].time
 
 
 @compiled
 def _cycle(w: Walk, row: int, dose: Bank, dosed: bool, whole: bool) -> bool:
     """From the last arrival to the next one, or only to the row's time."""
-    event, period = w.wiring.events[row], _period(w, row)
+    event, period = w.data.events[row], _period(w, row)
     last, oldest = last_arrived(w, row, dose), oldest_running(w, row, dose)
     if not rewind(w, row, dose, last) or (dosed and not arrive(w, row, dose)):
         return False

@@ -81,14 +81,15 @@ class Struct:
     size: ClassVar[int]
     sizes: Sizes
     address: int
-    _shapes: dict[str, tuple[int, ...]]
-    _memory: NDArray[np.float64]
+    _numbers: ClassVar[dict[str, tuple[int, bool]]]
+    _plan: "_Plan"
+    _memory: NDArray[np.int64]
     _start: int
     _words: Any
     _reals: Any
 
     def __init_subclass__(cls) -> None:
-        cls.fields, cls.arrays, cls.size = {}, {}, 0
+        cls.fields, cls.arrays, cls._numbers, cls.size = {}, {}, {}, 0
         for name, annotation in get_type_hints(cls, include_extras=True).items():
             if name in Struct.__annotations__:
                 continue
@@ -101,20 +102,20 @@ class Struct:
                 cls.size += kind.dimensions
                 setattr(cls, name, _OwnArray(name))
             elif kind in (int, float, bool):
+                cls._numbers[name] = cls.size - 1, kind is float
                 setattr(cls, name, _number(cls.size - 1, kind))
 
     def __init__(self, sizes: Sizes, /, **values: Any) -> None:
         struct: type = type(self)
-        template, addresses, length, shapes = _plan(struct, tuple(sizes.items()), tuple(values))
-        memory = np.zeros(length + LANES)
-        start = memory.ctypes.data
-        aligned = -(-start // JET.itemsize) * JET.itemsize
-        words = (ctypes.c_int64 * self.size).from_buffer((template + aligned * addresses).data)
-        reals = (ctypes.c_double * self.size).from_buffer(words)
-        vars(self).update(sizes=sizes, _shapes=shapes, _memory=memory, _words=words, _reals=reals)
-        vars(self).update(address=ctypes.addressof(words), _start=start)
+        plan = _planned(struct, tuple(sizes), tuple(sizes.values()), tuple(values))
+        memory = np.zeros(plan.length, dtype=np.int64)
+        address, raw = ctypes.addressof(ctypes.c_char.from_buffer(memory)), memory.data.cast("B")
+        start = 8 * self.size + -(address + 8 * self.size) % JET.itemsize
+        memory[: self.size] = plan.words + (address + start) * plan.addresses
+        vars(self).update(sizes=sizes, address=address, _plan=plan, _memory=memory, _start=start)
+        vars(self).update(_words=raw.cast("q"), _reals=raw.cast("d"))
         for name, value in values.items():
-            setattr(self, name, value)
+            self.__setattr__(name, value)
 
     def for_thread(self) -> Self:
         """A copy with scratch of its own."""
@@ -124,27 +125,22 @@ class Struct:
         return type(self)(self.sizes, **values | inner)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if number := self._numbers.get(name):
+            (self._reals if number[1] else self._words)[number[0]] = value
+            return
         offset, kind = self.fields[name]
-        if isinstance(kind, ArrayKind):
-            shape = self._shapes[name] + kind.element.shape
-            fits = value.shape == shape or (
-                self.arrays[name].role == "optional" and not value.size and value.ndim == len(shape)
-            )
-            if not (fits and value.dtype == kind.element.base and value.flags.c_contiguous):
-                raise TypeError(f"{name} must be a contiguous {kind.element.base} array of {shape}")
-            n = kind.dimensions
-            self._words[offset : offset + 1 + n] = (value.ctypes.data, *value.shape[:n])
-            vars(self)[name] = value
-        elif isinstance(value, Struct):
+        vars(self)[name] = value
+        if isinstance(value, Struct):
             self._words[offset] = value.address
-            vars(self)[name] = value
-        else:
-            (self._reals if kind is float else self._words)[offset] = value
-
-    def _own(self, name: str) -> NDArray[Any]:
-        offset, kind = self.fields[name]
-        address, *shape = self._words[offset : offset + 1 + kind.dimensions]
-        return np.ndarray(shape, kind.element, self._memory, address - self._start)
+            return
+        shape, element = self._plan.shapes[name], kind.element
+        optional = self.arrays[name].role == "optional"
+        fits = value.shape == shape + element.shape or (optional and not value.size)
+        if not (fits and value.dtype == element.base and value.flags.c_contiguous):
+            raise TypeError(f"{name} must be a contiguous {element.base} array of {shape}")
+        self._words[offset] = value.ctypes.data
+        if optional:
+            self._memory[offset + 1 : offset + 1 + len(shape)] = shape if value.size else 0
 
 
 class _OwnArray(NamedTuple):
@@ -153,7 +149,9 @@ class _OwnArray(NamedTuple):
     name: str
 
     def __get__(self, struct: Struct, _: type) -> NDArray[Any]:
-        array = vars(struct)[self.name] = struct._own(self.name)
+        shape, element, offset = struct._plan.own[self.name]
+        array: NDArray[Any] = np.ndarray(shape, element, struct._memory, struct._start + offset)
+        vars(struct)[self.name] = array
         return array
 
 
@@ -164,24 +162,34 @@ def _number(offset: int, kind: type) -> property:
     return property(lambda struct: struct._words[offset])
 
 
+class _Plan(NamedTuple):
+    """A struct's memory holds its words, and then its own arrays."""
+
+    words: Integers
+    """With those arrays at address 0."""
+    addresses: Integers
+    """1 at each word that is the address of one of them."""
+    length: int
+    shapes: dict[str, tuple[int, ...]]
+    own: dict[str, tuple[tuple[int, ...], np.dtype[Any], int]]
+    """The shape, the element and the address of each."""
+
+
 @lru_cache(maxsize=256)
-def _plan(
-    struct: type[Struct], sizes: tuple[tuple[str, int], ...], passed: tuple[str, ...]
-) -> tuple[Integers, Integers, int, dict[str, tuple[int, ...]]]:
-    """The words for the struct's own arrays at address 0, 1 at each address among them, their
-    length, and every array's shape."""
+def _planned(
+    struct: type[Struct], axes: tuple[str, ...], sizes: tuple[int, ...], passed: tuple[str, ...]
+) -> _Plan:
     words, addresses = np.zeros((2, struct.size), dtype=np.int64)
-    length, size_of, shapes = 0, dict(sizes), {}
+    length, size_of, shapes, own = 0, dict(zip(axes, sizes, strict=True)), {}, {}
     for name, (offset, kind) in struct.fields.items():
-        role, axes = struct.arrays.get(
-            name, ("number" if kind in (int, float, bool) else "given", ())
-        )
-        shapes[name] = tuple(size_of[axis] if isinstance(axis, str) else axis for axis in axes)
-        if name in passed or role == "number":
-            continue
-        if role == "given":
+        role, declared = struct.arrays.get(name, ("" if name in struct._numbers else "given", ()))
+        shape = shapes[name] = tuple(size_of[a] if isinstance(a, str) else a for a in declared)
+        if role == "given" and name not in passed:
             raise TypeError(f"{struct.__name__} needs {name}")
-        shape = (0,) * len(axes) if role == "optional" else shapes[name]
-        words[offset : offset + 1 + len(axes)], addresses[offset] = (8 * length, *shape), 1
-        length += -(-math.prod(shape) * kind.element.itemsize // JET.itemsize) * LANES
-    return words, addresses, length, shapes
+        shape = (0,) * len(shape) if role == "optional" else shape
+        words[offset + 1 : offset + 1 + len(shape)] = shape
+        if role and name not in passed:
+            words[offset], addresses[offset] = 8 * length, 1
+            own[name] = shape, kind.element, 8 * length
+            length += -(-math.prod(shape) * kind.element.itemsize // JET.itemsize) * LANES
+    return _Plan(words, addresses, struct.size + length + LANES, shapes, own)

@@ -41,7 +41,7 @@ def stop_infusions(w: Walk) -> None:
 def infuse(w: Walk, row: int, dose: Bank, count: int) -> None:
     if count:
         w.infusing = True
-        target = of_compartment(w.wiring.events[row].compartment, INFUSION)
+        target = of_compartment(w.data.events[row].compartment, INFUSION)
         add(w.registers, target, count, dose, DOSE_RATE, w.state_slabs)
 
 
@@ -72,7 +72,7 @@ def open_train(w: Walk, row: int, first: int, last: int) -> int:
 @compiled
 def read_dose(w: Walk, slot: int) -> None:
     """Works out a train's lag, amount, rate and length, at the clock's time."""
-    event, registers = w.wiring.events[w.train_row[slot]], w.registers
+    event, registers = w.data.events[w.train_row[slot]], w.registers
     assign(registers, AMOUNT, event.amount, 1)
     assign(registers, RATE, event.rate, 1)
     assign(registers, DURATION, event.duration, 1)
@@ -81,7 +81,7 @@ def read_dose(w: Walk, slot: int) -> None:
 
 @compiled
 def is_possible(w: Walk, slot: int) -> bool:
-    event, dose = w.wiring.events[w.train_row[slot]], w.trains[slot]
+    event, dose = w.data.events[w.train_row[slot]], w.trains[slot]
     lag, length = value(dose, DOSE_START) - event.time, value(dose, DOSE_LENGTH)
     total = lag + length + value(dose, DOSE_AMOUNT) + value(dose, DOSE_RATE)
     if not (min(lag, length, value(dose, DOSE_AMOUNT)) >= 0 and math.isfinite(total)):
@@ -94,7 +94,7 @@ def is_possible(w: Walk, slot: int) -> bool:
 @compiled
 def due(w: Walk, slot: int, stage: int) -> float:
     """When a train next gives, starts or ends a dose. Infinite if it has none waiting to."""
-    event, dose = w.wiring.events[w.train_row[slot]], w.trains[slot]
+    event, dose = w.data.events[w.train_row[slot]], w.trains[slot]
     time: float = math.inf
     if stage == GIVE and w.given[slot] <= w.last[slot]:
         time = event.time + w.given[slot] * event.interval
@@ -110,7 +110,7 @@ def _give_repeat(w: Walk, slot: int, time: float) -> bool:
     """What a dose reads depends on no state, so the states need not be brought to its time."""
     row, repeat = w.train_row[slot], w.given[slot]
     w.last_given = time
-    if w.wiring.events[row].amount == 0:  # a placebo counts for the time after dose alone
+    if w.data.events[row].amount == 0:  # a placebo counts for the time after dose alone
         w.started[slot] = w.ended[slot] = repeat + 1
     elif w.code.doses_read_time or w.train_segment[slot] != w.loaded:
         old, slot = slot, open_train(w, row, repeat, w.last[slot])
@@ -132,7 +132,7 @@ def _give_repeat(w: Walk, slot: int, time: float) -> bool:
 def _start_or_end(w: Walk, slot: int, ends: bool, until: float) -> bool:
     row, dose = w.train_row[slot], w.trains[slot]
     repeat = w.ended[slot] if ends else w.started[slot]
-    aim(w, dose, repeat * w.wiring.events[row].interval, ends)
+    aim(w, dose, repeat * w.data.events[row].interval, ends)
     assign(w.goal, 0, min(value(w.goal, 0), until), 1)
     if not advance(w):
         return False

@@ -51,7 +51,7 @@ def _load(w: Walk, row: int) -> None:
     """Works out the parameters that hold on a row."""
     wiring, registers, thetas = w.wiring, w.registers, w.code.first_input
     etas = thetas + wiring.n_thetas
-    offsets = etas + wiring.eta_of.shape[1]
+    offsets = etas + w.data.eta_of.shape[1]
     columns = offsets + wiring.n_offsets
     for block in range(w.blocks):
         for i in range(thetas, columns):
@@ -59,8 +59,8 @@ def _load(w: Walk, row: int) -> None:
     for i in range(wiring.n_thetas):
         assign(registers, thetas + i, wiring.values[i], 1)
     for i in range(offsets - etas):
-        assign(registers, etas + i, w.eta[wiring.eta_of[row, i]], 1)
-        _seed(w, etas + i, wiring.eta_of[row, i], 1.0)
+        assign(registers, etas + i, w.eta[w.data.eta_of[row, i]], 1)
+        _seed(w, etas + i, w.data.eta_of[row, i], 1.0)
     for i in range(offsets, columns):
         assign(registers, i, 0.0, 1)
     for k in range(len(wiring.terms)):
@@ -72,10 +72,10 @@ def _load(w: Walk, row: int) -> None:
     if w.blocks:
         for i in range(len(wiring.seeded)):
             _seed(w, thetas + i, wiring.seeded[i], 1.0)
-    for i in range(wiring.columns.shape[1]):
-        assign(registers, columns + i, wiring.columns[row, i], 1)
+    for i in range(w.data.columns.shape[1]):
+        assign(registers, columns + i, w.data.columns[row, i], 1)
     for i in range(w.previous.shape[1]):
-        move(registers, columns + wiring.columns.shape[1] + i, w.previous, i, w.slabs)
+        move(registers, columns + w.data.columns.shape[1] + i, w.previous, i, w.slabs)
     run(w.code.prepare, registers, w.x, w.x, w.blocks, w.n_etas)
     w.loaded = wiring.segment[row]
 
@@ -101,7 +101,7 @@ def _reset(w: Walk, row: int, time: float) -> None:
 @compiled
 def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     """Initial conditions hold at time 0, or at the first row if that is earlier."""
-    row, solver = w.wiring.starts[subject], w.solver
+    row, solver = w.data.starts[subject], w.solver
     set_order(w, blocks, n_etas)
     w.loaded, w.n_records, w.fault = -1, 0, NO_FAULT
     solver.step, solver.stiff = 0.0 if w.code.hazards_read_time else math.inf, False
@@ -116,7 +116,7 @@ def begin(w: Walk, subject: int, blocks: int, n_etas: int) -> None:
     assign(w.registers, SUBPOPULATION, w.wiring.subpopulation[subject], 1)
     assign(w.registers, ORIGIN, 0.0, 1)
     assign(w.registers, LAG_SCALE, w.lag_scale, 1)
-    _reset(w, row, min(w.wiring.events[row].time, 0.0))
+    _reset(w, row, min(w.data.events[row].time, 0.0))
 
 
 @compiled
@@ -159,7 +159,7 @@ def _carry(w: Walk) -> None:
 
 @compiled
 def _act(w: Walk, row: int) -> bool:
-    event = w.wiring.events[row]
+    event = w.data.events[row]
     if event.off:
         _empty(w, event.off)
     if event.reset:
@@ -184,7 +184,7 @@ def _act(w: Walk, row: int) -> bool:
 @compiled
 def _hold_hazards(w: Walk, row: int) -> bool:
     """Hazards are summed from time 0. Their sums at the row's time go to `hazards`."""
-    time, first = w.wiring.events[row].time, w.x.shape[1] - w.code.n_hazards
+    time, first = w.data.events[row].time, w.x.shape[1] - w.code.n_hazards
     for stop in (0.0, time):
         if value(w.registers, TIME) < stop <= time and not _reach(w, row, stop):
             return False
@@ -212,7 +212,7 @@ def visit(w: Walk, row: int) -> bool:
 @inlined
 def leave(w: Walk, row: int) -> None:
     """After a scored row, which the endpoint's next one looks back to."""
-    event = w.wiring.events[row]
+    event = w.data.events[row]
     w.previous_dv[event.endpoint] = event.dv
     if w.code.cumulative[event.endpoint] >= 0:
         assign(w.x, w.code.cumulative[event.endpoint], 0.0, w.state_slabs)
@@ -220,7 +220,7 @@ def leave(w: Walk, row: int) -> None:
 
 @inlined
 def record(w: Walk, row: int) -> None:
-    kernel = w.code.observe[w.wiring.events[row].endpoint]
+    kernel = w.code.observe[w.data.events[row].endpoint]
     run(kernel, w.registers, w.x, w.records[w.n_records], w.blocks, w.n_etas)
     w.record_row[w.n_records] = row
     w.n_records += 1
@@ -232,10 +232,10 @@ def walk(w: Walk, subject: int, blocks: int, n_etas: int) -> bool:
     begin(w, subject, blocks, n_etas)
     if w.code.share:
         run(w.code.share, w.registers, w.x, w.share, blocks, n_etas)
-    for row in range(w.wiring.starts[subject], w.wiring.ends[subject]):
+    for row in range(w.data.starts[subject], w.data.ends[subject]):
         if not visit(w, row):
             return False
-        if w.wiring.events[row].scored:
+        if w.data.events[row].scored:
             record(w, row)
             leave(w, row)
     return True

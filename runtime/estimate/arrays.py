@@ -36,7 +36,8 @@ class TableArrays:
         self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
         timed = layout.timing[len(model.thetas) :][: len(model.etas)]
         self.timing[self.eta_of[:, np.flatnonzero(timed)]] = 1
-        self.changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
+        self._changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
+        self.segment = np.cumsum(self._changes, dtype=np.int64)
         scored = events["scored"]
         self.ends = np.maximum.reduceat(np.arange(1, len(events) + 1) * scored, firsts)
         self.most_observations = int(np.add.reduceat(scored, firsts, dtype=np.int64).max())
@@ -56,6 +57,10 @@ class TableArrays:
         changed = np.zeros(values.shape, dtype=bool)
         changed[..., 1:] = (bits[..., 1:] != bits[..., :-1]) & self.continues[1:]
         return changed
+
+    def segments(self, changes: NDArray[np.bool_]) -> Integers:
+        """Rows with the same inputs share a number. `changes` are those of further inputs."""
+        return np.cumsum(self._changes | changes.any(axis=0), dtype=np.int64)
 
     def _lay_out_etas(self, model: Model, table: EventTable) -> Integers:
         """Fills `eta_names` and `eta_of`. Returns each entry's place among the omega parameters."""

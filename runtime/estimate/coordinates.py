@@ -5,7 +5,8 @@ So a variance can reach 0 exactly, and its gradient there does not vanish, as it
 scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
-from functools import cached_property
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,18 @@ REACH = 1.5
 SINGULAR = 1e-6
 
 
+class _Axis(NamedTuple):
+    """The first three are the decoder's `scales`."""
+
+    base: float
+    linear_below: float
+    squared: bool
+    lower: float
+    start: float
+    upper: float
+    reach: float
+
+
 class Coordinates:
     """Each free parameter has a *plain* form: itself, the square of a residual standard deviation,
     or an entry of its block's factor (squared, for the last diagonal entry). Its coordinate is the
@@ -31,73 +44,21 @@ class Coordinates:
     def __init__(
         self, parameters: Parameters, values: Floats, information: Floats | None = None
     ) -> None:
-        self.parameters, self.values = parameters, values
-        self.places = places = np.flatnonzero(parameters.free)
-        self.blocks = _covarying(parameters)
-        self.squared = squared = parameters.residual[places]
-        plain, ini, lower, upper = (
-            np.where(squared, array[places] ** 2, array[places])
-            for array in (self._factored(), parameters.ini, parameters.floors, parameters.upper)
-        )
-        self.logged = (lower >= 0) & (parameters.weights[places] == 0)
-        self.base = np.where(self.logged, lower, 0.0)
-        size = np.where(plain > self.base * (1 + 1e-9), plain, ini) - self.base
-        # From a value that has run off, one step on a linear scale would lead all the way to 0.
-        usual = ini - self.base + (places >= parameters.n_means)
-        size = np.where(squared | (usual <= 0), size, np.minimum(size, RUN_OFF * usual))
+        self.parameters, self.values, self.places = parameters, values, parameters.places
         known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())
-        errors = np.where(known > 0, 3 / np.sqrt(known + 1e-300), 0.0)
-        size = np.maximum(size, self._visible(errors)[places])
-        self.linear_below = LINEAR_BELOW * np.where(size > 0, size, 1.0)
-        self.lower, self.upper = self._scaled(lower), self._scaled(upper)
-        self.start = self._scaled(plain.clip(lower, upper))
-        self.reach = np.where(self.logged, REACH, self._linear_reach(errors)[places])
-
-    def _factored(self) -> Floats:
-        plain = self.values.copy()
-        for entries in self.blocks:
-            factor = _cholesky(self.values[entries])
-            factor[-1, -1] **= 2
-            plain[entries] = factor + np.tril(factor, -1).T
-        return plain
-
-    def _visible(self, errors: Floats) -> Floats:
-        """How large a plain value must be for the data to tell it from 0, within reason. A log
-        scale below that would have a gradient too small to follow."""
-        parameters = self.parameters
-        most = parameters.ini + (np.arange(len(errors)) >= parameters.n_means)
-        return np.where(parameters.residual, 2 * self.values * errors, np.minimum(errors, most))
-
-    def _linear_reach(self, errors: Floats) -> Floats:
-        parameters = self.parameters
-        # The size of a logarithm depends on the units, and its distance from `ini` does not.
-        origin = np.where(parameters.log_unit > 0, parameters.ini, 0.0)
-        reach = np.maximum(REACH, 0.7 * np.abs(self.values - origin))
-        for k in np.flatnonzero(parameters.log_unit[: len(parameters.model.thetas)] == 0).tolist():
-            reach[k] = max(reach[k], 10 * errors[k])
-        for k, effect in enumerate(parameters.effects, len(parameters.model.thetas)):
-            reach[k] = 2 * REACH / (effect.span or 1.0)
-        for entries in self.blocks:
-            spread = np.sqrt(np.maximum(self.values, 0.1 * parameters.ini)[entries.diagonal()])
-            for i, row in enumerate(entries):
-                reach[row[: i + 1]] = 0.6 * spread[i]
-        return reach
-
-    def _scaled(self, plain: Floats) -> Floats:
-        above = np.where(self.logged, plain - self.base, 0.0)
-        return np.where(self.logged, np.log1p(above / self.linear_below), plain)
-
-    @cached_property
-    def _decoder(self) -> Decoder:
-        n, terms = len(self.places), _terms(self.places.tolist(), self.blocks)
-        return Decoder(
-            {"coordinate": n, "coordinate + 1": n + 1, "p": len(self.values), "term": len(terms)},
-            base=self.base,
-            linear_below=self.linear_below * self.logged,
-            squared=self.squared.astype(np.int64),
-            terms=np.array(terms, dtype=np.int64),
-            upper=self.parameters.upper,
-            values=self.values.copy(),
+        errors = [3 / math.sqrt(x) if x > 0 else 0.0 for x in known.tolist()]
+        plain = self._factored().tolist()
+        axes = [self._axis(k, plain[k], errors[k]) for k in self.places]
+        table = np.array([*zip(*axes, strict=True)], dtype=np.float64).reshape(7, -1)
+        self.logged = table[1] > 0
+        self.lower, self.start, self.upper, self.reach = table[3:]
+        n, terms = len(axes), _terms(self.places, parameters.covarying)
+        self._decoder = Decoder(
+            {"coordinate": n, "coordinate + 1": n + 1, "p": len(values), "term": len(terms)},
+            scales=table[:3],
+            terms=np.array(terms, dtype=np.int64).reshape(-1, 3),
+            upper=parameters.upper,
+            values=values.copy(),
         )
 
     def decode(self, x: Floats) -> tuple[Floats, Floats]:
@@ -107,32 +68,78 @@ class Coordinates:
         engine("decode")(decoder.address, 0, 0)
         return decoder.values.copy(), decoder.jacobian
 
+    def _factored(self) -> Floats:
+        plain = self.values.copy()
+        for entries in self.parameters.covarying:
+            factor = _cholesky(self.values[entries])
+            factor[-1, -1] **= 2
+            plain[entries] = factor + np.tril(factor, -1).T
+        return plain
+
+    def _axis(self, k: int, value: float, error: float) -> _Axis:
+        """`error` is a few standard errors, or 0 if they are not known."""
+        parameters = self.parameters
+        own, bound = parameters.each[k], parameters.bound
+        forms = value, own.ini, own.floor, own.upper
+        plain, ini, lower, upper = [x * x for x in forms] if own.residual else forms
+        start = min(max(plain, lower), upper)
+        if lower < 0 or (bound and bound.weights.get(parameters.names[k])):
+            return _Axis(0.0, 0.0, False, lower, start, upper, self._linear_reach(k, value, error))
+        size = (plain if plain > lower * (1 + 1e-9) else ini) - lower
+        usual = ini + (k >= parameters.n_means)
+        # From a value that has run off, one step on a linear scale would lead all the way to 0.
+        if usual > lower and not own.residual:
+            size = min(size, RUN_OFF * (usual - lower))
+        # Below what the data can tell from 0, a log scale's gradient would be too small to follow.
+        size = max(size, 2 * value * error if own.residual else min(error, usual))
+        below = LINEAR_BELOW * (size if size > 0 else 1.0)
+        start, upper = math.log1p((start - lower) / below), math.log1p((upper - lower) / below)
+        return _Axis(lower, below, own.residual, 0.0, start, upper, REACH)
+
+    def _linear_reach(self, k: int, value: float, error: float) -> float:
+        parameters = self.parameters
+        own, thetas = parameters.each[k], len(parameters.model.thetas)
+        if k >= parameters.n_means:  # an entry of a factor, in the row of this variance
+            rows = (row for entries in parameters.covarying for row in _rows(entries))
+            variance = next(row[-1] for row in rows if k in row)
+            return 0.6 * math.sqrt(max(self.values[variance], 0.1 * parameters.ini[variance]))
+        if k >= thetas:
+            return 2 * REACH / (parameters.effects[k - thetas].span or 1.0)
+        if own.log_unit:  # its size depends on the units, and its distance from `ini` does not
+            return max(REACH, 0.7 * abs(value - own.ini))
+        return max(REACH, 0.7 * abs(value), 10 * error)
+
 
 def on_limits(parameters: Parameters, values: Floats) -> list[str]:
     """The free parameters that are at a bound, and the entries that make a block singular."""
-    margin = 1e-9 * np.abs(values)
-    limited = (values - margin <= parameters.floors) | (values + margin >= parameters.upper)
-    for entries in _covarying(parameters):
-        omega, limited[entries] = values[entries], False
+    limited = [
+        x - 1e-9 * abs(x) <= own.floor or x + 1e-9 * abs(x) >= own.upper
+        for x, own in zip(values.tolist(), parameters.each, strict=True)
+    ]
+    for entries in parameters.covarying:
+        omega, flags = values[entries], np.array(limited)
+        flags[entries] = False
         vanished = omega.diagonal() <= SINGULAR * parameters.ini[entries.diagonal()]
         explained = _cholesky(omega).diagonal() ** 2 <= SINGULAR * omega.diagonal()
         for i in np.flatnonzero(vanished | explained):
-            limited[entries[i] if vanished[i] else entries[i, :i]] = True
-    return [parameters.names[k] for k in np.flatnonzero(limited & parameters.free)]
+            flags[entries[i] if vanished[i] else entries[i, :i]] = True
+        limited = flags.tolist()
+    return [parameters.names[k] for k in parameters.places if limited[k]]
 
 
 def movable(parameters: Parameters, values: Floats) -> Floats:
     """The values, moved off the points at which every gradient vanishes by symmetry."""
     values = np.where(parameters.free, np.maximum(values, parameters.floors), values)
-    for entries in _covarying(parameters):
+    for entries in parameters.covarying:
         variances = entries.diagonal()[:-1]
         least = 1e-3 * parameters.ini[variances]
         values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
     return values
 
 
-def _covarying(parameters: Parameters) -> list[Integers]:
-    return [places for places in parameters.free_blocks if len(places) > 1]
+def _rows(entries: Integers) -> list[list[int]]:
+    """Of a block's lower triangle."""
+    return [row[: i + 1] for i, row in enumerate(entries.tolist())]
 
 
 def _cholesky(omega: Floats) -> Floats:

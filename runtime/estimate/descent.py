@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.runtime.data.table import Flags, Floats, Integers
+from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, PAIRED, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
@@ -157,7 +157,9 @@ class _Descent:
             return Optimum(self.values, self.ofv, "not_converged", Stop.OUTDONE.value)
         return None
 
-    def _minimise(self, optimiser: Optimiser, point: Point, places: Integers) -> tuple[Point, Stop]:
+    def _minimise(
+        self, optimiser: Optimiser, point: Point, places: list[int]
+    ) -> tuple[Point, Stop]:
         optimiser.ceiling = self.approach.lowest + HOPELESS if self.approach.near else math.inf
         optimiser.exhausted = lambda steps: (
             steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
@@ -167,7 +169,7 @@ class _Descent:
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
         self.stages, optimiser.kinked = [], False
-        optimiser.hold(self.held[places])
+        optimiser.hold(self.held.take(places))
         point, ending = optimiser.minimise(point)
         if ending is Stop.STALLED and self.timing and not self.objective.rivalled:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
@@ -247,7 +249,7 @@ def _verdict(
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
     # Where a subject's event may fall on either side of a sample, a lower OFV may lie past a jump.
-    jumps = at_a_jump or (objective.rivalled and objective.wiring.timing.any())
+    jumps = at_a_jump or (objective.rivalled and objective.problem.arrays.timing.any())
     return "converged", ROUGH.format(objective.rivalled) if jumps else ""
 
 
@@ -256,11 +258,9 @@ def _examined(objective: Objective, found: Optimum, job: FitJob) -> Optimum:
     parameters = objective.parameters
     weak = weakness(objective, found.values, objective.information)
     status, notes = found.status, [*weak.notes, found.message]
-    structural = {
-        parameters.names[k] for k in np.flatnonzero(parameters.free & ~parameters.residual)
-    }
     flat = {*weak.runaway, *weak.idle}
-    if flat and structural <= flat | set(weak.limited) and not job.frozen:
+    structural = (parameters.names[k] for k in parameters.places if not parameters.residual[k])
+    if flat and flat.union(weak.limited).issuperset(structural) and not job.frozen:
         status, notes = "not_converged", [NOTHING_MOVES]
     elif status == "converged" and (weak.limited or weak.runaway):
         status = "boundary"
@@ -271,7 +271,7 @@ def _point(x: Floats, evaluation: Evaluation, jacobian: Floats, slack: float) ->
     ofv, scores, information = evaluation
     if information is not None:
         information = jacobian.T @ information @ jacobian
-    return Point(x, ofv, scores.sum(axis=0) @ jacobian, information, slack)
+    return Point(x, ofv, np.add.reduce(scores) @ jacobian, information, slack)
 
 
 def _optimiser(

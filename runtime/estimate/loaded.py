@@ -6,10 +6,11 @@ import numpy as np
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.native.build import CompiledModel, compile_model
+from covaria.compiler.native.layout import Needs
 from covaria.compiler.settings.control import Control
-from covaria.runtime.data.table import EventTable
+from covaria.runtime.data.table import DOSE, EventTable
 from covaria.runtime.engine.library import engine
-from covaria.runtime.engine.state import Code
+from covaria.runtime.engine.state import Code, Data
 from covaria.runtime.estimate.arrays import TableArrays
 
 KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
@@ -25,12 +26,39 @@ class LoadedModel:
         self, model: Model, table: EventTable, control: Control, targets: Sequence[str] = ()
     ) -> None:
         self.model, self.control, self.targets = model, control.suiting(model), tuple(targets)
-        events = table.events
-        censoring = bool(events["censored"].any() or np.isfinite(events["limit"]).any())
-        self.compiled = compile_model(model, self.targets, censoring)
+        self.compiled = compile_model(model, self.targets, _needs(table))
         engine("evaluate")
         self.code = _code(self.compiled, model, control)
-        self.table, self.arrays = table, TableArrays(model, table, self.compiled.layout)
+        self._load(table)
+
+    def _load(self, table: EventTable) -> None:
+        self.table = table
+        self.arrays = arrays = TableArrays(self.model, table, self.compiled.layout)
+        self.data = Data(
+            {
+                "row": len(table.events),
+                "subject": table.n_subjects,
+                "subject + 1": table.n_subjects + 1,
+                "column": arrays.columns.shape[1],
+                "eta of the model": len(self.model.etas),
+                "q": len(arrays.eta_names),
+            },
+            events=table.events,
+            starts=table.starts,
+            ends=arrays.ends,
+            sample=arrays.sample,
+            columns=arrays.columns,
+            eta_of=arrays.eta_of,
+            model_eta=arrays.model_eta,
+            timing=arrays.timing,
+        )
+
+
+def _needs(table: EventTable) -> Needs:
+    events = table.events
+    censoring = events["censored"].any() or np.isfinite(events["limit"]).any()
+    infusions = (events["kind"] == DOSE) & ((events["rate"] != 0) | (events["duration"] != 0))
+    return Needs(bool(censoring), tuple(sorted(set(events["compartment"][infusions].tolist()))))
 
 
 def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:

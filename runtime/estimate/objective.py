@@ -1,6 +1,8 @@
 """The OFV and its exact gradient, as a function of the parameters."""
 
 import math
+from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +40,9 @@ LOOSEST_MODE = 0.03
 ABSURD = 1e6
 """A trial point fails if a subject starts this many times as high as the worst one was."""
 FEWEST_SUSPECTS, SUBJECTS_PER_SUSPECT = 3, 12
+NO_SLACK = 1e-3
+_RESULTS = ("found", "ofv", "heights", "gradients", "omega_gradients", "unabsorbed")
+_total = np.add.reduce
 UNMIXED = 0.01
 """A mixture's information is that of its scores. This share of the information that known
 subpopulations would give keeps it positive when the subjects are few."""
@@ -52,6 +57,23 @@ class Evaluation(NamedTuple):
     """[parameter, parameter] the expected second derivatives, if they were asked for."""
 
 
+class Handover(NamedTuple):
+    """An evaluation's results, for a fit that starts from its values with more coefficients."""
+
+    directions: object
+    results: dict[str, Floats]
+
+
+@dataclass
+class _Last:
+    """Of the evaluation whose results the engine holds."""
+
+    informed: bool = False
+    accepted: bool = False
+    borrowed: bool = False
+    """It was another objective's."""
+
+
 class Objective:
     """Each subject's search for its mode starts from the last evaluation that was accepted."""
 
@@ -64,50 +86,47 @@ class Objective:
     ) -> None:
         self.problem, self.parameters = problem, parameters
         loaded = self._loaded = problem.by_subpopulation
-        self.wiring = wiring_of(loaded, parameters)
-        self.wiring.subpopulation[:] = (
-            1 + np.arange(loaded.table.n_subjects) // problem.table.n_subjects
-        )
+        self.wiring, subjects = wiring_of(loaded, parameters), problem.table.n_subjects
+        if loaded is not problem:
+            self.wiring.subpopulation[:] = 1 + np.arange(loaded.table.n_subjects) // subjects
         self.method = METHODS[problem.control.est] if method is None else method
         q = len(problem.arrays.eta_names)
         rule = (rule or integration_rule(q)) if self.method == state.QUADRATURE else None
         self.marginal = m = marginal_of(loaded, self.wiring, self.method, rule)
         self._known, self._known_values, self._found = m.known, m.known_values, m.found
-        self._scores, self._informations, self._improved = m.scores, m.informations, m.improved
-        self.subject_ofv, self.fault, self.fault_time = m.ofv, m.fault, m.fault_time
+        self._values, self._scores = self.wiring.values, m.scores
+        self.subject_ofv, self.fault = m.ofv, m.fault
         self._threads = Threads("evaluate", m, problem.control.threads)
-        self.warm, self._kinked = False, bool(self.wiring.timing.any())
-        self.chances = np.ones((1, problem.table.n_subjects))
+        self.warm, self._kinked = False, any(problem.arrays.timing.tolist())
+        self.chances = np.ones((1, subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""
         self._ceiling, self._scouts = math.inf, bool(m.scouts)
+        self._last = _Last()
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
-        self.information = self._informations.sum(axis=0)
+        self.information = np.zeros((len(self._values),) * 2)
         """The last that was asked for, where the OFV was finite."""
 
     def __call__(
         self, values: Floats, effort: int = FOLLOW, informed: bool = False, slack: float = 0.0
     ) -> Evaluation:
         """`slack` is the gain that all subjects' modes together may leave, far from an optimum."""
-        self.wiring.values[:] = values
-        subjects, smooth = len(self.fault), effort == FOLLOW and not self._kinked
-        slack = min(slack, LOOSEST_MODE * subjects) if smooth else 0.0
-        tolerance = max(MODE_TOLERANCE, slack / subjects)
+        m, subjects = self.marginal, len(self.fault)
+        self._values[:] = values
+        slack = min(slack, LOOSEST_MODE * subjects) if effort == FOLLOW and not self._kinked else 0
         if effort != EXPLORE or not self._suspects_have_one_mode(informed):
-            # Where there are rivals, Newton's steps reach some that the scouts' steps pass by.
-            thorough = effort == EXPLORE or (effort >= RIVALS and self.rivalled > 0)
-            self._run(effort, informed, tolerance, self._ceiling if slack else math.inf, thorough)
+            self._run(effort, informed, slack)
         self.evaluations += 1
         self.wide_searches += effort >= RIVALS
-        scores, information = self._scores, self._informations.sum(axis=0) if informed else None
+        scores, information = self._scores, _total(m.informations) if informed else None
         if (subpopulations := self.problem.model.subpopulations) > 1:
-            self.subject_ofv, scores, self.chances = mixed(self.marginal, subpopulations)
+            self.subject_ofv, scores, self.chances = mixed(m, subpopulations)
             if information is not None:
                 information = 0.5 * scores.T @ scores + UNMIXED * information
-        ofv = float(self.subject_ofv.sum())
+        ofv = float(_total(self.subject_ofv))
         if ofv == math.inf:
-            self.failure = failure(self._loaded, self.fault, self.fault_time)
+            self.failure = failure(self._loaded, self.fault, m.fault_time)
             self.fault[:] = 0
         elif self.problem.model.priors:
             ofv, scores, information = self._with_priors(
@@ -115,27 +134,34 @@ class Objective:
             )
         if information is not None and ofv < math.inf:
             self.information = information
-        self.slack = float(self.marginal.slack.sum()) if slack else 0.0
+        self.slack = float(_total(m.slack)) if slack else 0.0
         return Evaluation(ofv, scores, information)
 
-    def _run(
-        self,
-        effort: int,
-        informed: bool,
-        tolerance: float = MODE_TOLERANCE,
-        ceiling: float = math.inf,
-        thorough: bool = False,
-    ) -> None:
+    def _run(self, effort: int, informed: bool, slack: float = 0.0) -> None:
+        recall = self._can_recall(effort, informed)
         if informed:
-            self._informations[:] = 0
+            self.marginal.informations[:] = 0
+        # Where there are rivals, Newton's steps reach some that the scouts' steps pass by.
+        thorough = effort == EXPLORE or (effort >= RIVALS and self.rivalled > 0)
         self._threads.run(
             effort=effort,
             warm=self.warm,
             informed=informed,
-            tolerance=tolerance,
-            ceiling=ceiling,
+            recall=recall,
+            tolerance=max(MODE_TOLERANCE, slack / len(self.fault)),
+            ceiling=self._ceiling if slack else math.inf,
             scouts=self._scouts and not thorough,
         )
+        self._last = _Last(informed)
+
+    def _can_recall(self, effort: int, informed: bool) -> bool:
+        """Whether the last results still hold, so that only other modes are to be looked for."""
+        last = self._last
+        if not (informed if last.borrowed else last.accepted and effort >= RIVALS):
+            return False
+        precise = self.slack < NO_SLACK and self.method != state.QUADRATURE
+        same = self._values.tolist() == self._known_values.tolist()
+        return precise and same and (last.informed or not informed)
 
     def _suspects_have_one_mode(self, informed: bool) -> bool:
         """Evaluates, with a wide search only for the subjects that fit worst. A subject in the
@@ -146,7 +172,7 @@ class Objective:
             return False
         effort = CHECK if self.warm else RIVALS
         if not self.warm:
-            self._run(FOLLOW, False)
+            self._run(FOLLOW, informed)
             if self.fault.any():
                 return False
             self.accept()
@@ -169,18 +195,20 @@ class Objective:
         )
 
     def accept(self) -> None:
-        self._ceiling = ABSURD * (1 + float(np.abs(self.subject_ofv).max()))
-        self._known[:], self._known_values[:], self.warm = self._found, self.wiring.values, True
+        if self._last.informed or self._ceiling == math.inf:
+            self._ceiling = ABSURD * (1 + float(np.abs(self.subject_ofv).max()))
+        self._known[:], self._known_values[:] = self._found, self._values
+        self.warm = self._last.accepted = True
 
     @property
     def improved(self) -> bool:
         """Whether fresh starts found a lower mode than the last evaluation had followed."""
-        return bool(self._improved.any())
+        return bool(np.count_nonzero(self.marginal.improved))
 
     @property
     def rivalled(self) -> int:
         """How many subjects have more than one mode, or a mode on a kink."""
-        return int(self._known[:, :1, RIVALLED].sum())
+        return int(np.count_nonzero(self._known[:, :1, RIVALLED]))
 
     @property
     def etas(self) -> Floats:
@@ -197,3 +225,27 @@ class Objective:
 
     def resume(self, modes: Floats, values: Floats) -> None:
         self._known[:, :, : modes.shape[2]], self._known_values[:], self.warm = modes, values, True
+
+    def handover(self) -> Handover:
+        """After an informed evaluation, which it accepts."""
+        self.accept()
+        results = {name: getattr(self.marginal, name).copy() for name in _RESULTS}
+        return Handover(self._directions, results)
+
+    def take_over(self, other: Handover, values: Floats) -> None:
+        """Resumes. With the same directions, the first informed evaluation then needs no walk."""
+        found = other.results["found"]
+        if other.directions != self._directions:
+            self.resume(found[:, :, : CURVATURE + found.shape[1]], values)
+            return
+        for name, array in other.results.items():
+            getattr(self.marginal, name)[:] = array
+        self.resume(found, values)
+        self._last = _Last(informed=True, borrowed=True)
+
+    @property
+    def _directions(self) -> object:
+        """Equal for two objectives of a problem whose walks carry the same derivatives."""
+        wiring = self.wiring
+        own = wiring.direction[wiring.n_thetas :].tolist()
+        return self.method, wiring.seeded.tolist(), [*compress(own, wiring.varying.tolist())]

@@ -70,10 +70,11 @@ class Optimiser:
     """Whether a line search has failed, as it does where the OFV is not smooth."""
 
     def __post_init__(self) -> None:
-        self._moving: Floats | float = 1.0
         self._quadratic = quadratic_of(
             self.lower, self.upper, self.multiplier.penalty if self.multiplier else None
         )
+        self._quadratic.reach[:] = self.reach
+        self._ridge, self._solve = 1e-4 / (self.reach * self.reach), engine("step")
 
     @property
     def rough_tolerance(self) -> float:
@@ -81,14 +82,14 @@ class Optimiser:
         return max(0.01, 25 * self.tolerance)
 
     def hold(self, held: Flags) -> None:
-        self._moving = np.where(held, 0.0, self._moving)
+        self._quadratic.reach[held] = 0.0
 
     def minimise_holding(self, held: Flags, point: Point, tolerance: float) -> tuple[Point, Stop]:
         """Over the other coordinates alone. The last point comes with its information."""
-        kept, self.tolerance, moving = self.tolerance, tolerance, self._moving
+        kept, self.tolerance, reach = self.tolerance, tolerance, self._quadratic.reach.copy()
         self.hold(held)
         point, ending = self.minimise(self.informed_at(point))
-        self.tolerance, self._moving, self.trust = kept, moving, 1.0
+        self.tolerance, self._quadratic.reach[:], self.trust = kept, reach, 1.0
         return self.informed_at(point), ending
 
     def informed_at(self, point: Point) -> Point:
@@ -142,12 +143,15 @@ class Optimiser:
         """
         self._quadratic.curvature[:] = self._expected(point)
         best, rng, p = point, np.random.default_rng(0), len(point.x)
+        reach = self._quadratic.reach.copy()
         for held in (*~np.eye(p, dtype=bool), *(rng.random((2 * p, p)) < 0.5)):
-            step = self._step(best, 1.0 - held)
+            self.hold(held)
+            step = self._step(best, 1.0)
+            step.reach[:] = reach
             for length in (1.0, 0.25):
                 if length * step.gain < self.rough_tolerance:
                     break
-                trial = self.evaluate(_moved(best.x, length * step.change, step), False, 0.0)
+                trial = self.evaluate(_moved(step, length), False, 0.0)
                 if self._height(trial) < self._height(best):
                     self.accept(best := trial, self.iterations)
                     break
@@ -157,7 +161,7 @@ class Optimiser:
 
     def probe(self, point: Point) -> tuple[float, int]:
         """The largest gain from a short move of one coordinate, and which. No gradient is used."""
-        sizes = np.minimum(self._expected(point).diagonal() ** -0.5, 0.05 * self.reach)
+        sizes = np.minimum(np.abs(self._expected(point).diagonal()) ** -0.5, 0.05 * self.reach)
         moves = [(k, sign * change) for k, change in enumerate(np.diag(sizes)) for sign in (1, -1)]
         trials = ((k, (point.x + change).clip(self.lower, self.upper)) for k, change in moves)
         return max(
@@ -171,21 +175,15 @@ class Optimiser:
         """A little is added to the diagonal, for parameters that the data say nothing of."""
         assert point.information is not None
         self.informed = point
-        diagonal = np.abs(point.information.diagonal())
-        curvature: Floats = point.information + np.diag(1e-9 * diagonal + 1e-4 / self.reach**2)
-        if not np.isfinite(curvature).all():
-            return np.diag(1 / self.reach**2)
-        scale = np.sqrt(diagonal + 1e-4 / self.reach**2)
-        least = np.linalg.eigvalsh(curvature / scale / scale[:, None])[0]
-        # The weights of censored rows can be negative.
-        return curvature if least > 0 else curvature + np.diag((1e-3 - 2 * least) * scale**2)
+        curvature = point.information.copy()
+        diagonal = curvature.reshape(-1)[:: len(curvature) + 1]
+        diagonal += 1e-9 * np.abs(diagonal) + self._ridge
+        return curvature
 
-    def _step(self, point: Point, trust: Floats | float, learn: bool = False) -> Quadratic:
+    def _step(self, point: Point, trust: float, learn: bool = False) -> Quadratic:
         """To the quadratic's minimum within the bounds and that share of the reach."""
         step = self._quadratic
-        step.x[:], step.gradient[:], step.reach[:] = point.x, point.gradient, trust * self.reach
-        step.reach[:] *= self._moving
-        step.learn = learn
+        step.x[:], step.gradient[:], step.trust, step.learn = point.x, point.gradient, trust, learn
         if self.multiplier:
             self.multiplier.settle(self._solved)
         else:
@@ -194,17 +192,16 @@ class Optimiser:
 
     def _solved(self) -> Floats:
         step = self._quadratic
-        engine("step")(step.address, 0, 0)
-        step.learn = False
-        if step.singular:  # rounding, along a ridge that the data do not determine
-            step.curvature[:] = np.diag(np.abs(step.curvature.diagonal()) + 1 / self.reach**2)
-            engine("step")(step.address, 0, 0)
-        return np.asarray(step.x + step.change)
+        self._solve(step.address, 0, 0)
+        if step.singular:
+            step.curvature[:] = _made_positive(step.curvature, self.reach)
+            self._solve(step.address, 0, 0)
+        return step.target
 
     def _line_search(self, point: Point, step: Quadratic) -> Point | None:
         height, length, best = self._height(point), 1.0, None
         for _ in range(30):
-            x = _moved(point.x, length * step.change, step)
+            x = _moved(step, length)
             trial = self.evaluate(x, step.gain > FAR, SLACK * min(length, 1.0) * step.gain)
             rise = self._height(trial) - height
             if best is not None and not rise < self._height(best) - height:
@@ -215,7 +212,7 @@ class Optimiser:
             if rise <= 1e-4 * length * step.slope or levelled:
                 self.accept(best := trial, self.iterations)
                 steep = length >= 1 and slope < 0.8 * step.slope and not self.multiplier
-                if not steep or (3 * length * np.abs(step.change) > self.reach).any():
+                if not steep or 3 * length * step.longest > 1:
                     break
                 length *= 3
             else:
@@ -223,12 +220,21 @@ class Optimiser:
                 length *= max(0.1, min(0.5, parabola))
                 if -step.slope * length < max(0.1 * self.tolerance, min(1e-3 * step.gain, 1e-3)):
                     break
-        taken = length * float((np.abs(step.change) / self.reach).max())
+        taken = length * step.longest
         self.trust = min(1.0, max(0.02, 2 * taken) if length < 1 else max(self.trust, 3 * taken))
         return best
 
 
-def _moved(x: Floats, change: Floats, box: Quadratic) -> Floats:
-    """A change that was worked out to end on a bound ends exactly there."""
-    inside = np.where(change >= box.ceiling - x, box.ceiling, x + change)
-    return np.where(change <= box.floor - x, box.floor, inside)
+def _moved(step: Quadratic, length: float) -> Floats:
+    if length == 1:
+        return step.target.copy()
+    return np.asarray((step.x + length * step.change).clip(step.lower, step.upper))
+
+
+def _made_positive(curvature: Floats, reach: Floats) -> Floats:
+    """Censored rows can weigh less than 0, and rounding tells along a ridge that is level."""
+    if not np.isfinite(curvature).all():
+        return np.diag(1 / reach**2)
+    scale = np.sqrt(np.abs(curvature.diagonal()) + 1e-4 / reach**2)
+    least = np.linalg.eigvalsh(curvature / scale / scale[:, None])[0]
+    return np.asarray(curvature + np.diag((1e-3 - 2 * min(least, 0.0)) * scale**2))

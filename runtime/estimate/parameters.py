@@ -1,8 +1,9 @@
 """The parameters of one fit, in the engine's order: thetas, coefficients, omega entries."""
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,41 +16,46 @@ LEAST_SD = 1e-10
 """As a share of the `ini` value. It stands for 0, where d(sd)/d(variance) is infinite."""
 
 
+class Parameter(NamedTuple):
+    ini: float
+    lower: float = -inf
+    upper: float = inf
+    floor: float = -inf
+    """The lower bound, or that of a residual SD or of a block's last variance."""
+    log_unit: float = 0.0
+    """The change that multiplies its effect by e; 0 if it is in its own units."""
+    residual: bool = False
+    free: bool = True
+
+
 class Parameters:
+    """`each` has them one by one, and an array holds each of their fields."""
+
     def __init__(self, model: Model, job: FitJob) -> None:
-        self.model, self.effects = model, job.effects
-        bounded: list[Theta | Effect] = [*model.thetas, *job.effects]
-        entries = [name for block in model.omegas for name in block.entries]
-        self.names = [item.name for item in bounded] + entries
-        self.index = {name: i for i, name in enumerate(self.names)}
-        self.n_means = len(bounded)
-        self.lower = np.array([item.lower for item in bounded] + [-inf] * len(entries))
-        self.upper = np.array([item.upper for item in bounded] + [inf] * len(entries))
-        residual = {theta.name for theta in model.thetas if theta.residual and theta.lower >= 0}
-        self.residual = np.array([name in residual for name in self.names], dtype=bool)
-        self.ini = self.vector(model.start)
-        self.weights = self.vector(job.bound.weights if job.bound else {})
-        held = job.frozen | {theta.name for theta in model.thetas if theta.fixed}
-        for block in model.omegas:
-            if block.fixed or not held.isdisjoint(block.entries):
-                held |= set(block.entries)
-        self.free = np.array([name not in held for name in self.names], dtype=bool)
-        blocks = (_places(block, self.index) for block in model.omegas)
-        self.free_blocks = [places for places in blocks if self.free[places[0, 0]]]
+        self.model, self.effects, self.bound = model, job.effects, job.bound
+        thetas, omegas, blocks = _declared(model)
+        each = thetas | {effect.name: _coefficient(effect) for effect in job.effects} | omegas
+        for name in _held(model, job.frozen) & each.keys() if job.frozen else ():
+            each[name] = each[name]._replace(free=False)
+        self.names, self.each = list(each), list(each.values())
+        self.index = {name: i for i, name in enumerate(each)}
+        self.n_means = len(each) - len(omegas)
+        self.places = [k for k, parameter in enumerate(self.each) if parameter.free]
+        """Of the free ones."""
+        self.estimated = tuple(self.names[k] for k in self.places)
+        table = np.array([*zip(*self.each, strict=True)], dtype=np.float64).reshape(7, -1)
+        self.ini, self.lower, self.upper, self.floors, self.log_unit = table[:5]
+        self.residual, self.free = table[5:] != 0
+        self.free_blocks = [places + self.n_means for name, places in blocks if each[name].free]
         """For each omega block that is estimated, the matrix of its entries' places."""
-        self.floors = self._floors()
-        self.start = self.vector({**model.start, **job.start}).clip(self.lower, self.upper)
+        self.covarying = [places for places in self.free_blocks if len(places) > 1]
+        starts = [min(max(job.start.get(k, p.ini), p.lower), p.upper) for k, p in each.items()]
+        self.start = np.array(starts, dtype=np.float64)
 
     @property
-    def estimated(self) -> tuple[str, ...]:
-        return tuple(name for name, free in zip(self.names, self.free, strict=True) if free)
-
-    @cached_property
-    def log_unit(self) -> Floats:
-        """The change that multiplies a parameter's effect by e; 0 if it is in its own units."""
-        coefficients = [0.0 if e.proportional else 1 / (e.span or 1.0) for e in self.effects]
-        omegas = [0.0] * (len(self.names) - self.n_means)
-        return np.array([*_logged(self.model), *coefficients, *omegas], dtype=np.float64)
+    def weights(self) -> Floats:
+        """In the lasso's bound."""
+        return self.vector(self.bound.weights if self.bound else {})
 
     def vector(self, values: Mapping[str, float]) -> Floats:
         return np.array([values.get(name, 0.0) for name in self.names], dtype=np.float64)
@@ -57,21 +63,43 @@ class Parameters:
     def named(self, values: Floats) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
 
-    def _floors(self) -> Floats:
-        """The lower bounds, with those of residual SDs and of each last variance."""
-        least_sd = LEAST_SD * np.where(self.ini > 0, self.ini, 1.0)
-        floors = np.where(self.residual, np.maximum(self.lower, least_sd), self.lower)
-        floors[[places[-1, -1] for places in self.free_blocks]] = 0.0
-        return floors
-
 
 @lru_cache(maxsize=16)
-def _logged(model: Model) -> list[bool]:
-    return [back_transform(model, theta.name).kind != "none" for theta in model.thetas]
+def _declared(
+    model: Model,
+) -> tuple[dict[str, Parameter], dict[str, Parameter], list[tuple[str, Integers]]]:
+    """The thetas; the omega entries; and each block's first name, with its places among those."""
+    omegas: dict[str, Parameter] = {}
+    blocks = []
+    for block in model.omegas:
+        blocks.append((block.etas[0], _places(block) + len(omegas)))
+        for name, (i, j) in block.entries.items():
+            floor = 0.0 if i == j == len(block.etas) - 1 else -inf
+            omegas[name] = Parameter(block.start[i][j], floor=floor, free=not block.fixed)
+    return {theta.name: _theta(model, theta) for theta in model.thetas}, omegas, blocks
 
 
-def _places(block: OmegaBlock, index: Mapping[str, int]) -> Integers:
+def _theta(model: Model, theta: Theta) -> Parameter:
+    residual = theta.residual and theta.lower >= 0
+    least = LEAST_SD * (theta.start if theta.start > 0 else 1.0) if residual else -inf
+    logged = back_transform(model, theta.name).kind != "none"
+    bounds = theta.lower, theta.upper, max(theta.lower, least)
+    return Parameter(theta.start, *bounds, float(logged), residual, not theta.fixed)
+
+
+def _coefficient(effect: Effect) -> Parameter:
+    log_unit = 0.0 if effect.proportional else 1 / (effect.span or 1.0)
+    return Parameter(0.0, effect.lower, effect.upper, effect.lower, log_unit)
+
+
+def _held(model: Model, frozen: frozenset[str]) -> frozenset[str]:
+    """One omega entry holds its block."""
+    blocks = (block.entries for block in model.omegas if not frozen.isdisjoint(block.entries))
+    return frozen.union(*blocks)
+
+
+def _places(block: OmegaBlock) -> Integers:
     places = np.empty((len(block.etas),) * 2, dtype=np.int64)
-    for name, (i, j) in block.entries.items():
-        places[i, j] = places[j, i] = index[name]
+    for place, (i, j) in enumerate(block.entries.values()):
+        places[i, j] = places[j, i] = place
     return places

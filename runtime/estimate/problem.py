@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.model.writing import model_text
 from covaria.compiler.settings.control import Control
-from covaria.runtime.data.table import EventTable, Floats
-from covaria.runtime.estimate.arrays import TableArrays
+from covaria.runtime.data.table import EventTable
 from covaria.runtime.estimate.family_rows import rows_with_error_model
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.support import uninformative_rows
@@ -33,7 +33,7 @@ class Problem(LoadedModel):
         checked: bool = False,
     ) -> None:
         super().__init__(model, table, control, targets)
-        self.modes: dict[object, Floats | None] = {}
+        self.modes: dict[object, Any] = {}
         """The subjects' modes at recent starts, which the candidates of a step share."""
         with_error_model = rows_with_error_model(self)
         self.n_other = int((table.events["scored"] & ~with_error_model).sum())
@@ -41,9 +41,9 @@ class Problem(LoadedModel):
         self.left_out = uninformative_rows(self, with_error_model & (not checked))
         """Rows whose prediction and variance are 0 whatever the parameters, and whose DV is 0."""
         if len(self.left_out):
-            self.table = replace(table, events=table.events.copy())
-            self.table.events["scored"][self.left_out] = False
-            self.arrays = TableArrays(model, self.table, self.compiled.layout)
+            events = table.events.copy()
+            events["scored"][self.left_out] = False
+            self._load(replace(table, events=events))
             if not self.table.n_observations:
                 cause = "every observation is 0 where the model must predict 0"
                 raise Refusal(cause, "Check the doses and their times.", Position(table.file))

@@ -63,7 +63,7 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
     else:
         objective = Objective(problem, Parameters(problem.model, job))
     parameters = objective.parameters
-    if job.evaluate_only or not problem.control.max_outer_iterations or not parameters.free.any():
+    if job.evaluate_only or not problem.control.max_outer_iterations or not parameters.places:
         best = Optimum(parameters.start, objective(parameters.start, EXPLORE).ofv, "evaluated")
     else:
         with np.errstate(over="ignore", invalid="ignore"):  # trial points may be absurd

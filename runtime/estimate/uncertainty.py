@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.priors import penalty
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.shared_modes import explored
+from covaria.runtime.estimate.shared_modes import at_estimates
 from covaria.runtime.estimate.weakness import weakness
 
 PROBE, SOLVER_PROBE = 1e-4, 1e-3
@@ -41,7 +40,7 @@ def uncertainty(problem: Problem, job: FitJob, result: FitResult) -> Uncertainty
             "the fit did not converge" if result.status != "evaluated" else "nothing was estimated"
         )
         return Uncertainty(message=why if method else 'covMethod is ""')
-    objective = explored(problem, replace(job, start=result.estimates))
+    objective = at_estimates(problem, job, result)
     parameters = objective.parameters
     limited = _held(objective, result)
     for block in problem.model.omegas:
@@ -101,8 +100,7 @@ def _covariance(objective: Objective, places: Integers, method: str) -> tuple[Fl
             f"score products need more subjects than the {len(places)} parameters; "
             'covMethod = "r" does not'
         )
-    _scores(objective, parameters.start, places)
-    objective.accept()  # its last step to each mode is then taken, which one-sided differences need
+    # The last step to each mode is taken by now, which one-sided differences need.
     scores = 0.5 * _scores(objective, parameters.start, places)
     # A prior stands for earlier subjects, whose score products would sum to its information.
     earlier = 0.5 * penalty(parameters, parameters.start).information[np.ix_(places, places)]

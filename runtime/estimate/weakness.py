@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Floats
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -56,28 +56,30 @@ def weakness(objective: Objective, values: Floats, information: Floats) -> Weakn
     """The objective has its modes at these values."""
     parameters = objective.parameters
     found = Weakness(on_limits(parameters, values))
-    inside = parameters.free.copy()
-    inside[[parameters.index[name] for name in found.limited]] = False
-    sizes = _sizes(parameters, values)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        errors = np.sqrt(2 / np.abs(information.diagonal())) / sizes
-    for k in np.flatnonzero(inside & ~(errors < FLAT)).tolist():
-        end = _plateau(objective, values, k, sizes[k], errors[k])
+    known, sizes, inside = np.abs(information.diagonal()).tolist(), _sizes(parameters, values), {}
+    for k in parameters.places:
+        name, error = parameters.names[k], math.sqrt(2 / known[k]) if known[k] else math.inf
+        if name in found.limited:
+            continue
+        error /= sizes[k]
+        end = None if error < FLAT else _plateau(objective, values, k, sizes[k], error)
         if end:
-            found.runaway[parameters.names[k]] = end
+            found.runaway[name] = end
         elif end is not None:
-            found.idle.append(parameters.names[k])
-        inside[k] = end is None and errors[k] < math.inf
-    if inside.any():
-        _untangle(found, parameters, values, information, np.flatnonzero(inside), sizes)
+            found.idle.append(name)
+        elif error < math.inf:
+            inside[k] = error
+    if inside:
+        _untangle(found, parameters, values, information, inside)
     return found
 
 
-def _sizes(parameters: Parameters, values: Floats) -> Floats:
+def _sizes(parameters: Parameters, values: Floats) -> list[float]:
     """What counts as a large change of each parameter. An eta is mostly on a log scale."""
-    sizes = np.maximum(np.abs(values), np.abs(parameters.ini))
-    sizes[parameters.n_means :] = sizes[parameters.n_means :].clip(min=1.0)
-    return np.where(parameters.log_unit > 0, parameters.log_unit, np.where(sizes, sizes, 1.0))
+    return [
+        own.log_unit or max(abs(value), abs(own.ini), k >= parameters.n_means) or 1.0
+        for k, (own, value) in enumerate(zip(parameters.each, values.tolist(), strict=True))
+    ]
 
 
 def _plateau(objective: Objective, values: Floats, k: int, size: float, error: float) -> str | None:
@@ -137,16 +139,20 @@ def _untangle(
     parameters: Parameters,
     values: Floats,
     information: Floats,
-    places: Integers,
-    sizes: Floats,
+    errors: dict[int, float],
 ) -> None:
-    scale = np.sqrt(np.abs(information.diagonal()[places]))
-    eigenvalues, axes = np.linalg.eigh(information[np.ix_(places, places)] / np.outer(scale, scale))
-    eigenvalues = np.abs(eigenvalues).clip(min=1e-16)  # censored rows can weigh less than 0
-    found.conditioning = float(eigenvalues.min())
-    shares = (axes[:, eigenvalues < TANGLED] ** 2).sum(axis=1)
-    errors = np.sqrt(2 * axes**2 @ (1 / eigenvalues)) / scale / sizes[places]
-    found.tangled = [parameters.names[k] for k in places[shares > 0.01]]
-    for k in places[(errors > FLAT) & (places < parameters.n_means)]:
-        if end := _travelled(parameters, values, k):
+    """`errors` are by place: each one's as a share of its size, if all others were known."""
+    places = np.array([*errors])
+    matrix = information.take(places, 0).take(places, 1)
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    eigenvalues, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    eigenvalues = np.maximum(np.abs(eigenvalues), 1e-16)  # censored rows can weigh less than 0
+    found.conditioning = min(eigenvalues.tolist())
+    shares = axes * axes
+    parts = (shares @ (eigenvalues < TANGLED)).tolist(), (shares @ (1 / eigenvalues)).tolist()
+    for (k, error), share, inflation in zip(errors.items(), *parts, strict=True):
+        if share > 0.01:
+            found.tangled.append(parameters.names[k])
+        flat = error * math.sqrt(inflation) > FLAT and k < parameters.n_means
+        if flat and (end := _travelled(parameters, values, k)):
             found.runaway[parameters.names[k]] = end

@@ -3,7 +3,7 @@
 import numpy as np
 
 from covaria.compiler.native.layout import LANES, REPORT_WIDTH
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import (
     BATCH,
     CURVATURE,
@@ -29,25 +29,24 @@ def _blocks(directions: int) -> int:
     return max(1, -(-directions // LANES))
 
 
-def _sizes(problem: LoadedModel, parameters: Parameters, blocks: int) -> Sizes:
+def _sizes(problem: LoadedModel, parameters: Parameters, directions: int) -> Sizes:
     layout, arrays, subjects = problem.compiled.layout, problem.arrays, problem.table.n_subjects
-    n, q = len(layout.sinks), len(arrays.eta_names)
+    n, q, blocks = len(layout.sinks), len(arrays.eta_names), _blocks(directions)
     return {
         "n": n,
         "q": q,
         "2 + q": 2 + q,
         "p": len(parameters.names),
+        "direction": directions,
         "d": blocks * LANES,
         "block": blocks,
+        "eta block": -(-q // LANES),
         "slab": 1 + blocks * (1 + q),
         "mean": parameters.n_means,
         "coefficient": len(parameters.effects),
         "input": len(layout.direction),
-        "eta of the model": len(problem.model.etas),
-        "column": len(layout.columns),
         "row": len(problem.table.events),
         "subject": subjects,
-        "subject + 1": subjects + 1,
         "batch": -(-subjects // BATCH),
         "observation": arrays.most_observations + 1,
         "earlier": SPARE_TRAINS if problem.code.earlier.any() else 0,
@@ -73,38 +72,31 @@ def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
     for term, effect in zip(terms, effects, strict=True):
         term.reshape(-1, len(effect.term))[:] = effect.term  # again for each subpopulation
     changes = arrays.changing(terms)
-    varying = np.asarray(changes.any(axis=1))
+    varying = changes.any(axis=1).tolist()
     offset_of = [problem.targets.index(effect.parameter) for effect in effects]
-    direction, seeded, n_dynamic, n_all = _directions(problem, parameters, offset_of, list(varying))
-    return Wiring(
-        _sizes(problem, parameters, _blocks(n_all)),
-        events=problem.table.events,
-        starts=problem.table.starts,
-        ends=arrays.ends,
-        segment=np.cumsum(arrays.changes | changes.any(axis=0), dtype=np.int64),
-        sample=arrays.sample,
-        columns=arrays.columns,
-        eta_of=arrays.eta_of,
-        model_eta=arrays.model_eta,
-        timing=arrays.timing,
-        values=parameters.start.copy(),
+    direction, seeded, n_dynamic, n_all = _directions(problem, parameters, offset_of, varying)
+    of_error = {direction[k] for k in range(len(model.thetas)) if parameters.each[k].residual}
+    wiring = Wiring(
+        _sizes(problem, parameters, n_all),
+        segment=arrays.segments(changes) if any(varying) else arrays.segment,
+        terms=terms,
         n_thetas=len(model.thetas),
         n_offsets=len(problem.targets),
-        terms=terms,
-        offset_of=np.array(offset_of, dtype=np.int64),
-        proportional=np.array([effect.proportional for effect in effects], dtype=np.int64),
-        varying=varying.astype(np.int64),
-        direction=direction,
-        seeded=seeded,
-        omega_entry=np.where(arrays.omega_entry < 0, -1, arrays.omega_entry + parameters.n_means),
         all_blocks=_blocks(n_all),
         state_blocks=_blocks(n_dynamic),
     )
+    wiring.values[:], wiring.direction[:], wiring.seeded[:] = parameters.start, direction, seeded
+    wiring.of_error[:] = [k in of_error for k in range(n_all)]
+    wiring.omega_entry[:] = arrays.omega_entry + parameters.n_means * (arrays.omega_entry >= 0)
+    if effects:
+        wiring.offset_of[:], wiring.varying[:] = offset_of, varying
+        wiring.proportional[:] = [effect.proportional for effect in effects]
+    return wiring
 
 
 def _directions(
     problem: LoadedModel, parameters: Parameters, offset_of: list[int], varying: list[bool]
-) -> tuple[Integers, Integers, int, int]:
+) -> tuple[list[int], list[int], int, int]:
     """Each free parameter's direction, each input's seed, and how many directions the states and
     the whole likelihood have.
 
@@ -119,18 +111,18 @@ def _directions(
     if problem.control.est not in ("fo", "foce"):  # there the variance moves with thetas alone
         etas = enumerate(model.etas, n_thetas)
         shared = {layout.direction[i]: names.index(eta) for i, eta in etas if eta in names}
-    direction = np.full(len(inputs), -1, dtype=np.int64)
-    seeded = np.full(len(layout.direction), -1, dtype=np.int64)
+    direction, seeded = [-1] * len(inputs), [-1] * len(layout.direction)
     count = n_dynamic = len(names)
-    for k in sorted(range(len(inputs)), key=lambda k: not layout.dynamic[inputs[k]]):
+    free = [k for k in parameters.places if k < len(inputs)]
+    for k in sorted(free, key=lambda k: not layout.dynamic[inputs[k]]):
         group = layout.direction[inputs[k]]
-        if parameters.free[k] and group in shared and not varying[k]:
+        if group in shared and not varying[k]:
             direction[k] = shared[group]
-        elif parameters.free[k]:
-            direction[k], count = count, count + 1
-            n_dynamic = count if layout.dynamic[inputs[k]] else n_dynamic
-            if not varying[k]:
-                shared[group] = seeded[inputs[k]] = direction[k]
+            continue
+        direction[k], count = count, count + 1
+        n_dynamic = count if layout.dynamic[inputs[k]] else n_dynamic
+        if not varying[k]:
+            shared[group] = seeded[inputs[k]] = direction[k]
     return direction, seeded, n_dynamic, count
 
 
@@ -143,6 +135,7 @@ def walk_of(problem: LoadedModel, wiring: Wiring, lag_scale: float = 1.0) -> Wal
     return Walk(
         wiring.sizes,
         code=problem.code,
+        data=problem.data,
         wiring=wiring,
         solver=Solver(wiring.sizes),
         lag_scale=lag_scale,
@@ -159,13 +152,12 @@ def marginal_of(problem: LoadedModel, wiring: Wiring, method: int, rule: Rule | 
         method=method,
         max_iterations=problem.control.max_inner_iterations,
         scouts=problem.model.normal and method not in (FO, FOCE),
-        known_values=wiring.values.copy(),
         **(rule._asdict() if rule else {}),
     )
 
 
 def quadratic_of(lower: Floats, upper: Floats, penalty: Floats | None) -> Quadratic:
-    quadratic = Quadratic({"coordinate": len(lower)}, lower=lower, upper=upper)
+    quadratic = Quadratic({"coordinate": len(lower)}, lower=lower, upper=upper, trust=1.0)
     if penalty is not None:
         quadratic.penalty = penalty
     return quadratic
