@@ -163,7 +163,7 @@ def test_the_step_limit_names_the_line():
 
 
 def test_a_solution_that_blows_up_fails_and_does_not_hang():
-    with pytest.raises(PredictionError, match="subject 1"):
+    with pytest.raises(PredictionError, match="subject at line 2"):
         predict("d/dt(x) <- x^2; y <- x")
 
 

@@ -179,7 +179,7 @@ def test_a_certain_outcome_adds_nothing_and_an_impossible_one_is_infeasible():
     assert ofv(subject(line, COUNTS)) == pytest.approx(ofv(others))
     result = fit(subject(line, [1, 1, 1, 1]), FitJob())
     assert (result.status, result.ofv) == ("failed", None)
-    assert "at time 2" in result.message
+    assert "at line 3" in result.message
 
 
 @pytest.mark.parametrize(
