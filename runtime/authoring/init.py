@@ -3,24 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from covaria.compiler.errors import Refusal
-from covaria.compiler.model.definition import Model
-from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.data import DataSettings
 from covaria.compiler.settings.table import read_settings
 from covaria.compiler.text.overrides import overridden
 from covaria.compiler.text.syntax import Block
-from covaria.runtime.data.starter import starter_spec
-from covaria.runtime.data.table import EventTable
-from covaria.runtime.estimate.fit import fit
-from covaria.runtime.estimate.job import FitJob
-from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.authoring.starter import starter_spec
 from covaria.runtime.runs.location import File
 from covaria.runtime.runs.outputs import check_new, output_path, save_text
-
-TRIAL_SUBJECTS = 100
 
 
 def init(
@@ -39,11 +29,4 @@ def init(
     if len(blocks) > 1:
         raise Refusal("init takes settings of the data block only", "Edit the spec afterwards.")
     settings = read_settings(DataSettings, blocks[0].statements)
-    return save_text(path, starter_spec(Path(data), path.parent, settings, _determines_ka, choices))
-
-
-def _determines_ka(model: Model, table: EventTable) -> bool:
-    """With intravenous data, ka runs off, or ends too fast for any sample to show."""
-    some = np.unique(np.linspace(0, table.n_subjects - 1, TRIAL_SUBJECTS).astype(int))
-    problem = Problem(model, table.take(some), Control(max_starts=1, threads=1))
-    return "tka" not in fit(problem, FitJob()).undetermined
+    return save_text(path, starter_spec(Path(data), path.parent, settings, choices))

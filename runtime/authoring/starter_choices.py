@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covaria.runtime.data.pooled import Pooled
+from covaria.runtime.authoring.pooled import Pooled
 from covaria.runtime.data.table import DOSE, EventTable, Floats
 
 _ABSORPTIONS = ("first-order", "zero-order", "sequential", "lagged", "transit")

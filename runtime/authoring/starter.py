@@ -1,7 +1,6 @@
 """A first spec for a data file: a one-compartment model with starting values from the data."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
+from covaria.compiler.settings.control import Control
 from covaria.compiler.settings.data import EVENT_COLUMNS, DataSettings
 from covaria.compiler.settings.table import written
 from covaria.compiler.spec import read_spec
@@ -16,17 +16,20 @@ from covaria.compiler.text.functions import RESERVED
 from covaria.compiler.text.parser import parse_expression
 from covaria.compiler.text.printer import expression_text, statement_text
 from covaria.compiler.text.syntax import Call, Expr, Name, Number, Text
+from covaria.runtime.authoring.pooled import Pooled, pooled_fits
+from covaria.runtime.authoring.starter_choices import MEANING, small_error, usual_space
 from covaria.runtime.data.clock import DATE_COLUMNS
 from covaria.runtime.data.covariates import Use, read_column
 from covaria.runtime.data.faults import Faults
 from covaria.runtime.data.load import OTHER_NAMES, Dataset, likely_column, load_data
-from covaria.runtime.data.pooled import Pooled, pooled_fits
 from covaria.runtime.data.reader import read_sheet
 from covaria.runtime.data.sheet import Sheet
-from covaria.runtime.data.source import Source, source_of
-from covaria.runtime.data.starter_choices import MEANING, small_error, usual_space
+from covaria.runtime.data.source import Source, path_from, source_of
 from covaria.runtime.data.table import DOSE, MODELLED_DURATION, MODELLED_RATE, EventTable
 from covaria.runtime.data.values import MISSING_CODES
+from covaria.runtime.estimate.fit import fit as fitted
+from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.problem import Problem
 
 _ANY_DOSING = """
 ini({ ka <- 1; cl <- 1; v <- 1; q <- 1; vp <- 1; sd <- 1 })
@@ -52,6 +55,7 @@ _ECONOMIES = (
     "rtol <- 1e-6",
 )
 _MOST_LEVELS = 6
+_TRIAL_SUBJECTS = 100
 _ABSORPTION_GAIN = 0.9  # of the misfit, to prefer a depot
 
 
@@ -59,19 +63,18 @@ def starter_spec(
     data: Path,
     folder: Path = Path(),
     settings: DataSettings | None = None,
-    determines_ka: Callable[[Model, EventTable], bool] = lambda *_: True,
     choices: bool = False,
 ) -> str:
     """The text of a spec that is to be saved in `folder`. `settings` say how to read the file.
 
-    A depot that the doses do not require is kept only if `determines_ka` says so of its model.
+    A depot that the doses do not require is kept only if a fit determines its ka.
     With `choices`, the spec searches the usual PK models, of which that one is the simplest.
     """
     source = source_of(data)
-    settings = replace(_guessed(source, settings or DataSettings()), file=_relative(data, folder))
+    settings = replace(_guessed(source, settings or DataSettings()), file=path_from(folder, data))
     dataset = load_data(source, read_spec(_ANY_DOSING).model, settings)
     *doubtful, plain = _typical(dataset)
-    sound = (fit for fit in doubtful if determines_ka(*_checked(dataset, settings, fit)[1:]))
+    sound = (fit for fit in doubtful if _determines_ka(*_checked(dataset, settings, fit)[1:]))
     return _checked(dataset, settings, next(sound, plain), choices)[0]
 
 
@@ -86,10 +89,11 @@ def _checked(
     return text, model, load_data(dataset.source, model, settings).table
 
 
-def _relative(data: Path, folder: Path) -> str:
-    data, folder = data.resolve(), folder.resolve()
-    shared = data.parts[:2] == folder.parts[:2]  # on Windows, another drive has no relative path
-    return Path(os.path.relpath(data, folder) if shared else data).as_posix()
+def _determines_ka(model: Model, table: EventTable) -> bool:
+    """With intravenous data, ka runs off, or ends too fast for any sample to show."""
+    some = np.unique(np.linspace(0, table.n_subjects - 1, _TRIAL_SUBJECTS).astype(int))
+    problem = Problem(model, table.take(some), Control(max_starts=1, threads=1))
+    return "tka" not in fitted(problem, FitJob()).undetermined
 
 
 def _guessed(source: Source, settings: DataSettings) -> DataSettings:
@@ -103,8 +107,8 @@ def _guessed(source: Source, settings: DataSettings) -> DataSettings:
         sheet = read_sheet(source, settings, expected)
     cells = np.concatenate([column.cell_numbers for column in sheet.columns.values()])
     token = next((code for code in MISSING_CODES if code in cells), None)
-    keep = settings.keep or _one_endpoint(sheet)
-    return replace(settings, keep=keep, missing_token=settings.missing_token or token)
+    token = token if settings.missing_token is None else settings.missing_token
+    return replace(settings, keep=settings.keep or _one_endpoint(sheet), missing_token=token)
 
 
 def _one_endpoint(sheet: Sheet) -> Expr | None:

@@ -2,13 +2,12 @@ import math
 
 import numpy as np
 import pytest
-from data_samples import ORAL, WARFARIN, load
+from data_samples import WARFARIN
 
 from covaria.compiler.errors import Refusal
 from covaria.compiler.spec import read_spec
+from covaria.runtime.authoring.starter import starter_spec
 from covaria.runtime.data.load import load_data
-from covaria.runtime.data.starter import starter_spec
-from covaria.runtime.data.summary import summarise
 
 CL, V, KA = 4.0, 70.0, 1.2
 K = CL / V
@@ -70,22 +69,3 @@ def test_names_endpoints_and_modelled_durations_are_worked_out(tmp_path):
 def test_no_starting_values_without_a_sample_after_a_dose(tmp_path):
     with pytest.raises(Refusal, match="no positive DV follows a dose"):
         started(tmp_path, "ID,TIME,AMT,DV\n1,0,0,1\n1,1,5,.\n")
-
-
-def test_the_summary():
-    dataset = load(
-        "C;ID;TIME;AMT;II;ADDL;DV;WT;NOTE / ;1;08:00;5;12;3;;70; / ;1;09:30;;;;2,5;;"
-        " / C;1;10:00;;;;9;; / ;1;11:00;;;;;72; / ;2;07:00;10;;;;;",
-        covariates=["wt"],
-    )
-    assert dict(summarise(dataset, read_spec(ORAL % "").model)) == {
-        "file": "test.csv (text separated by semicolons, ASCII, decimal commas)",
-        "rows": "4",
-        "subjects": "2 (1 without observations)",
-        "time": "0 to 3 hours since each subject's first row",
-        "doses": "2 (2 into depot) and 3 repeats, amounts 5 to 10",
-        "observations": "1; 1 more with MDV 1 or no DV, only predicted",
-        "covariate": "WT: 70 to 72; changes in time; 1 gap(s) filled; 1 subject(s) without it",
-        "other columns": "C, NOTE",
-        "left out": "1 (marked in the C column): line 4",
-    }
