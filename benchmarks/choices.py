@@ -61,7 +61,7 @@ def structures(bench: Bench) -> Rows:
         ours = job("run", f"{path.stem}.model")
         seconds = _processor_seconds() - before
         variants, made = ours.json["variants"], ours.json["choices"]
-        forms = [variant["edits"] for variant in variants]
+        forms = [variant["choices"] for variant in variants]
         wrong = [[f"{k} = {form[k]}" for k in true if form.get(k) != true[k]] for form in forms]
         rival = next(i for i, found in enumerate(wrong) if bool(found) != bool(wrong[0]))
         yield {
