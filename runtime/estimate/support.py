@@ -20,8 +20,8 @@ def uninformative_rows(problem: LoadedModel, rows: Flags) -> Integers:
     table, endpoints = problem.table, problem.model.endpoints
     events = table.events
     dv, measured = events["dv"], rows & events["scored"] & ~np.isnan(events["dv"])
-    needs_prediction = np.array([_needs_prediction(problem.model, e) for e in endpoints])
-    exposed = measured & needs_prediction[events["endpoint"]]
+    strict = np.array([needs_prediction(problem.model, e) for e in endpoints])
+    exposed = measured & strict[events["endpoint"]]
     zero = exposed & _always_zero(problem) if exposed.any() else exposed
     # Below a limit of quantification, a value that must be 0 is certain, and says nothing either.
     certain = zero & ((dv == 0) | ((events["censored"] == 1) & (dv > 0)))
@@ -44,7 +44,7 @@ def uninformative_rows(problem: LoadedModel, rows: Flags) -> Integers:
     return np.flatnonzero(certain)
 
 
-def _needs_prediction(model: Model, endpoint: Endpoint) -> bool:
+def needs_prediction(model: Model, endpoint: Endpoint) -> bool:
     """Whether an observation has no density where the prediction is 0."""
     absent = [None, Number(0.0), *(Name(t.name) for t in model.thetas if t.fixed and not t.start)]
     return endpoint.add in absent or (endpoint.transform != "boxCox" and _domain(endpoint)[0] == 0)

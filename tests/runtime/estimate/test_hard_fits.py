@@ -7,7 +7,7 @@ import pytest
 from pk_problems import dose, population, problem_of, samples, simulated, with_events
 
 from covaria.runtime.estimate.fit import fit
-from covaria.runtime.estimate.job import FitJob
+from covaria.runtime.estimate.job import FitJob, Goal
 from covaria.runtime.estimate.uncertainty import uncertainty
 
 TIMES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 24, 48)
@@ -139,3 +139,17 @@ def test_one_start_is_all_that_max_starts_of_one_allows(lagged):
     problem = lagged.with_table(lagged.table)
     problem.control = replace(problem.control, max_starts=1)
     assert fit(problem, FitJob()).others == ()
+
+
+def test_a_spare_part_is_fitted_briefly_and_a_needed_one_to_its_optimum(bolus, lagged):
+    ini, spare = INI + "tq <- 1; tvp <- 2", PK + "q <- exp(tq); vp <- exp(tvp)" + END
+    larger = with_data_of(bolus, ini, spare, "ofvTol <- 1e-6")
+    whole, goal = fit(larger, FitJob()), Goal(fit(bolus, FitJob()).ofv, 12.0)
+    brief = fit(larger, FitJob(goal=goal))
+    assert whole.others and not brief.others
+    assert brief.converged and "short of what the search asks" in brief.message
+    assert whole.ofv - 0.01 < brief.ofv < whole.ofv + 2
+
+    best = fit(lagged, FitJob())
+    barely = fit(lagged, FitJob(start={"tka": 2.0, "tcl": 2.5}, goal=Goal(best.ofv + 5.1, 5.0)))
+    assert barely.ofv == pytest.approx(best.ofv, abs=0.01)

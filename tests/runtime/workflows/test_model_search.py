@@ -150,6 +150,25 @@ def test_variants_that_cannot_be_compared_are_refused_by_check(data, old, new, w
         covaria.check(CHOICES.replace(old, new), data=data)
 
 
+@pytest.mark.parametrize(("dv", "words"), [(0.0, "only some variants"), (0.1, "must predict 0")])
+def test_rows_that_only_some_structures_must_predict_as_zero_are_refused_by_check(data, dv, words):
+    rows = pd.read_csv(data)
+    early = rows[rows.EVID == 0].head(1).assign(TIME=-1.0, DV=dv)
+    pd.concat([early, rows]).to_csv("early.csv", index=False)
+    baseline = 'f <- linCmt() + ifelse(input == "first-order", 0.1, 0); f ~'
+    with pytest.raises(Refusal, match=words):
+        covaria.check(CHOICES.replace("linCmt() ~", baseline), data="early.csv")
+
+
+def test_init_keeps_an_additive_error_from_vanishing_on_zeros(data):
+    rows = pd.read_csv(data)
+    rows.loc[rows.TIME == 0.5, "DV"] = 0.0
+    rows.to_csv("zeros.csv", index=False)
+    thetas = load_spec(covaria.init("zeros.csv", choices=True)).model.thetas
+    (lower,) = (theta.lower for theta in thetas if theta.name == "add.sd")
+    assert lower == pytest.approx(rows.DV[rows.DV > 0].min() / 2, rel=0.05)
+
+
 def test_init_writes_a_space_that_can_be_checked_and_pruned(data):
     spec = covaria.init(data, "usual.model", choices=True)
     choices = load_spec(spec).choices
