@@ -109,3 +109,39 @@ def test_steady_states_hold_the_doses_that_are_still_in_transit(rhythm):
     many = predict(model, [dose(ADDL=41, II=12), *samples(492 + T)])
     for doses in [dose(12, SS=1, II=12)], [dose(SS=1, II=24), dose(12, SS=2, II=24)]:
         np.testing.assert_allclose(predict(model, [*doses, *samples(12 + T)]), many, rtol=1e-5)
+
+
+THREE = "ka <- 1.1; cl <- 2; v <- 20; q <- 3; q2 <- 1; vp <- 1; vp2 <- 1; a <- 1"
+
+
+@pytest.mark.parametrize("rate", [0, 20])
+@pytest.mark.parametrize("volume", [1e10, 1e15, 1e25])
+def test_a_steady_state_stays_precise_as_volumes_run_off(rate, volume):
+    """Their concentrations then stand still, at the mean of the central one."""
+    rows = [dose(SS=1, II=12, RATE=rate), *samples()]
+    problem = problem_of(THREE, "y <- linCmt(); y ~ add(a)", rows)
+    limit = (
+        "d/dt(depot) <- -ka * depot; "
+        "d/dt(x) <- ka * depot - (cl + q + q2) * x / v + (q + q2) * 100 / 12 / cl; y <- x / v"
+    )
+    got = predicted(problem, {"vp": volume, "vp2": 3 * volume})
+    ini = THREE.replace("vp <- 1; vp2 <- 1; ", "")
+    np.testing.assert_allclose(got, predicted(problem_of(ini, limit + "; y ~ add(a)", rows)), 1e-8)
+
+
+def test_compartments_that_only_exchange_have_no_steady_state():
+    problem = problem_of(THREE, "y <- linCmt(); y ~ add(a)", [dose(SS=1, II=12), *samples()])
+    with pytest.raises(PredictionError, match="no steady state"):
+        predicted(problem, {"cl": 0, "vp": 37, "vp2": 91})
+
+
+def test_a_chain_of_equal_rates_and_its_area_at_steady_state():
+    model = (
+        "d/dt(x0) <- -k * x0; d/dt(x1) <- k * (x0 - x1); d/dt(x2) <- k * (x1 - x2); "
+        "d/dt(x3) <- k * (x2 - x3); d/dt(area) <- x3; y <- x3; y ~ add(a)"
+    )
+    steady, many = (
+        predicted(problem_of("k <- 0.2; a <- 1", model, [first, *samples(start + np.arange(9))]))
+        for first, start in ((dose(SS=1, II=12, RATE=30), 0), (dose(ADDL=50, II=12, RATE=30), 600))
+    )
+    np.testing.assert_allclose(steady, many, rtol=1e-10)
