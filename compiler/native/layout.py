@@ -57,6 +57,7 @@ class Needs(NamedTuple):
     censoring: bool
     infused: tuple[int, ...]
     """The states that any row infuses."""
+    steady: bool
 
 
 @dataclass(frozen=True)

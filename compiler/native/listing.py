@@ -18,7 +18,7 @@ ORDERS = ("values only", "with first derivatives", "with first and second deriva
 
 
 def listing(model: Model, targets: Sequence[str] = ()) -> str:
-    needs = Needs(censoring=False, infused=tuple(range(len(model.states))))
+    needs = Needs(censoring=False, infused=tuple(range(len(model.states))), steady=True)
     kernels = [k for k in program(model, tuple(targets), needs).kernels if k.stores]
     lines = [line for kernel in kernels for line in _kernel(kernel)]
     nodes = ancestors(node for kernel in kernels for node in kernel.stores.values())

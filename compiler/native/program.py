@@ -11,7 +11,7 @@ from covaria.compiler.native.clock import held, readings
 from covaria.compiler.native.derive import FORMULAS, derivative
 from covaria.compiler.native.earlier import earlier_inputs
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
-from covaria.compiler.native.linear import closed_form
+from covaria.compiler.native.linear import Solution, accumulated, closed_form
 from covaria.compiler.native.observations import Observations
 from covaria.compiler.native.switches import switches
 from covaria.compiler.native.system import System
@@ -73,7 +73,7 @@ class Program:
         rates, jumps = self._rates()
         moving = any(node.estimated for node in timing + jumps)
         self._mark_jets(moving)
-        linear = self._linear_solutions()
+        linear = self._linear_solutions(needs.steady)
         if not linear:
             self._jacobian(rates)
         dynamics = self._stored()
@@ -278,7 +278,7 @@ class Program:
         time, rates = self._registers[layout.TIME], self.system.of_states("d/dt")
         return [i for i in self.system.cumulative if i >= 0 and time in ancestors([rates[i]])]
 
-    def _linear_solutions(self) -> bool:
+    def _linear_solutions(self, steady: bool) -> bool:
         """Adds the kernels of a system that is linear with constant rates, and says if it is."""
         states, rates = self.system.states, self.system.of_states("d/dt")
         if len(states) > MOST_STATES:
@@ -293,12 +293,18 @@ class Program:
         self._add("matrix", "span * [A b] by rows, where d(states)/dt = A states + b", entries)
         kinds = ("decay", constant, "no"), ("flow", infused, "its")
         for name, inputs, infusions in kinds[: 1 + bool(self._infused)]:
-            if solution := closed_form(matrix, inputs, states, span):
-                purpose = f"the states after span, with {infusions} infusions"
-                kernel = self._add(name, purpose, solution[0])
-                self._hoist(solution[1:])
-                kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution[1]
+            purpose = f"the states after span, with {infusions} infusions"
+            self._add_solution(name, purpose, closed_form(matrix, inputs, states, span))
+        if steady:
+            purpose = "the states, plus what is left of them after each whole number of spans"
+            self._add_solution("accumulate", purpose, accumulated(matrix, states, span))
         return True
+
+    def _add_solution(self, name: str, purpose: str, solution: Solution | None) -> None:
+        if solution:
+            kernel = self._add(name, purpose, solution.states)
+            self._hoist([solution.trusted])
+            kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution.trusted
 
     def _absorption(self) -> tuple[list[Node], bool, bool]:
         """The rates at which a depot and the compartment that it feeds lose drug; whether that is

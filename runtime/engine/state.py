@@ -74,6 +74,7 @@ class Code(Struct):
     switches: int
     decay: int  # 0, like `flow`, if there is no closed form
     flow: int
+    accumulate: int  # 0 too if no row is at steady state
     matrix: int
     score: int
     weigh: int

@@ -1,7 +1,8 @@
 """Steady state where all dosing intervals are alike: the fixed point of one, x = cycle(x).
 
-Newton's method finds it with the Jacobian of the values. For a linear system that is one exact
-solve for the values, and one more for each order of derivative.
+A closed form sums what is left of all earlier intervals. Otherwise Newton's method finds it with
+the Jacobian of the values. For a linear system that is one exact solve for the values, and one more
+for each order of derivative.
 """
 
 import math
@@ -11,14 +12,16 @@ from covaria.compiler.native.layout import (
     DOSE_START,
     LAST_DOSE_AMOUNT,
     LAST_DOSE_TIME,
+    SPAN,
     TIME,
+    TRUSTED,
 )
 from covaria.runtime.engine.accuracy import relative_size, set_scales
 from covaria.runtime.engine.advance import advance, advance_to, aim, arrive, set_order
 from covaria.runtime.engine.algebra import lu_factor, lu_solve
 from covaria.runtime.engine.earlier import is_spent, keep_last
 from covaria.runtime.engine.jets import add_all, assign, move, move_all, of_compartment, value
-from covaria.runtime.engine.jit import compiled, everywhere, lanes
+from covaria.runtime.engine.jit import compiled, everywhere, lanes, run
 from covaria.runtime.engine.solver import fail, restart_steps
 from covaria.runtime.engine.state import NO_STEADY_STATE, Walk
 from covaria.runtime.engine.struct import Bank
@@ -26,6 +29,8 @@ from covaria.runtime.engine.trains import infuse, stop_infusions
 
 CONSTANT_INFUSION_PERIOD = 24.0
 """Any period has the same fixed point."""
+LEAST_PIVOT = 1e-11
+"""A linear system that loses less than this share in an interval has only rounding errors left."""
 
 
 @compiled
@@ -114,6 +119,9 @@ def _linearise(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
     lu_factor(w.cycle_matrix, w.cycle_pivots)
     for i in range(n):
         assign(w.x, i, w.mapped[i], 1)
+        if w.code.linear and abs(w.cycle_matrix[i, i]) < LEAST_PIVOT:
+            never_steady(w, row)
+            return False
     return True
 
 
@@ -155,8 +163,23 @@ def _iterate(w: Walk, row: int, dose: Bank, dosed: bool, exact_steps: int) -> bo
 
 
 @compiled
+def _accumulate(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
+    """Sets the states to the trough, if the closed form can be trusted with that."""
+    for i in range(w.x.shape[1]):
+        assign(w.x, i, 0.0, w.state_slabs)
+    if not _cycle(w, row, dose, dosed, True):
+        return False
+    assign(w.registers, SPAN, _period(w, row), w.time_slabs)
+    run(w.code.accumulate, w.registers, w.x, w.y, w.state_blocks, w.n_etas)
+    move_all(w.x, w.y, w.state_slabs)
+    return value(w.registers, TRUSTED) != 0
+
+
+@compiled
 def fixed_point(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
     """Sets the states to those at the row's time. `trough` holds a first guess."""
+    if w.code.accumulate and _accumulate(w, row, dose, dosed):
+        return _cycle(w, row, dose, dosed, False)
     blocks, n_etas = w.blocks, w.n_etas
     set_order(w, 0, n_etas)
     found = _iterate(w, row, dose, dosed, 1)

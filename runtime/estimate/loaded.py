@@ -14,7 +14,7 @@ from covaria.runtime.engine.state import Code, Data
 from covaria.runtime.estimate.arrays import TableArrays
 
 KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
-KERNELS_OF_SOME = ("jacobian", "share", "carry", "covary", "eliminate")
+KERNELS_OF_SOME = ("accumulate", "jacobian", "share", "carry", "covary", "eliminate")
 HIDDEN_STATE_FLOOR = 1e-3
 """A state that no endpoint reads needs no relative precision far below its peak."""
 
@@ -58,7 +58,8 @@ def _needs(table: EventTable) -> Needs:
     events = table.events
     censoring = events["censored"].any() or np.isfinite(events["limit"]).any()
     infusions = (events["kind"] == DOSE) & ((events["rate"] != 0) | (events["duration"] != 0))
-    return Needs(bool(censoring), tuple(sorted(set(events["compartment"][infusions].tolist()))))
+    infused = tuple(sorted(set(events["compartment"][infusions].tolist())))
+    return Needs(bool(censoring), infused, bool(events["steady"].any()))
 
 
 def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
