@@ -24,7 +24,7 @@ class CompiledModel:
 
 
 def program(model: Model, targets: tuple[str, ...], needs: Needs) -> "Program":
-    # These import sympy, which a warm run does without.
+    # A warm run does without these.
     from covaria.compiler.native.program import Program
     from covaria.compiler.native.system import System
 

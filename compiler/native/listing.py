@@ -25,11 +25,11 @@ def listing(model: Model, targets: Sequence[str] = ()) -> str:
     lines.append("# Each statement is differentiated by these rules, joined by the chain rule.")
     for op, arity in sorted({(n.op, len(n.args)) for n in nodes if n.op in FORMULAS}):
         slopes = [
-            f"d/d{' d'.join(str(SYMBOLS[i]) for i in positions)} = {rule(op, arity, *positions)}"
+            f"d/d{' d'.join(SYMBOLS[i] for i in positions)} = {rule(op, arity, *positions).text}"
             for order in (1, 2)
             for positions in combinations_with_replacement(range(arity), order)
         ]
-        lines.append(f"# {FORMULAS[op](*SYMBOLS[:arity])}:  {';  '.join(slopes)}")
+        lines.append(f"# {rule(op, arity).text}:  {';  '.join(slopes)}")
     return "\n".join(lines) + "\n"
 
 
