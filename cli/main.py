@@ -1,11 +1,11 @@
 """The table of commands, and how each way of ending becomes an exit status."""
 
 import atexit
-import gc
 import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -59,10 +59,23 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     # The matrices are small, and these threads would only be slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting among freshly imported modules, and again on the way out, costs a tenth of a run.
-    gc.set_threshold(300_000)
-    atexit.register(gc.freeze)
-    execute(sys.argv[1:])
+    statuses: list[object] = []
+    atexit.register(_leave, statuses)  # The first to be registered is the last to run.
+    try:
+        execute(sys.argv[1:])
+    except SystemExit as ending:
+        statuses.append(ending.code)
+        raise
+
+
+def _leave(statuses: list[object]) -> None:
+    """Saves Python from taking 600 modules apart. If the output fails, it does, and says so."""
+    with suppress(OSError):
+        match statuses:
+            case [int(status)]:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
 
 
 def execute(arguments: list[str]) -> None:
