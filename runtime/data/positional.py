@@ -25,29 +25,35 @@ _FORTRAN = {
     r"^([-+]?[0-9.]+)(?:[dD]([-+]?[0-9]+)|([-+][0-9]+))$": r"\1E\2\3",
 }
 """A null item is 0, and an exponent may follow a D, or only its sign."""
+_GAP = re.compile(" *, *| +")
 _NUMBER_ITEM = re.compile(r"(?:^|,)[-+.]*[0-9][-+.0-9eEdD]*,[-+.0-9eEdD:/]*(?:,|$)")
 """The lines above the first that has two such items in a row are titles and headers."""
 
 
 def read_items(text: str, file: str, settings: DataSettings) -> tuple[list[Column], Sheet]:
     """Commas, tabs and runs of spaces all separate items. Missing ones at the end are null."""
-    text = re.sub(r" *[,\t] *| +", ",", re.sub(r"(?m)^ +| +$", "", re.sub("\r\n?", "\n", text)))
-    lines = text.rstrip("\x1a").split("\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = [_with_commas(line) for line in text.rstrip("\x1a").split("\n")]
     check_size(file, rows=len(lines), columns=len(settings.columns))
     mark = re.compile("[A-Za-z@#]" if settings.comment == "@" else re.escape(settings.comment))
     header = _own_header(lines[0].split(","), settings)
     first = next((i for i, line in enumerate(lines) if _NUMBER_ITEM.search(line)), len(lines))
     filled = [i for i in range(first, len(lines)) if lines[i].strip(",")]
     comments = [i for i in filled if mark.match(lines[i])]
-    rows = np.setdiff1d(np.array(filled, np.int64), np.array(comments, np.int64))
+    rows = np.setdiff1d(np.array(filled, np.int64), comments, assume_unique=True)
     width = len(header) or len(settings.columns)
-    columns = _columns([lines[i] for i in rows], width + 1)
+    columns = _columns([lines[i] for i in rows.tolist()], width + 1)
     left_out = (LeftOut("marked as a comment", tuple(i + 1 for i in comments)),)
     sheet = Sheet(file, {}, rows + 1, 1, "by NM-TRAN's rules", left_out if comments else ())
     if header:
         named = [replace(column, name=name) for column, name in zip(columns, header, strict=False)]
         return named, replace(sheet, withheld=())
     return columns, sheet
+
+
+def _with_commas(line: str) -> str:
+    line = line.strip(" ").replace("\t", ",")
+    return _GAP.sub(",", line) if " " in line else line
 
 
 def _own_header(cells: Sequence[str], settings: DataSettings) -> Sequence[str]:
