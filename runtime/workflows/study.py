@@ -1,7 +1,6 @@
 """A simulation study, from its spec to its recorded metrics."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Unpack
 
 from covaria.compiler.model.writing import model_text
@@ -19,7 +18,7 @@ from covaria.runtime.study.diagnostics import Diagnostics, flagged
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard, weighted
 from covaria.runtime.study.pool import open_pool
-from covaria.runtime.study.power import Power, analytical_power
+from covaria.runtime.study.power import Power, analytical_powers
 from covaria.runtime.study.simulated import Simulated
 from covaria.runtime.study.simulator import TrialSimulator
 
@@ -50,8 +49,7 @@ def perform(request: Request) -> StudyRun:
         tasks = max(replicates.left, len(series))
         with open_pool(request.workers, request.scheduler, tasks) as pool:
             replicates.run(pool, count)
-            pairs = zip(simulators, series, strict=True)
-            powers = list(pool(partial(analytical_power, s, one.seeds.rng(0)) for s, one in pairs))
+            powers = analytical_powers(simulators, pool)
         metrics = [
             row
             for card, power in zip(cards, powers, strict=True)

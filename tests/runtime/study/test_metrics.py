@@ -1,20 +1,24 @@
+from functools import partial
 from math import sqrt
+from operator import call
 
 import numpy as np
 import pytest
 from numpy.random import default_rng
 from scipy import stats
-from study_specs import scenarios, simulator
+from study_specs import scenarios, simulator, study_text
 
 from covaria.compiler.search.relation import Relation
 from covaria.compiler.search.settings import SearchSettings
 from covaria.registry.records import Metric
 from covaria.runtime.estimate.intervals import Intervals
 from covaria.runtime.estimate.job import Effect, Uncertainty
+from covaria.runtime.runs.request import Request
+from covaria.runtime.runs.study_inputs import StudyInputs
 from covaria.runtime.study.contrasts import re_expressed
 from covaria.runtime.study.findings import Findings, Reference, Searched
 from covaria.runtime.study.metrics import Scorecard, weighted
-from covaria.runtime.study.power import analytical_power, chi_square_power, subjects_for
+from covaria.runtime.study.power import analytical_powers, chi_square_power, subjects_for
 from covaria.runtime.study.tally import Tally
 from covaria.runtime.study.thresholds import threshold_metrics
 
@@ -156,10 +160,26 @@ def test_with_rich_samples_the_information_is_that_of_a_regression():
         design="subjects <- 40; dose(100); sample(1, 4, 8, 16, 24)",
         truth='cl ~ 0.5 * power(WT); v ~ 0.1 * cat(SEX, "male"); prop.sd <- 0.02',
     )
-    found = [power.noncentrality for power in analytical_power(rich, default_rng(1))]
-    assert found == pytest.approx(
+    (found,) = analytical_powers([rich], partial(map, call))
+    assert [power.noncentrality for power in found] == pytest.approx(
         [40 * 0.5**2 * 0.25**2 / 0.09, 40 * 0.1**2 * 0.24 / 0.04], rel=0.07
     )
+
+
+def test_the_subjects_needed_depend_on_the_effect_and_not_on_the_scenario_s_size():
+    text = study_text(
+        scenarios="n <- c(20, 60); size <- c(0.3, 0.6)",
+        design="subjects <- n; dose(100); sample(1, 6, 16)",
+        truth="cl ~ size * power(WT)",
+    )
+    simulators = StudyInputs(Request.of(text, {})).simulators
+    powers = analytical_powers(simulators, partial(map, call))
+    found = {
+        tuple(s.scenario.factors.values()): p for s, (p,) in zip(simulators, powers, strict=True)
+    }
+    assert found[20, 0.3].subjects == found[60, 0.3].subjects
+    assert found[60, 0.3].noncentrality == pytest.approx(3 * found[20, 0.3].noncentrality)
+    assert found[20, 0.6].noncentrality == pytest.approx(4 * found[20, 0.3].noncentrality, rel=0.05)
 
 
 def test_thresholds_are_order_statistics():
