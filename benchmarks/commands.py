@@ -1,172 +1,155 @@
-"""Each command and API call on a small and a large input, and the costs beside estimation."""
+"""Each command and API call, on a trial of the usual size and on one of ten times that."""
 
-import sys
-from collections.abc import Callable
-from functools import partial
+import shlex
+import shutil
+from collections.abc import Mapping
+from contextlib import chdir
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from time import perf_counter
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 import covaria
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
-from benchmarks.measure import COVARIA, Measured, best, job, measure, pinned
+from benchmarks.fits import LINEAR
+from benchmarks.measure import COVARIA, Measured, here, job, measure
 from benchmarks.studies import STUDY
 from benchmarks.tables import Row, Rows, at_most, figure
-from covaria.compiler.spec import load_spec
-from covaria.registry import records
-from covaria.registry.reader import reading
-from covaria.registry.writer import Writer
 
+SPEC, DATA = "trial.model", "trial.csv"
+RUNS = {
+    "FIT": ("fit", SPEC),
+    "SEARCH": ("scm", SPEC),
+    "STREAM": ("fit", "trial.ctl"),
+    "STUDY": ("study", "study.model"),
+}
+"""An argument of one of these names stands for the id of that run."""
+SAVED_BY = {"fit": "save", "simulate": "to_csv", "replicate": "to_csv"}
+"""These functions take no `out`: a method of their result writes it."""
 AFRESH = {"restart": True, "workers": 1}
-STRATEGIES = [f"searchType={name}" for name in ("forward", "backward", "exhaustive", "lasso")]
-STRATEGIES += ["scopeReduction=TRUE"]
-OF_A_STUDY: tuple[type[records.Record], ...] = (
-    *(records.Run, records.Setup, records.Scenario, records.Fit, records.Candidate),
-    *(records.Decision, records.Replicate, records.Metric, records.Ending),
-)
+STRATEGIES = ("forward", "backward", "exhaustive", "lasso", "full", "frem")
+SEARCHES = [*(f"searchType={name}" for name in STRATEGIES), "scopeReduction=TRUE"]
+REGIMENS = """
+scenarios({ dose <- c(50, 100, 200) })
+design({ subjects <- %d; dose(dose, ii = 24, ss = 1) })
+"""
 _outputs = count()
 
 
 class Call(NamedTuple):
-    name: str
-    arguments: tuple[object, ...]
-    options: dict[str, Any]
+    words: str
+    """The command, and its arguments."""
     label: str = ""
-
-    def _options(self) -> dict[str, Any]:
-        """Some commands replace no file, so each output gets a new name."""
-        return {k: f"{next(_outputs)}{v}" if k == "out" else v for k, v in self.options.items()}
+    options: Mapping[str, Any] = {}
+    subjects: int = 100
+    growth: float = LINEAR
 
     def command(self) -> Measured:
-        words = [COVARIA, self.name, *self.arguments]
-        for name, value in self._options().items():
-            words += [f"--{name}"] if value is True else [f"--{name}", value]
+        name, arguments, options = self._resolved()
+        words = [COVARIA, name, *arguments]
+        for option, value in options.items():
+            words += [f"--{option}"] if value is True else [f"--{option}", value]
         return measure(words)
 
     def api(self) -> Measured:
-        options = {k: [v] if k == "set" else v for k, v in self._options().items()}
-        if self.name == "simulate":
-            del options["out"]
-        return _here(partial(getattr(covaria, self.name), *self.arguments, **options))
+        name, arguments, options = self._resolved()
+        function = getattr(covaria, "replicate_data" if name == "replicate" else name)
+        keywords = {k: [v] if k in ("set", "quantity") else v for k, v in options.items()}
+        if name in SAVED_BY and (out := keywords.pop("out", None)):
+            return here(lambda: getattr(function(*arguments, **keywords), SAVED_BY[name])(out))
+        return here(partial(function, *arguments, **keywords))
+
+    def _resolved(self) -> tuple[str, list[str], dict[str, Any]]:
+        """Some commands replace no file, so each output gets a new name."""
+        name, *words = shlex.split(self.words)
+        arguments = [_run(Path.cwd(), word) if word in RUNS else word for word in words]
+        options = {
+            k: f"out{next(_outputs)}{v}" if k == "out" else v for k, v in self.options.items()
+        }
+        return name, arguments, options
 
 
-def _here(work: Callable[[], object]) -> Measured:
-    with pinned(1):
-        started = perf_counter()
-        work()
-        return Measured(perf_counter() - started, 0.0, "")
-
-
-def _calls(spec: Path, relation: str, subjects: int, registry: str) -> list[Call]:
-    fit, run = (job(kind, spec, "--registry", registry).json["run"] for kind in ("fit", "scm"))
-    few = AFRESH | {"replicates": 5}
-    study = AFRESH | {"set": f"scenarios.n={subjects}"}
-    unrecorded = [
-        Call("init", (load_spec(spec).data_path,), {"out": ".model"}),
-        Call("check", (spec,), {}),
-        Call("explore", (spec,), {"out": ".html"}),
-        Call("compile", (spec,), {}),
-        Call("simulate", (spec,), {"out": ".csv"}),
-    ]
-    recorded = [
-        Call("fit", (spec,), AFRESH),
-        Call("run", (spec,), AFRESH, "a stepwise search"),
-        *(Call("scm", (spec,), AFRESH | {"set": f"scm.{one}"}, one) for one in STRATEGIES),
-        Call("study", (_short_study(),), study, "5 trials"),
-        Call("calibrate", (run,), few, "5 replicates"),
-        Call("bootstrap", (run,), few, "5 replicates"),
-        Call("vpc", (run,), AFRESH, "1,000 trials"),
-        Call("runs", (), {}),
-        Call("show", (run,), {}),
-        Call("why", (run, relation), {}),
-        Call("diff", (fit, run), {}),
-        Call("sql", ("select * from candidates",), {}),
-        Call("note", (run, "timed"), {}),
-        Call("tag", (run, "timed"), {}),
-        Call("replay", (run,), {}),
-        Call("verify", (), {}),
-        Call("export", (), {"out": ".duckdb"}),
-        Call("report", (run,), {"out": ".html"}),
-    ]
-    return unrecorded + [c._replace(options=c.options | {"registry": registry}) for c in recorded]
-
-
-def _short_study() -> Path:
-    path = Path("short-study.model")
-    path.write_text(STUDY.read_text().replace("replicates <- 100", "replicates <- 5"))
-    return path
+CALLS = [
+    Call(f"init {DATA}", "", {"out": ".model"}),
+    Call(f"init {DATA}", "with choices", {"out": ".model", "choices": True}),
+    Call(f"check {SPEC}"),
+    Call("check trial.scm", "a PsN configuration"),
+    Call(f"explore {SPEC}", "", {"out": ".html"}),
+    Call(f"compile {SPEC}"),
+    Call("convert trial.ctl", "from a stream", {"out": ".model"}),
+    Call("convert SEARCH", "to a stream", {"out": ".ctl"}),
+    Call(f"fit {SPEC}", "", AFRESH),
+    Call(f"fit {SPEC}", "with residuals", AFRESH | {"out": ".csv"}),
+    Call("fit trial.ctl", "a stream", AFRESH),
+    Call("tables STREAM", "", {"out": ""}),
+    Call(f"run {SPEC}", "a stepwise search", AFRESH),
+    *(Call(f"scm {SPEC}", one, AFRESH | {"set": f"scm.{one}"}) for one in SEARCHES),
+    Call("run trial.scm", "a PsN configuration", AFRESH),
+    Call("run choices.model", "a search over choices", AFRESH, 40),
+    Call("study study.model", "4 trials", AFRESH),
+    Call("replicate STUDY", "", {"out": ".csv"}),
+    Call("calibrate SEARCH", "3 replicates", AFRESH | {"replicates": 3}),
+    Call("bootstrap SEARCH", "3 searches", AFRESH | {"replicates": 3}),
+    Call("bootstrap FIT", "20 fits", AFRESH | {"replicates": 20}),
+    Call("sir SEARCH", "500 samples", AFRESH | {"samples": 500}, 40),
+    Call("profile SEARCH", "", AFRESH, 40),
+    Call("influence FIT", "a fit for each subject", AFRESH, 20, 10 * LINEAR),
+    Call("vpc SEARCH", "1,000 trials", AFRESH | {"out": ".svg"}),
+    Call("simulate SEARCH", "20 replicates", {"replicates": 20, "workers": 1, "out": ".csv"}),
+    Call("exposure SEARCH", "", AFRESH | {"by": "X1", "out": ".csv"}),
+    Call("exposure SEARCH", "20 draws", AFRESH | {"design": "doses.model", "uncertainty": 20}),
+    Call("relevance SEARCH"),
+    Call("relevance SEARCH", "of the AUC", {"quantity": "auc", "regimen": "dose(100)"}),
+    Call("compare FIT SEARCH"),
+    Call("runs"),
+    Call("show SEARCH"),
+    Call("why SEARCH 'v ~ X1'"),
+    Call("diff FIT SEARCH"),
+    Call("sql 'select * from candidates'"),
+    Call("note SEARCH timed"),
+    Call("tag SEARCH timed"),
+    Call("replay SEARCH"),
+    Call("verify"),
+    Call("export", "", {"out": ".duckdb"}),
+    Call("report SEARCH", "", {"out": ".html"}),
+]
 
 
 def every_command(bench: Bench) -> Rows:
-    subjects = bench.size(1000)
-    large = w.search_trial("large", subjects, 3, 'varsVec <- c("cl", "v")')
-    sizes = {
-        "small": _calls(w.WARFARIN, "v ~ wt", 40, "small.duckdb"),
-        "large": _calls(large, "v ~ X1", subjects, "large.duckdb"),
-    }
-    for calls in zip(*sizes.values(), strict=True):
-        row = {"call": f"`{calls[0].name}` {calls[0].label}".strip()}
-        for size, call in zip(sizes, calls, strict=True):
-            api, command = call.api(), call.command()
-            row[f"{size}: API s"] = figure(api.seconds)
-            row[f"{size}: command s"] = figure(command.seconds)
-            row[f"{size}: MB"] = figure(command.megabytes)
-        yield row
+    for call in CALLS:
+        yield timed(call, max(bench.size(call.subjects), 10))
 
 
-def overheads(bench: Bench) -> Rows:
-    run = job("scm", w.WARFARIN, "--registry", "new.duckdb").json["run"]
-    for words, modules in (
-        (["--help"], "typer"),
-        (["sql", "select count(*) from fits", "--registry", "new.duckdb"], "typer, duckdb"),
-    ):
-        lines = [COVARIA, *words], [sys.executable, "-c", f"import {modules}"]
-        ours, other = (best(partial(measure, line)) for line in lines)
-        yield _against(f"`{words[0]}`", ours, f"`import {modules}`", other, 2)
-    yield _reading(bench.size(1_000_000))
-    candidates = _fill("full.duckdb", bench.size(1_000_000))
-    runs = {"new.duckdb": run, "full.duckdb": covaria.scm(w.WARFARIN, registry="full.duckdb").run}
-    for words in (["runs"], ["show", "RUN"], ["why", "RUN", "v ~ wt"]):
-        new, full = (
-            best(
-                partial(measure, [COVARIA, *(x.replace("RUN", id) for x in words), "--registry", f])
-            )
-            for f, id in runs.items()
-        )
-        yield _against(f"`{words[0]}`, {candidates:,} candidates", full, "a new registry", new, 2)
-
-
-def _against(work: str, ours: Measured, what: str, other: Measured, target: float) -> Row:
+def timed(call: Call, usual: int) -> Row:
+    api, command = list[Measured](), list[Measured]()
+    with chdir(_folder(usual)):
+        call.api()  # imports and compiles
+    for subjects in (10 * usual, usual):  # The API would remember the data that it read last.
+        with chdir(_folder(subjects)):
+            api.insert(0, call.api())
+            command.insert(0, call.command())
     return {
-        "work": work,
-        "s": figure(ours.seconds),
-        "MB": figure(ours.megabytes or None),
-        "against": what,
-        "its s": figure(other.seconds),
-    } | at_most(ours.seconds / other.seconds, target)
+        "call": f"`{call.words.split()[0]}` {call.label}".strip(),
+        "subjects": f"{usual:,} → {10 * usual:,}",
+        "API s": " → ".join(figure(one.seconds) for one in api),
+        "command s": " → ".join(figure(one.seconds) for one in command),
+        "MB": " → ".join(figure(one.megabytes) for one in command),
+    } | at_most(api[1].seconds / api[0].seconds, call.growth)
 
 
-def _reading(rows: int) -> Row:
-    truth, design = w.example("infusion")
-    data = w.simulated(truth, design(rows // len(design(1))))
-    spec = load_spec(w.trial("long", truth, data))
-    ours = best(partial(_here, partial(w.dataset, spec)))
-    theirs = best(partial(_here, partial(pd.read_csv, "long.csv")))
-    return _against(f"reading and checking {len(data):,} rows", ours, "`read_csv`", theirs, 3)
+@cache
+def _folder(subjects: int) -> Path:
+    """Holds every input at this size, and a registry."""
+    folder = shutil.copytree(w.OWN / "commands", Path(f"subjects-{subjects}").resolve())
+    with chdir(folder):
+        w.search_trial("trial", subjects, 3, 'varsVec <- c("cl", "v")')
+        study = STUDY.read_text().replace("replicates <- 100", "replicates <- 4")
+        Path("study.model").write_text(study.replace("c(40, 120)", str(subjects)))
+        Path("doses.model").write_text(REGIMENS % subjects)
+    return folder
 
 
-def _fill(registry: str, candidates: int) -> int:
-    """Records one study's rows again and again, each time as a new run."""
-    run = job("study", STUDY, "--registry", registry, cores=2).json["run"]
-    with reading(Path(registry)) as reader:
-        rows = [row for kind in OF_A_STUDY for row in reader.rows(kind, run)]
-    each = sum(isinstance(row, records.Candidate) for row in rows)
-    copies = candidates // each
-    for _ in range(copies):
-        with Writer(Path(registry)) as writer:
-            writer.add(*rows)
-    return (copies + 1) * each
+@cache
+def _run(folder: Path, name: str) -> str:
+    return str(job(*RUNS[name]).json["run"])

@@ -51,9 +51,16 @@ FEATURES = [
     Feature("changing covariate", w.OWN / "weight.model", w.changing_weight),
     Feature("occasions", w.OWN / "occasions.model", w.two_occasions),
     Feature("censoring", ORAL, w.single_dose, censor=True),
+    Feature("many occasions", w.OWN / "occasions.model", w.visits, 4, "occasions each"),
+    Feature("eta on a lag", w.OWN / "varying-lag.model", w.dense, 30),
     Feature("10 etas", w.OWN / "ten-etas.model", w.rich, 50),
     Feature("Laplace", ORAL, w.single_dose, est="laplace"),
     Feature("SAEM", ORAL, w.single_dose, est="saem"),
+    Feature("counts", w.OWN / "count.model", w.exposed, 200, est="laplace"),
+    Feature("categories", w.OWN / "ordinal.model", w.exposed, 200, est="laplace"),
+    Feature("time to event", w.OWN / "event.model", w.followed, 200, est="laplace"),
+    Feature("mixture with priors", w.OWN / "mixture.model", w.single_dose),
+    Feature("correlated residuals", w.OWN / "metabolite.model", w.paired),
 ]
 
 
@@ -85,7 +92,8 @@ def _compared(bench: Bench, path: Path, method: str, target: int) -> Row:
 def growth(bench: Bench) -> Rows:
     for feature in FEATURES:
         sizes = [bench.size(feature.small), 10 * bench.size(feature.small)]
-        runs = [best(partial(job, "fit", _trial(feature, size))) for size in sizes]
+        job("fit", _trial(feature, sizes[0]))  # compiles
+        runs = [job("fit", _trial(feature, size)) for size in sizes]
         seconds = [run.json["seconds"] for run in runs]
         yield {
             "fit": feature.name,

@@ -72,6 +72,14 @@ def measure(
     return Measured(finished - started, peak / 2**20, output.decode())
 
 
+def here(work: Callable[[], object]) -> Measured:
+    """A call in this process, whose memory says nothing of it."""
+    with pinned(1):
+        started = perf_counter()
+        work()
+        return Measured(perf_counter() - started, 0.0, "")
+
+
 def best(run: Callable[[], Measured]) -> Measured:
     """The quickest of a few runs. The first may compile; work that takes long is run once."""
     runs = [run()]

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
 from benchmarks.measure import COVARIA, Measured, best, measure
@@ -105,8 +103,6 @@ def _cold(command: Path) -> float:
 
 
 def _occasions(count: int) -> Path:
-    days = 24.0 * np.arange(count)
-    rows = w.subject(days.tolist(), (days[:, None] + (1, 4, 12)).ravel().tolist())
     truth = w.OWN / "occasions.model"
-    data = w.simulated(truth, w.repeated(rows.assign(OCC=1 + rows["TIME"] // 24), 2))
+    data = w.simulated(truth, w.visits(count, 2))
     return w.trial(f"occasions-{count}", truth, data, "control({ maxOuterIterations <- 0 })")

@@ -21,7 +21,7 @@ main()
 """
 
 
-def studies(bench: Bench) -> Rows:
+def short(bench: Bench) -> Rows:
     search = job("scm", w.WARFARIN).json["run"]
     replicates = bench.size(1000)
     ours = job("bootstrap", search, "--replicates", replicates)
@@ -32,17 +32,20 @@ def studies(bench: Bench) -> Rows:
     yield timed(work, ours, bench.warfarin_fit, 1)
     ours = best(partial(measure, [COVARIA, "report", search, "--out", "report.html"]))
     yield timed("the search's report, against one fit", ours, bench.warfarin_fit, 1)
-    yield from _workers_and_recording(bench)
+    yield from _workers_and_recording(bench.size(250))
+
+
+def long(bench: Bench) -> Rows:
+    yield from _workers_and_recording(bench.size(1000))
     if grid := bench.spec("study/full-grid"):
         yield from _full_grid(bench, grid)
 
 
-def _workers_and_recording(bench: Bench) -> Rows:
+def _workers_and_recording(replicates: int) -> Rows:
     job("study", STUDY, "--replicates", 1)  # compiles
-    for replicates in bench.size(250), bench.size(1000):
-        words = ["study", STUDY, "--replicates", replicates]
-        one, two = job(*words), job(*words, cores=2)
-        yield two_workers(f"a study of {2 * replicates:,} trials", one, two, 1.8)
+    words = ["study", STUDY, "--replicates", replicates]
+    one, two = job(*words), job(*words, cores=2)
+    yield two_workers(f"a study of {2 * replicates:,} trials", one, two, 1.8)
     bare = measure(
         [sys.executable, "-c", UNRECORDED, *words, "--restart", "--workers", 1, "--json"]
     )

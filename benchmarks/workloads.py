@@ -67,6 +67,30 @@ def two_occasions(subjects: int) -> pd.DataFrame:
     return repeated(rows.assign(OCC=1 + (rows["TIME"] >= 168)), subjects)
 
 
+def visits(occasions: int, subjects: int = 20) -> pd.DataFrame:
+    """Each day is an occasion, with a dose and three samples."""
+    days = 24.0 * np.arange(occasions)
+    rows = subject(days.tolist(), (days[:, None] + (1, 4, 12)).ravel().tolist())
+    return repeated(rows.assign(OCC=1 + rows["TIME"] // 24), subjects)
+
+
+def paired(subjects: int) -> pd.DataFrame:
+    """Two endpoints in each sample."""
+    rows = subject([0], [*TIMES, *TIMES])
+    return repeated(rows.assign(DVID=2 - np.arange(len(rows)) % 2), subjects)
+
+
+def exposed(subjects: int, times: Sequence[float] = TIMES) -> pd.DataFrame:
+    """No doses, and a log-normal AUC for each subject."""
+    rows = repeated(subject([], times), subjects)
+    auc = np.random.default_rng(1).lognormal(0, 0.5, subjects).round(3)
+    return rows.assign(AUC=auc[rows["ID"] - 1])
+
+
+def followed(subjects: int) -> pd.DataFrame:
+    return exposed(subjects, [24])
+
+
 def daily(doses: int, subjects: int = 100) -> pd.DataFrame:
     """Each dose has its own row, and six samples are spread over them."""
     days = np.linspace(0, doses - 1, len(TIMES)).round()
@@ -80,16 +104,19 @@ def changing_weight(subjects: int) -> pd.DataFrame:
     return rows.assign(WT=np.random.default_rng(1).lognormal(np.log(70), 0.2, len(rows)).round(1))
 
 
-def with_covariates(subjects: int) -> pd.DataFrame:
-    """X1 to X20 are log-normal around 1, with correlations of 0.3."""
+def with_covariates(subjects: int, count: int) -> pd.DataFrame:
+    """X1, X2 and so on are log-normal around 1, with correlations of 0.3."""
     rows, rng = single_dose(subjects), np.random.default_rng(1)
     normal = rng.multivariate_normal(np.zeros(20), 0.3 + 0.7 * np.eye(20), subjects)
     values = np.exp(0.25 * normal).round(3)[rows["ID"] - 1]
-    return rows.assign(**{f"X{k}": column for k, column in enumerate(values.T, 1)})
+    return rows.assign(**{f"X{k}": column for k, column in enumerate(values.T[:count], 1)})
 
 
 def simulated(truth: Path, rows: pd.DataFrame, seed: int = 1, censor: bool = False) -> pd.DataFrame:
-    dv = covaria.simulate(truth, data=rows, set=[f"control.seed={seed}"])["DV"]
+    """An event's time is simulated too."""
+    model = model_text(load_spec(truth).model)
+    drawn = covaria.simulate(model, data=rows, set=[f"control.seed={seed}"])
+    rows, dv = rows.assign(TIME=drawn["TIME"]), drawn["DV"]
     if not censor:
         return rows.assign(DV=dv)
     limit = dv.quantile(CENSORED_SHARE)
@@ -114,6 +141,6 @@ def trial(name: str, fitted: Path, data: pd.DataFrame, blocks: str = "") -> Path
 def search_trial(name: str, subjects: int, covariates: int, settings: str) -> Path:
     """A search among the first covariates, of which X1 and X2 have effects."""
     names = ", ".join(f'"X{k}"' for k in range(1, covariates + 1))
-    data = simulated(OWN / "covariate-effects.model", with_covariates(subjects))
+    data = simulated(OWN / "covariate-effects.model", with_covariates(subjects, covariates))
     search = f"scm({{ covarsVec <- c({names}); {settings} }})"
     return trial(name, OWN / "no-effects.model", data, search)
