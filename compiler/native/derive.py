@@ -12,8 +12,8 @@ from covaria.compiler.native.graph import TRIGONOMETRY, Node, ancestors
 from covaria.compiler.sources import source_digest
 
 
-def _function(name: str) -> Callable[[Any], Any]:
-    return lambda a: getattr(import_module("sympy"), name)(a)
+def _function(name: str) -> Callable[..., Any]:
+    return lambda *args: getattr(import_module("sympy"), name)(*args)
 
 
 SYMBOLS = "ab"
@@ -54,7 +54,7 @@ def rule(op: str, arity: int, *positions: int) -> Rule:
         slope = formula.diff(*(symbols[p] for p in positions)) if positions else formula
         return json.dumps([str(slope), _tree(slope)]).encode()
 
-    name = f"rule-{digest(op, str(positions), source_digest(__name__))}"
+    name = f"rule-{digest(op, str((arity, positions)), source_digest(__name__))}"
     return Rule(*json.loads(cached(name, build)))
 
 

@@ -71,7 +71,7 @@ class ObjectiveFunction:
 
     def __init__(self, problem: Problem) -> None:
         self._parameters = parameters = Parameters(problem.model, FitJob())
-        self._objective = Objective(problem, parameters)
+        self._problem = problem
         lower = parameters.floors.copy()
         for places in parameters.free_blocks:
             lower[places.diagonal()] = 0.0
@@ -88,7 +88,7 @@ class ObjectiveFunction:
         everything = parameters.start.copy()
         everything[parameters.free] = given
         if self._allows(given, everything):
-            ofv, scores, _ = self._objective(everything, EXPLORE)
+            ofv, scores, _ = Objective(self._problem, parameters)(everything, EXPLORE)
             if ofv < inf:
                 return ofv, scores.sum(axis=0)[parameters.free]
         return inf, np.zeros(len(self.names))

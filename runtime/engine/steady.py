@@ -119,7 +119,7 @@ def _linearise(w: Walk, row: int, dose: Bank, dosed: bool) -> bool:
     lu_factor(w.cycle_matrix, w.cycle_pivots)
     for i in range(n):
         assign(w.x, i, w.mapped[i], 1)
-        if w.code.linear and abs(w.cycle_matrix[i, i]) < LEAST_PIVOT:
+        if w.code.linear and abs(1 / w.cycle_matrix[i, i]) < LEAST_PIVOT:
             never_steady(w, row)
             return False
     return True

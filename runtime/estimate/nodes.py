@@ -4,6 +4,8 @@ Posteriors have heavier tails than their curvature suggests, so every rule is a 
 the normal density would call for.
 """
 
+from __future__ import annotations
+
 import math
 from functools import cache
 from typing import NamedTuple
