@@ -121,12 +121,12 @@ class Data(Struct):
 class Wiring(Struct):
     """How parameters enter the model and are differentiated."""
 
-    segment: Indices = given("row")  # rows with the same inputs share a number
+    segment: Indices = shared("row")  # rows with the same inputs share a number
     subpopulation: Indices = shared("subject")  # in a mixture, from 1
     values: Vector = shared("p")  # thetas, coefficients, omega entries
     n_thetas: int
     n_offsets: int
-    terms: Matrix = given("coefficient", "row")
+    terms: Matrix = shared("coefficient", "row")
     offset_of: Indices = shared("coefficient")
     proportional: Indices = shared("coefficient")
     varying: Indices = shared("coefficient")  # the term changes within a subject
@@ -387,8 +387,8 @@ class Quadratic(Struct):
     x: Vector = shared("coordinate")
     gradient: Vector = shared("coordinate")
     curvature: Matrix = shared("coordinate", "coordinate")
-    lower: Vector = given("coordinate")
-    upper: Vector = given("coordinate")
+    lower: Vector = shared("coordinate")
+    upper: Vector = shared("coordinate")
     reach: Vector = shared("coordinate")  # the longest step in each
     trust: float  # the share of that which may be used
     penalty: Vector = shared("coordinate")  # on the absolute value of each
@@ -416,11 +416,11 @@ class Decoder(Struct):
     """From the optimiser's coordinates to the parameters. See `estimate.coordinates`."""
 
     x: Vector = shared("coordinate")
-    scales: Matrix = given(SQUARED + 1, "coordinate")
-    terms: IndexMatrix = given("term", 3)  # a parameter, and two coordinates whose product it gains
-    upper: Vector = given("p")
+    scales: Matrix = shared(SQUARED + 1, "coordinate")
+    terms: IndexMatrix = shared("term", 3)  # a parameter, and two coordinates to multiply for it
+    upper: Vector = shared("p")
     # Results; the entries of fixed parameters are left alone
-    values: Vector = given("p")
+    values: Vector = shared("p")
     jacobian: Matrix = shared("p", "coordinate")
     plain: Vector = scratch("coordinate + 1")  # the last is 1, for a term with one factor
     slope: Vector = scratch("coordinate")

@@ -7,8 +7,9 @@ followed by its shape. Python fills it once, so a call into the engine converts 
 import ctypes
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from struct import pack_into
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args, get_type_hints
 
 import numpy as np
@@ -82,6 +83,7 @@ class Struct:
     sizes: Sizes
     address: int
     _numbers: ClassVar[dict[str, tuple[int, bool]]]
+    _axes: ClassVar[tuple[str, ...]]
     _plan: "_Plan"
     _memory: NDArray[np.int64]
     _start: int
@@ -104,18 +106,33 @@ class Struct:
             elif kind in (int, float, bool):
                 cls._numbers[name] = cls.size - 1, kind is float
                 setattr(cls, name, _number(cls.size - 1, kind))
+        axes = (axis for array in cls.arrays.values() for axis in array.axes)
+        cls._axes = tuple({axis for axis in axes if isinstance(axis, str)})
 
     def __init__(self, sizes: Sizes, /, **values: Any) -> None:
         struct: type = type(self)
-        plan = _planned(struct, tuple(sizes), tuple(sizes.values()), tuple(values))
+        plan = _planned(struct, tuple(map(sizes.__getitem__, self._axes)), tuple(values))
         memory = np.zeros(plan.length, dtype=np.int64)
         address, raw = ctypes.addressof(ctypes.c_char.from_buffer(memory)), memory.data.cast("B")
         start = 8 * self.size + -(address + 8 * self.size) % JET.itemsize
         memory[: self.size] = plan.words + (address + start) * plan.addresses
         vars(self).update(sizes=sizes, address=address, _plan=plan, _memory=memory, _start=start)
         vars(self).update(_words=raw.cast("q"), _reals=raw.cast("d"))
+        self.set(values)
+
+    def fill(self, **arrays: Sequence[float]) -> None:
+        """Its own arrays, by rows. For a few numbers, that is much quicker than through numpy."""
+        for name, numbers in arrays.items():
+            shape, element, offset = self._plan.own[name]
+            form = f"{math.prod(shape)}{'d' if element.kind == 'f' else 'q'}"
+            pack_into(form, self._words, self._start + offset, *numbers)
+
+    def set(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
-            self.__setattr__(name, value)
+            if number := self._numbers.get(name):
+                (self._reals if number[1] else self._words)[number[0]] = value
+            else:
+                self._point(name, value)
 
     def for_thread(self) -> Self:
         """A copy with scratch of its own."""
@@ -125,9 +142,9 @@ class Struct:
         return type(self)(self.sizes, **values | inner)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if number := self._numbers.get(name):
-            (self._reals if number[1] else self._words)[number[0]] = value
-            return
+        self.set({name: value})
+
+    def _point(self, name: str, value: Any) -> None:
         offset, kind = self.fields[name]
         vars(self)[name] = value
         if isinstance(value, Struct):
@@ -176,11 +193,9 @@ class _Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _planned(
-    struct: type[Struct], axes: tuple[str, ...], sizes: tuple[int, ...], passed: tuple[str, ...]
-) -> _Plan:
+def _planned(struct: type[Struct], sizes: tuple[int, ...], passed: tuple[str, ...]) -> _Plan:
     words, addresses = np.zeros((2, struct.size), dtype=np.int64)
-    length, size_of, shapes, own = 0, dict(zip(axes, sizes, strict=True)), {}, {}
+    length, size_of, shapes, own = 0, dict(zip(struct._axes, sizes, strict=True)), {}, {}
     for name, (offset, kind) in struct.fields.items():
         role, declared = struct.arrays.get(name, ("" if name in struct._numbers else "given", ()))
         shape = shapes[name] = tuple(size_of[a] if isinstance(a, str) else a for a in declared)

@@ -1,15 +1,16 @@
 """The arrays that the engine needs from a table, whatever the parameters and relations."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covaria.compiler.errors import Position, Refusal
 from covaria.compiler.model.definition import Model
 from covaria.compiler.native.layout import Layout
 from covaria.compiler.text.syntax import Name
 from covaria.runtime.data.table import DOSE, EventTable, Flags, Floats, Integers
+from covaria.runtime.estimate.job import Effect
 
 MOST_ETAS = 200
 """Of one subject, counting those of each occasion."""
@@ -36,7 +37,8 @@ class TableArrays:
         self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
         timed = layout.timing[len(model.thetas) :][: len(model.etas)]
         self.timing[self.eta_of[:, np.flatnonzero(timed)]] = 1
-        self._changes = self.changing(self.columns.T).any(0) | self.changing(self.eta_of.T).any(0)
+        self._changes = self._changing(self.columns.T) | self._changing(self.eta_of.T)
+        self._varying = WeakKeyDictionary[Effect, bool]()
         self.segment = np.cumsum(self._changes, dtype=np.int64)
         scored = events["scored"]
         self.ends = np.maximum.reduceat(np.arange(1, len(events) + 1) * scored, firsts)
@@ -51,16 +53,22 @@ class TableArrays:
             cause = f"a sample has more than {LARGEST_SAMPLE} correlated observations"
             raise Refusal(cause, "Check the column that `by` names.", Position(table.file, line))
 
-    def changing(self, values: Floats | Integers) -> NDArray[np.bool_]:
-        """Along the last axis: where a value differs from that on the subject's row before."""
-        bits = values.view(np.int64)  # so that NaN equals NaN
-        changed = np.zeros(values.shape, dtype=bool)
-        changed[..., 1:] = (bits[..., 1:] != bits[..., :-1]) & self.continues[1:]
-        return changed
+    def varies(self, effect: Effect) -> bool:
+        """Whether its term changes within a subject."""
+        if (found := self._varying.get(effect)) is None:
+            found = self._varying[effect] = bool(self._changing(effect.term[None]).any())
+        return found
 
-    def segments(self, changes: NDArray[np.bool_]) -> Integers:
-        """Rows with the same inputs share a number. `changes` are those of further inputs."""
-        return np.cumsum(self._changes | changes.any(axis=0), dtype=np.int64)
+    def segments(self, terms: Floats) -> Integers:
+        """Rows with the same inputs share a number. `terms` are further inputs."""
+        return np.cumsum(self._changes | self._changing(terms), dtype=np.int64)
+
+    def _changing(self, values: Floats | Integers) -> Flags:
+        """Where any of [input, row] differs from that on the subject's row before."""
+        bits = values.view(np.int64)  # so that NaN equals NaN
+        changed = self.continues[: values.shape[1]].copy()
+        changed[1:] &= (bits[:, 1:] != bits[:, :-1]).any(axis=0)
+        return changed
 
     def _lay_out_etas(self, model: Model, table: EventTable) -> Integers:
         """Fills `eta_names` and `eta_of`. Returns each entry's place among the omega parameters."""

@@ -6,6 +6,7 @@ scale or as a standard deviation. Omega blocks are their Cholesky factors.
 """
 
 import math
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -45,27 +46,28 @@ class Coordinates:
         self, parameters: Parameters, values: Floats, information: Floats | None = None
     ) -> None:
         self.parameters, self.values, self.places = parameters, values, parameters.places
-        known = np.zeros(len(values)) if information is None else np.abs(information.diagonal())
-        errors = [3 / math.sqrt(x) if x > 0 else 0.0 for x in known.tolist()]
+        known = [0.0] * len(values) if information is None else information.diagonal().tolist()
+        errors = [3 / math.sqrt(abs(x)) if abs(x) > 0 else 0.0 for x in known]
         plain = self._factored().tolist()
         axes = [self._axis(k, plain[k], errors[k]) for k in self.places]
-        table = np.array([*zip(*axes, strict=True)], dtype=np.float64).reshape(7, -1)
-        self.logged = table[1] > 0
-        self.lower, self.start, self.upper, self.reach = table[3:]
+        columns = [*zip(*axes, strict=True)] or [()] * len(_Axis._fields)
+        base, self.linear_below, squared, self.lower, start, self.upper, reach = columns
+        self.start, self.reach = np.array(start), np.array(reach)
         n, terms = len(axes), _terms(self.places, parameters.covarying)
-        self._decoder = Decoder(
-            {"coordinate": n, "coordinate + 1": n + 1, "p": len(values), "term": len(terms)},
-            scales=table[:3],
-            terms=np.array(terms, dtype=np.int64).reshape(-1, 3),
-            upper=parameters.upper,
-            values=values.copy(),
+        sizes = {"coordinate": n, "coordinate + 1": n + 1, "p": len(values), "term": len(terms)}
+        self._decoder, self._decode = Decoder(sizes), engine("decode")
+        self._decoder.fill(
+            scales=base + self.linear_below + squared,
+            terms=[*chain(*terms)],
+            upper=[own.upper for own in parameters.each],
+            values=values.tolist(),
         )
 
     def decode(self, x: Floats) -> tuple[Floats, Floats]:
         """All parameters' values at x, and d(values)/dx, which the next call overwrites."""
         decoder = self._decoder
         decoder.x[:] = x
-        engine("decode")(decoder.address, 0, 0)
+        self._decode(decoder.address, 0, 0)
         return decoder.values.copy(), decoder.jacobian
 
     def _factored(self) -> Floats:
@@ -129,7 +131,8 @@ def on_limits(parameters: Parameters, values: Floats) -> list[str]:
 
 def movable(parameters: Parameters, values: Floats) -> Floats:
     """The values, moved off the points at which every gradient vanishes by symmetry."""
-    values = np.where(parameters.free, np.maximum(values, parameters.floors), values)
+    pairs = zip(values.tolist(), parameters.each, strict=True)
+    values = np.array([max(x, own.floor) if own.free else x for x, own in pairs])
     for entries in parameters.covarying:
         variances = entries.diagonal()[:-1]
         least = 1e-3 * parameters.ini[variances]

@@ -12,7 +12,6 @@ and end on that sample's time, with an absorption rate that runs off and no grad
 
 import logging
 import math
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ import numpy as np
 from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, PAIRED, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
-from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Status
+from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Modes, Status
 from covaria.runtime.estimate.multiplier import Multiplier
 from covaria.runtime.estimate.objective import Evaluation, Objective
 from covaria.runtime.estimate.optimise import Optimiser, Point, Stop
@@ -48,9 +47,7 @@ SAME_END, FAR_ABOVE = 1e-3, 25.0
 JUMP, SWOLLEN = 5.0, 10.0
 HOPELESS = 10.0
 """A rough descent that is this far above another start's end is not worth its cost."""
-KINKED, RIVALLED = "an event is on the time of a sample", "subjects' etas have rival modes"
 HELD = "held at the start, having run off to where subjects change modes and the OFV jumps: {}"
-CHANGED = "a subject changed modes"
 NOTHING_MOVES = (
     "no structural parameter moves the OFV, so this is no optimum; "
     "check that doses reach the observations, and that not all of those are censored"
@@ -69,8 +66,11 @@ class Optimum(NamedTuple):
     status: Status
     message: str = ""
     weakness: Weakness = Weakness()
-    rough: str = ""
-    """Why the OFV was not smooth on the way, if it was not."""
+    setbacks: int = 0
+    """How often subjects changed modes on the way. A stall counts as several times."""
+    kinked: bool = False
+    """A line search failed, and events can meet the time of a sample."""
+    modes: Modes | None = None
 
 
 class Approach(NamedTuple):
@@ -105,8 +105,8 @@ class _Descent:
         self.stages = self.timing if approach.staged else []
         self.checked: Evaluation | None = None
         """At `values`, with the information, if the last round left that."""
-        self.held = np.zeros(len(values), dtype=bool)
-        """Variances that were put back to their start."""
+        self.held = set[int]()
+        """The places of variances that were put back to their start."""
 
     @property
     def rough(self) -> bool:
@@ -130,7 +130,7 @@ class _Descent:
         self.values, self.ofv = coordinates.decode((lower or point).x)[0], (lower or point).value
         if ending is Stop.OUTDONE:
             return Optimum(self.values, self.ofv, "not_converged", ending.value)
-        stale = bool((np.abs(point.x - optimiser.informed.x) > STALE * optimiser.reach).any())
+        stale = max(map(abs, ((point.x - optimiser.informed.x) / optimiser.reach).tolist())) > STALE
         drop = first.value - point.value
         # After a long way, the scales that the start suggested may hide what is left to gain.
         far = drop > FAR * objective.problem.table.n_subjects
@@ -140,14 +140,15 @@ class _Descent:
             return Optimum(self.values, math.inf, "failed")
         if ending is Stop.EXHAUSTED or not (setback or far):
             status, message = _verdict(objective, ending, optimiser, point, self.job)
-            if held := list(compress(objective.parameters.names, self.held)):
-                message = "; ".join(filter(None, [HELD.format(", ".join(held)), message]))
+            if self.held:
+                held = ", ".join(objective.parameters.names[k] for k in sorted(self.held))
+                message = "; ".join(filter(None, [HELD.format(held), message]))
                 status = "boundary" if status == "converged" else status
-            symptom = KINKED * bool(optimiser.kinked and self.timing)
-            symptom = RIVALLED if self.rough else CHANGED if self.setbacks else symptom
-            return _examined(
-                objective, Optimum(self.values, self.ofv, status, message, rough=symptom), self.job
-            )
+            weak = weakness(objective, self.values, objective.information)
+            verdict = _examined(objective.parameters, weak, status, message, self.job)
+            way = self.setbacks, bool(optimiser.kinked and self.timing)
+            modes = objective.modes if objective.rivalled else None
+            return Optimum(self.values, self.ofv, *verdict, weak, *way, modes)
         objective.accept()
         self.explored = True
         self.setbacks += SMOOTH_SETBACKS if stalled else setback
@@ -169,7 +170,8 @@ class _Descent:
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
         self.stages, optimiser.kinked = [], False
-        optimiser.hold(self.held.take(places))
+        if self.held:
+            optimiser.hold(np.isin(places, [*self.held]))
         point, ending = optimiser.minimise(point)
         if ending is Stop.STALLED and self.timing and not self.objective.rivalled:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
@@ -179,7 +181,7 @@ class _Descent:
     def _hold_swollen(self) -> None:
         """A variance that hardly matters can swell for next to no gain, until subjects have far
         modes, whose OFV is higher though they are lower. It is then put back, and held there."""
-        parameters, swollen = self.objective.parameters, np.zeros_like(self.held)
+        parameters, swollen = self.objective.parameters, np.zeros(len(self.values), dtype=bool)
         for entries in parameters.free_blocks:
             variances = entries.diagonal()
             swollen[entries] = (
@@ -189,7 +191,7 @@ class _Descent:
         if swollen.any() and (there := self.objective(values, EXPLORE).ofv) < self.ofv - JUMP:
             self.objective.accept()
             self.values, self.ofv, self.checked = values, there, None
-            self.held |= swollen
+            self.held.update(np.flatnonzero(swollen).tolist())
 
     def _check(self, drop: float, informed: bool) -> bool:
         """Gives fresh starts their chance, unless that cannot matter. `drop` is how far the OFV has
@@ -253,18 +255,17 @@ def _verdict(
     return "converged", ROUGH.format(objective.rivalled) if jumps else ""
 
 
-def _examined(objective: Objective, found: Optimum, job: FitJob) -> Optimum:
+def _examined(
+    parameters: Parameters, weak: Weakness, status: Status, message: str, job: FitJob
+) -> tuple[Status, str]:
     """With what is on a limit or undetermined, and the status that follows."""
-    parameters = objective.parameters
-    weak = weakness(objective, found.values, objective.information)
-    status, notes = found.status, [*weak.notes, found.message]
     flat = {*weak.runaway, *weak.idle}
     structural = (parameters.names[k] for k in parameters.places if not parameters.residual[k])
     if flat and flat.union(weak.limited).issuperset(structural) and not job.frozen:
-        status, notes = "not_converged", [NOTHING_MOVES]
-    elif status == "converged" and (weak.limited or weak.runaway):
+        return "not_converged", NOTHING_MOVES
+    if status == "converged" and (weak.limited or weak.runaway):
         status = "boundary"
-    return found._replace(status=status, message="; ".join(filter(None, notes)), weakness=weak)
+    return status, "; ".join(filter(None, [*weak.notes, message]))
 
 
 def _point(x: Floats, evaluation: Evaluation, jacobian: Floats, slack: float) -> Point:

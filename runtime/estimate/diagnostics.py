@@ -1,7 +1,7 @@
 """What a fit says of each subject and each row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def _at_modes(problem: Problem, job: FitJob, result: FitResult) -> Objective:
     """Only a mixture needs the fit's own OFV, to weigh its subpopulations."""
     mixed, est = problem.model.subpopulations > 1, problem.control.est
     method = None if est == "foce" or (mixed and est != "fo") else FOCEI
-    objective = explored(problem, replace(job, start=result.estimates), method)
+    objective = explored(problem, job.at(result), method)
     if not objective.warm:
         objective(objective.parameters.start, EXPLORE)  # for the cause
         raise PredictionError(f"no etas can be found for {objective.failure}")

@@ -1,15 +1,14 @@
 """One fit: a job in, a result with a status out. A fit with a symptom tries other starts."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
-from covaria.runtime.estimate.descent import CHANGED, HOPELESS, Approach
+from covaria.runtime.estimate.descent import HOPELESS, Approach
 from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.single import OUT_OF_REACH, TIMED_INPUT, Single, fit_once
+from covaria.runtime.estimate.single import OUT_OF_REACH, Single, fit_once
 from covaria.runtime.estimate.starts import Start, other_starts
 
 APART = 0.1
@@ -27,15 +26,14 @@ SLOW_START = (
 
 
 def fit(problem: Problem, job: FitJob) -> FitResult:
-    trials = _Trials(problem, job)
-    first = trials.run(Start(job.start, "", staged=not job.warm))
-    if first.result.status == "evaluated" or not trials.estimates:
+    first = fit_once(problem, job, Approach(staged=not job.warm))
+    doubted = not (job.warm or _has_lost(problem, job, first))
+    if not first.optimised or not (doubted or problem.control.min_starts > 1):
         return first.result
-    symptom, doubted = "", not (job.warm or _has_lost(problem, job, first))
+    trials = _Trials(problem, job, first)
     if doubted:
         trials.swap()
-        symptom = first.symptom or trials.kept.symptom
-    trials.scatter(symptom)
+    trials.scatter((first.symptom.text or trials.kept.symptom.text) if doubted else "")
     if doubted:
         trials.swap()
     return trials.result()
@@ -50,25 +48,20 @@ def _has_lost(problem: Problem, job: FitJob, end: Single) -> bool:
     return job.goal.adds_nothing(end.ofv) or (far and not end.result.undetermined)
 
 
-@dataclass
 class _Trials:
-    problem: Problem
-    job: FitJob
-    ends: dict[Single, Start] = field(default_factory=dict)
-    swapped: list[float] = field(default_factory=list)
-    """The OFVs of the ends on either side of each swap of absorption and elimination."""
-    slow: dict[Single, bool] = field(default_factory=dict)
-
-    @property
-    def estimates(self) -> bool:
-        wanted = self.problem.control.max_outer_iterations and not self.job.evaluate_only
-        return bool(wanted and next(iter(self.ends)).result.estimated)
+    def __init__(self, problem: Problem, job: FitJob, first: Single) -> None:
+        self.problem, self.job, self.kept = problem, job, first
+        self.ends = {first: Start(job.start, "")}
+        self.swapped: list[float] = []
+        """The OFVs of the ends on either side of each swap of absorption and elimination."""
+        self.slow: dict[Single, bool] = {}
 
     def run(self, start: Start) -> Single:
-        job = replace(self.job, start=start.values, warm=self.job.warm and not self.ends)
-        lowest = self.kept.ofv if self.ends else math.inf
-        end = fit_once(self.problem, job, Approach(start.staged, start.near, lowest))
+        modes = self.kept.result.modes if start.near and start.scattered else None
+        job = replace(self.job, start=start.values, warm=False, modes=modes)
+        end = fit_once(self.problem, job, Approach(start.staged, start.near, self.kept.ofv))
         self.ends[end] = start
+        self.kept = self._lowest()
         return end
 
     def swap(self) -> None:
@@ -94,9 +87,10 @@ class _Trials:
     def _confirmed(self) -> bool:
         """Whether enough unrelated starts have ended at the lowest OFV, and none just above it."""
         kept, (*earlier, last) = self.kept, self.ends
-        if kept.symptom == CHANGED and self.ends[last].scattered:  # the OFV was smooth thereafter
+        symptom = kept.symptom if kept.symptom.text else next(iter(self.ends)).symptom
+        if symptom.passing and self.ends[last].scattered:
             return last.ofv > min(end.ofv for end in earlier) - APART
-        if kept.symptom == TIMED_INPUT and all(end.ofv < kept.ofv + APART for end in self.ends):
+        if symptom.of_events and all(end.ofv < kept.ofv + APART for end in self.ends):
             return True
         gaps = [
             end.ofv - kept.ofv
@@ -107,9 +101,8 @@ class _Trials:
         crowded = kept.rough and any(APART < gap < HOPELESS for gap in gaps)
         return agreeing >= CONFIRMATIONS + bool(kept.astray) and not crowded
 
-    @property
-    def kept(self) -> Single:
-        """The lowest end; one that converged has a small lead over one that did not."""
+    def _lowest(self) -> Single:
+        """An end that converged has a small lead over one that did not."""
         best, *others = self._on_meant_side()
         for end in others:
             lead = APART * (end.result.converged - best.result.converged)
@@ -119,7 +112,7 @@ class _Trials:
     def _on_meant_side(self) -> list[Single]:
         """With one compartment, ka and k keep the order of the start, or of a sound first end."""
         ends = list(self.ends)
-        if len(ends) == 1 or not self.problem.compiled.layout.plain_oral:
+        if not self.problem.compiled.layout.plain_oral:
             return ends
         sound = [end for end in ends if end.result.converged and not end.result.undetermined]
         sides = {self._starts_slow, *(self._is_slow(end) for end in sound if end is ends[0])}

@@ -72,6 +72,13 @@ class Goal(NamedTuple):
         return self.charge / 2 < self.shortfall(ofv) < 2 * self.charge
 
 
+class Modes(NamedTuple):
+    """Of the subjects' etas, as the engine holds them, at these values of the parameters."""
+
+    known: Floats
+    values: Mapping[str, float]
+
+
 @dataclass(frozen=True)
 class FitJob:
     """A fit is a pure function of its job, model, data and control."""
@@ -88,6 +95,12 @@ class FitJob:
     """The start is near an optimum, such as a parent's, and needs less care than a guess."""
     goal: Goal | None = None
     """A fit that stays well short of it ends once it crawls, and says so."""
+    modes: Modes | None = field(default=None, compare=False)
+    """At an optimum nearby. They stand in for a wide search at the start."""
+
+    def at(self, result: "FitResult") -> "FitJob":
+        """From where that fit of it ended."""
+        return replace(self, start=result.estimates, warm=True, modes=result.modes)
 
 
 @dataclass(frozen=True)
@@ -116,6 +129,8 @@ class FitResult:
     """From the starts that were tried too, and not kept."""
     n_other: int = 0
     """The observations that are neither normal nor t, whose terms leave out no constant."""
+    modes: Modes | None = field(default=None, compare=False, repr=False)
+    """If any has a rival, which a new search might end at instead. They are not recorded."""
 
     @property
     def converged(self) -> bool:

@@ -6,15 +6,19 @@ import numpy as np
 
 from covaria.compiler.model.definition import Model
 from covaria.compiler.native.build import CompiledModel, compile_model
-from covaria.compiler.native.layout import Needs
+from covaria.compiler.native.layout import LANES, REPORT_WIDTH, Needs
 from covaria.compiler.settings.control import Control
 from covaria.runtime.data.table import DOSE, EventTable
 from covaria.runtime.engine.library import engine
-from covaria.runtime.engine.state import Code, Data
+from covaria.runtime.engine.state import BATCH, Code, Data
+from covaria.runtime.engine.struct import Sizes
+from covaria.runtime.engine.tableaux import POINTS
 from covaria.runtime.estimate.arrays import TableArrays
 
 KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
 KERNELS_OF_SOME = ("accumulate", "jacobian", "share", "carry", "covary", "eliminate")
+SPARE_TRAINS = 100
+"""For repeats that differ from their row's dose, or doses in transit, under way at once."""
 HIDDEN_STATE_FLOOR = 1e-3
 """A state that no endpoint reads needs no relative precision far below its peak."""
 
@@ -34,15 +38,10 @@ class LoadedModel:
     def _load(self, table: EventTable) -> None:
         self.table = table
         self.arrays = arrays = TableArrays(self.model, table, self.compiled.layout)
+        self.sizes = self._sizes()
+        """That the engine's arrays go by, whatever the parameters."""
         self.data = Data(
-            {
-                "row": len(table.events),
-                "subject": table.n_subjects,
-                "subject + 1": table.n_subjects + 1,
-                "column": arrays.columns.shape[1],
-                "eta of the model": len(self.model.etas),
-                "q": len(arrays.eta_names),
-            },
+            self.sizes,
             events=table.events,
             starts=table.starts,
             ends=arrays.ends,
@@ -52,6 +51,37 @@ class LoadedModel:
             model_eta=arrays.model_eta,
             timing=arrays.timing,
         )
+
+    def _sizes(self) -> Sizes:
+        layout, arrays, subjects = self.compiled.layout, self.arrays, self.table.n_subjects
+        n, q = len(layout.sinks), len(arrays.eta_names)
+        return {
+            "n": n,
+            "q": q,
+            "2 + q": 2 + q,
+            "eta block": -(-q // LANES),
+            "eta of the model": len(self.model.etas),
+            "input": len(layout.direction),
+            "column": arrays.columns.shape[1],
+            "row": len(self.table.events),
+            "subject": subjects,
+            "subject + 1": subjects + 1,
+            "batch": -(-subjects // BATCH),
+            "observation": arrays.most_observations + 1,
+            "earlier": SPARE_TRAINS if self.code.earlier.any() else 0,
+            "slot": arrays.most_doses + SPARE_TRAINS,
+            "endpoint": len(self.model.endpoints),
+            "hazard": self.code.n_hazards,
+            "member": arrays.largest_sample,
+            "register": layout.registers,
+            "carried": layout.carried,
+            "switch": layout.switches,
+            "field": layout.record_width,
+            "reported": REPORT_WIDTH + len(layout.parameters) + layout.detail_width,
+            "matrix entry": n * (n + 1) if layout.linear else 0,
+            "jacobian entry": 0 if layout.linear else n * n,
+            "unknown": 0 if layout.linear else POINTS * n,
+        }
 
 
 def _needs(table: EventTable) -> Needs:

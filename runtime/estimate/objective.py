@@ -19,6 +19,7 @@ from covaria.runtime.engine.state import (
     RIVALLED,
     RIVALS,
 )
+from covaria.runtime.estimate.job import Modes
 from covaria.runtime.estimate.mixture import mixed
 from covaria.runtime.estimate.nodes import Rule, integration_rule
 from covaria.runtime.estimate.parameters import Parameters
@@ -101,8 +102,7 @@ class Objective:
         self.chances = np.ones((1, subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""
-        self._ceiling, self._scouts = math.inf, bool(m.scouts)
-        self._last = _Last()
+        self._ceiling, self._last = math.inf, _Last()
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
         self.information = np.zeros((len(self._values),) * 2)
@@ -141,8 +141,6 @@ class Objective:
         recall = self._can_recall(effort, informed)
         if informed:
             self.marginal.informations[:] = 0
-        # Where there are rivals, Newton's steps reach some that the scouts' steps pass by.
-        thorough = effort == EXPLORE or (effort >= RIVALS and self.rivalled > 0)
         self._threads.run(
             effort=effort,
             warm=self.warm,
@@ -150,7 +148,6 @@ class Objective:
             recall=recall,
             tolerance=max(MODE_TOLERANCE, slack / len(self.fault)),
             ceiling=self._ceiling if slack else math.inf,
-            scouts=self._scouts and not thorough,
         )
         self._last = _Last(informed)
 
@@ -219,12 +216,16 @@ class Objective:
         return np.column_stack([self._known[likeliest * n + np.arange(n), :, ETA], likeliest + 1])
 
     @property
-    def modes(self) -> Floats:
-        """What another objective needs to go on from the same parameter values."""
-        return self._known[:, :, : CURVATURE + self._known.shape[1]].copy()
+    def modes(self) -> Modes:
+        """What another objective needs to go on from here."""
+        known = self._known[:, :, : CURVATURE + self._known.shape[1]].copy()
+        return Modes(known, self.parameters.named(self._known_values))
 
-    def resume(self, modes: Floats, values: Floats) -> None:
-        self._known[:, :, : modes.shape[2]], self._known_values[:], self.warm = modes, values, True
+    def resume(self, modes: Modes) -> None:
+        self._know(modes.known, self.parameters.vector(modes.values))
+
+    def _know(self, known: Floats, values: Floats) -> None:
+        self._known[:, :, : known.shape[2]], self._known_values[:], self.warm = known, values, True
 
     def handover(self) -> Handover:
         """After an informed evaluation, which it accepts."""
@@ -232,15 +233,15 @@ class Objective:
         results = {name: getattr(self.marginal, name).copy() for name in _RESULTS}
         return Handover(self._directions, results)
 
-    def take_over(self, other: Handover, values: Floats) -> None:
-        """Resumes. With the same directions, the first informed evaluation then needs no walk."""
-        found = other.results["found"]
+    def take_over(self, other: Handover) -> None:
+        """At the start. With the same directions, its first informed evaluation needs no walk."""
+        found, values = other.results["found"], self.parameters.start
         if other.directions != self._directions:
-            self.resume(found[:, :, : CURVATURE + found.shape[1]], values)
+            self._know(found[:, :, : CURVATURE + found.shape[1]], values)
             return
         for name, array in other.results.items():
             getattr(self.marginal, name)[:] = array
-        self.resume(found, values)
+        self._know(found, values)
         self._last = _Last(informed=True, borrowed=True)
 
     @property

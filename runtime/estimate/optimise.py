@@ -5,7 +5,7 @@ one. The search stops when both predict little gain, whatever the parameters' un
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -47,8 +47,8 @@ class Optimiser:
     """With the information, if that is asked for, and with at most so much slack."""
     accept: Callable[[Point, int], None]
     """With the number of the step."""
-    lower: Floats
-    upper: Floats
+    lower: Sequence[float]
+    upper: Sequence[float]
     reach: Floats
     """The longest step in each coordinate."""
     multiplier: Multiplier | None
@@ -70,9 +70,9 @@ class Optimiser:
     """Whether a line search has failed, as it does where the OFV is not smooth."""
 
     def __post_init__(self) -> None:
-        self._quadratic = quadratic_of(
-            self.lower, self.upper, self.multiplier.penalty if self.multiplier else None
-        )
+        self._quadratic = quadratic_of(self.lower, self.upper)
+        if self.multiplier:
+            self._quadratic.penalty = self.multiplier.penalty
         self._quadratic.reach[:] = self.reach
         self._ridge, self._solve = 1e-4 / (self.reach * self.reach), engine("step")
 

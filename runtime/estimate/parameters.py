@@ -1,11 +1,12 @@
 """The parameters of one fit, in the engine's order: thetas, coefficients, omega entries."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covaria.compiler.model.definition import Model, OmegaBlock, Theta
 from covaria.compiler.model.parameters import back_transform
@@ -28,8 +29,16 @@ class Parameter(NamedTuple):
     free: bool = True
 
 
+def _column(field: str, kind: type) -> "cached_property[NDArray[Any]]":
+    return cached_property(lambda self: np.array([getattr(p, field) for p in self.each], kind))
+
+
 class Parameters:
     """`each` has them one by one, and an array holds each of their fields."""
+
+    ini, lower, upper = _column("ini", float), _column("lower", float), _column("upper", float)
+    floors, log_unit = _column("floor", float), _column("log_unit", float)
+    residual, free = _column("residual", bool), _column("free", bool)
 
     def __init__(self, model: Model, job: FitJob) -> None:
         self.model, self.effects, self.bound = model, job.effects, job.bound
@@ -43,14 +52,16 @@ class Parameters:
         self.places = [k for k, parameter in enumerate(self.each) if parameter.free]
         """Of the free ones."""
         self.estimated = tuple(self.names[k] for k in self.places)
-        table = np.array([*zip(*self.each, strict=True)], dtype=np.float64).reshape(7, -1)
-        self.ini, self.lower, self.upper, self.floors, self.log_unit = table[:5]
-        self.residual, self.free = table[5:] != 0
-        self.free_blocks = [places + self.n_means for name, places in blocks if each[name].free]
-        """For each omega block that is estimated, the matrix of its entries' places."""
-        self.covarying = [places for places in self.free_blocks if len(places) > 1]
+        self._blocks = [places for name, places in blocks if each[name].free]
+        self.covarying = [places + self.n_means for places in self._blocks if len(places) > 1]
+        """Those of `free_blocks` that have covariances."""
         starts = [min(max(job.start.get(k, p.ini), p.lower), p.upper) for k, p in each.items()]
         self.start = np.array(starts, dtype=np.float64)
+
+    @cached_property
+    def free_blocks(self) -> list[Integers]:
+        """For each omega block that is estimated, the matrix of its entries' places."""
+        return [places + self.n_means for places in self._blocks]
 
     @property
     def weights(self) -> Floats:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
 
 import numpy as np
 
@@ -33,8 +32,6 @@ class Problem(LoadedModel):
         checked: bool = False,
     ) -> None:
         super().__init__(model, table, control, targets)
-        self.modes: dict[object, Any] = {}
-        """The subjects' modes at recent starts, which the candidates of a step share."""
         with_error_model = rows_with_error_model(self)
         self.n_other = int((table.events["scored"] & ~with_error_model).sum())
         """Observations whose terms of the OFV leave out no constant."""

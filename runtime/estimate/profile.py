@@ -40,7 +40,7 @@ class Profile:
         refit: Callable[[FitJob], FitResult] | None = None,
         quick: bool = False,
     ) -> None:
-        self._job, self._quick = replace(job, start=result.estimates, warm=True), quick
+        self._job, self._quick = job.at(result), quick
         self._refit = refit or partial(fit, problem)
         self._objective = explored(problem, self._job)
         self._parameters = parameters = self._objective.parameters

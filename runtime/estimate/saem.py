@@ -40,7 +40,7 @@ def ofv_error(objective: Objective, values: Floats, ofv: float) -> float:
     rule = integration_rule(len(problem.arrays.eta_names), check=True)
     other = Objective(problem, objective.parameters, QUADRATURE, rule)
     objective.accept()
-    other.resume(objective.modes, values)
+    other.resume(objective.modes)
     gap = other(values).ofv - ofv
     return math.inf if gap == math.inf else abs(gap) / math.sqrt(2)
 
@@ -97,7 +97,7 @@ class _Sampler:
         self.rng = np.random.default_rng(problem.control.seed)
         self.free = np.flatnonzero(parameters.free[: parameters.n_means])
         coordinates = Coordinates(parameters, parameters.start)
-        self.positive = coordinates.logged[: len(self.free)]
+        self.positive = np.array(coordinates.linear_below[: len(self.free)]) > 0
         self.reach = coordinates.reach[: len(self.free)]
         self.floor = parameters.lower[self.free]
         self.residual = parameters.residual[self.free]

@@ -36,8 +36,7 @@ class Threads:
         while self._heavy and len(self._structs) < self._threads:
             self._structs.append(self._structs[0].for_thread())
         for struct in self._structs:
-            for name, value in fields.items():
-                setattr(struct, name, value)
+            struct.set(fields)
         if len(self._structs) == 1:
             started = time.perf_counter()
             self._function(self._structs[0].address, 0, self._subjects)

@@ -1,11 +1,12 @@
-"""The engine's structs for one set of parameters, and the sizes that their arrays go by."""
+"""The engine's structs for one set of parameters."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from covaria.compiler.native.layout import LANES, REPORT_WIDTH
+from covaria.compiler.native.layout import LANES
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import (
-    BATCH,
     CURVATURE,
     FO,
     FOCE,
@@ -15,82 +16,53 @@ from covaria.runtime.engine.state import (
     Walk,
     Wiring,
 )
-from covaria.runtime.engine.struct import Sizes
-from covaria.runtime.engine.tableaux import POINTS
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.nodes import Rule
 from covaria.runtime.estimate.parameters import Parameters
-
-SPARE_TRAINS = 100
-"""For repeats that differ from their row's dose, or doses in transit, under way at once."""
 
 
 def _blocks(directions: int) -> int:
     return max(1, -(-directions // LANES))
 
 
-def _sizes(problem: LoadedModel, parameters: Parameters, directions: int) -> Sizes:
-    layout, arrays, subjects = problem.compiled.layout, problem.arrays, problem.table.n_subjects
-    n, q, blocks = len(layout.sinks), len(arrays.eta_names), _blocks(directions)
-    return {
-        "n": n,
-        "q": q,
-        "2 + q": 2 + q,
-        "p": len(parameters.names),
-        "direction": directions,
-        "d": blocks * LANES,
-        "block": blocks,
-        "eta block": -(-q // LANES),
-        "slab": 1 + blocks * (1 + q),
-        "mean": parameters.n_means,
-        "coefficient": len(parameters.effects),
-        "input": len(layout.direction),
-        "row": len(problem.table.events),
-        "subject": subjects,
-        "batch": -(-subjects // BATCH),
-        "observation": arrays.most_observations + 1,
-        "earlier": SPARE_TRAINS if problem.code.earlier.any() else 0,
-        "slot": arrays.most_doses + SPARE_TRAINS,
-        "endpoint": len(problem.model.endpoints),
-        "hazard": problem.code.n_hazards,
-        "member": arrays.largest_sample,
-        "register": layout.registers,
-        "carried": layout.carried,
-        "switch": layout.switches,
-        "field": layout.record_width,
-        "reported": REPORT_WIDTH + len(layout.parameters) + layout.detail_width,
-        "matrix entry": n * (n + 1) if layout.linear else 0,
-        "jacobian entry": 0 if layout.linear else n * n,
-        "unknown": 0 if layout.linear else POINTS * n,
-        "mode column": CURVATURE + blocks * LANES,
-    }
-
-
 def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
     model, arrays, effects = problem.model, problem.arrays, parameters.effects
-    terms = np.empty((len(effects), len(problem.table.events)))
-    for term, effect in zip(terms, effects, strict=True):
-        term.reshape(-1, len(effect.term))[:] = effect.term  # again for each subpopulation
-    changes = arrays.changing(terms)
-    varying = changes.any(axis=1).tolist()
+    varying = [*map(arrays.varies, effects)]
     offset_of = [problem.targets.index(effect.parameter) for effect in effects]
     direction, seeded, n_dynamic, n_all = _directions(problem, parameters, offset_of, varying)
     of_error = {direction[k] for k in range(len(model.thetas)) if parameters.each[k].residual}
+    blocks, first_omega = _blocks(n_all), parameters.n_means
+    sizes = {
+        **problem.sizes,
+        "p": len(parameters.names),
+        "mean": parameters.n_means,
+        "coefficient": len(effects),
+        "direction": n_all,
+        "d": blocks * LANES,
+        "block": blocks,
+        "slab": 1 + blocks * (1 + problem.sizes["q"]),
+        "mode column": CURVATURE + blocks * LANES,
+    }
     wiring = Wiring(
-        _sizes(problem, parameters, n_all),
-        segment=arrays.segments(changes) if any(varying) else arrays.segment,
-        terms=terms,
+        sizes,
         n_thetas=len(model.thetas),
         n_offsets=len(problem.targets),
-        all_blocks=_blocks(n_all),
+        all_blocks=blocks,
         state_blocks=_blocks(n_dynamic),
     )
-    wiring.values[:], wiring.direction[:], wiring.seeded[:] = parameters.start, direction, seeded
-    wiring.of_error[:] = [k in of_error for k in range(n_all)]
-    wiring.omega_entry[:] = arrays.omega_entry + parameters.n_means * (arrays.omega_entry >= 0)
-    if effects:
-        wiring.offset_of[:], wiring.varying[:] = offset_of, varying
-        wiring.proportional[:] = [effect.proportional for effect in effects]
+    wiring.fill(
+        values=parameters.start.tolist(),
+        direction=direction,
+        seeded=seeded,
+        of_error=[k in of_error for k in range(n_all)],
+        omega_entry=[k + first_omega * (k >= 0) for k in arrays.omega_entry.ravel().tolist()],
+        offset_of=offset_of,
+        varying=varying,
+        proportional=[effect.proportional for effect in effects],
+    )
+    for k, effect in enumerate(effects):  # again for each subpopulation
+        wiring.terms[k].reshape(-1, len(effect.term))[:] = effect.term
+    wiring.segment[:] = arrays.segments(wiring.terms) if any(varying) else arrays.segment
     return wiring
 
 
@@ -156,8 +128,7 @@ def marginal_of(problem: LoadedModel, wiring: Wiring, method: int, rule: Rule | 
     )
 
 
-def quadratic_of(lower: Floats, upper: Floats, penalty: Floats | None) -> Quadratic:
-    quadratic = Quadratic({"coordinate": len(lower)}, lower=lower, upper=upper, trust=1.0)
-    if penalty is not None:
-        quadratic.penalty = penalty
+def quadratic_of(lower: Sequence[float], upper: Sequence[float]) -> Quadratic:
+    quadratic = Quadratic({"coordinate": len(lower)}, trust=1.0)
+    quadratic.fill(lower=lower, upper=upper)
     return quadratic

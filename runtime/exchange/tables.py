@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -53,7 +53,7 @@ class TableItems:
 
     @cached_property
     def objective(self) -> Objective:
-        objective = explored(self.problem, replace(self.fitted.attempt.job, start=self.estimates))
+        objective = explored(self.problem, self.fitted.attempt.job.at(self.fitted.attempt.result))
         objective(objective.parameters.start)
         objective.accept()
         return objective
@@ -63,7 +63,7 @@ class TableItems:
         omega, size = self.predictor.omega, len(self._places)
         if self.problem.control.est in ("laplace", "saem"):
             likeliest, count = self.objective.chances.argmax(axis=0), self.table.n_subjects
-            modes = self.objective.modes[likeliest * count + np.arange(count)]
+            modes = self.objective.modes.known[likeliest * count + np.arange(count)]
             information = modes[:, :, CURVATURE:] / 2
         else:
             information = self._expected_information()

@@ -33,7 +33,7 @@ def test_a_step_ends_at_the_minimum_in_its_box(seed):
     p = rng.integers(1, 12)
     root, gradient = rng.normal(size=(p + 2, p)), 3 * rng.normal(size=p)
     lower, upper = -rng.choice([0, 0.2, np.inf], p), rng.choice([0, 0.3, np.inf], p)
-    quadratic = quadratic_of(lower, upper, None)
+    quadratic = quadratic_of(lower, upper)
     quadratic.curvature[:] = curvature = root.T @ root
     quadratic.reach[:] = reach = rng.choice([0, 0.5, 9], p, p=[0.1, 0.3, 0.6])
     step = stepped(quadratic, 0.0, gradient)
@@ -48,14 +48,15 @@ def test_a_step_ends_at_the_minimum_in_its_box(seed):
 
 
 def test_a_penalised_step_is_soft_thresholding_that_stops_at_zero():
-    quadratic = quadratic_of(np.full(4, -np.inf), np.full(4, np.inf), np.ones(4))
+    quadratic = quadratic_of(np.full(4, -np.inf), np.full(4, np.inf))
+    quadratic.penalty[:] = 1
     quadratic.curvature[:], quadratic.reach[:] = 2 * np.eye(4), 9
     step = stepped(quadratic, [0, 0, 0, 0.25], [-3, 0.5, 2, 4])
     assert step.change == pytest.approx([1, 0, -0.5, -0.25])
 
 
 def test_the_corrected_curvature_explains_the_last_move():
-    quadratic = quadratic_of(np.full(3, -np.inf), np.full(3, np.inf), None)
+    quadratic = quadratic_of(np.full(3, -np.inf), np.full(3, np.inf))
     quadratic.curvature[:], quadratic.reach[:] = np.eye(3), 9
     stepped(quadratic, [1, 1, 1], [0.5, 0, 0])
     stepped(quadratic, [2, 0, 1.5], [2.5, -1, 1], learn=True)
@@ -63,7 +64,7 @@ def test_the_corrected_curvature_explains_the_last_move():
 
 
 def test_a_singular_curvature_gives_no_step():
-    quadratic = quadratic_of(np.full(2, -np.inf), np.full(2, np.inf), None)
+    quadratic = quadratic_of(np.full(2, -np.inf), np.full(2, np.inf))
     quadratic.curvature[:], quadratic.reach[:] = 1, 9
     assert stepped(quadratic, 0.0, [1, -1]).singular
 
