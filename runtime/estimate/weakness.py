@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from covaria.runtime.data.table import Floats
+from covaria.runtime.engine.state import QUADRATURE
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -87,6 +88,7 @@ def _plateau(objective: Objective, values: Floats, k: int, size: float, error: f
     parameters, value = objective.parameters, values[k]
     if k >= parameters.n_means:
         return ""
+    objective = objective.unintegrated if objective.method == QUADRATURE else objective
     logged, here = parameters.log_unit[k] > 0, objective(values).ofv
     steps = [size * step for step in (LOG_PROBES if logged else PLAIN_PROBES)]
     if logged:  # One step leads back to `ini`, since one far past it may meet stiff equations.
