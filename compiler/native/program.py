@@ -70,10 +70,14 @@ class Program:
             "initial", "the states at the start and after a reset", system.of_states("initial")
         )
         timing = self._doses()
-        rates, jumps = self._rates()
+        flows = held(system, system.of_states("d/dt"))
+        steps, jumps = switches(system, flows)
+        time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
+        decided = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
+        rates = self._rates(flows, decided, jumps)
         moving = any(node.estimated for node in timing + jumps)
         self._mark_jets(moving)
-        linear = self._linear_solutions(needs.steady)
+        linear = self._linear_solutions(flows, decided, needs.steady)
         if not linear:
             self._jacobian(rates)
         dynamics = self._stored()
@@ -228,17 +232,14 @@ class Program:
             changes[first] = amount.equals(0).choose(row[layout.TIME], first)
         return changes
 
-    def _rates(self) -> tuple[list[Node], list[Node]]:
-        """Adds the right-hand side, and returns it with the times at which it jumps.
+    def _rates(self, rates: list[Node], decided: dict[Node, Node], times: list[Node]) -> list[Node]:
+        """Adds the right-hand side, and returns it. Its steps are `decided` between those times.
 
         The solver crosses each interval as fraction goes from 0 to 1, so an event time that moves
         with the parameters needs no jump terms.
         """
         time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
-        rates = held(self.system, self.system.of_states("d/dt"))
-        earlier = earlier_inputs(self.system)
-        steps, times = switches(self.system, rates)
-        changes = dict(zip(steps, substitute(steps, {time: time + 0.5 * span}), strict=True))
+        earlier, changes = earlier_inputs(self.system), dict(decided)
         hazards = self._hazards_of_time()
         fraction, pace = self._registers[layout.FRACTION], self.graph.one
         if hazards:  # A Weibull hazard has a pole or a cusp at time 0, which this smooths.
@@ -255,7 +256,7 @@ class Program:
             purpose = f"what an earlier dose into {self.system.model.states[state]} adds to those"
             self._add(f"earlier{state}", purpose, added)
         self._add("switches", "the next times at which a rate jumps", times)
-        return rates, times
+        return rates
 
     def _jacobian(self, rates: list[Node]) -> None:
         """Entries that are always 0 are never written."""
@@ -278,12 +279,17 @@ class Program:
         time, rates = self._registers[layout.TIME], self.system.of_states("d/dt")
         return [i for i in self.system.cumulative if i >= 0 and time in ancestors([rates[i]])]
 
-    def _linear_solutions(self, steady: bool) -> bool:
-        """Adds the kernels of a system that is linear with constant rates, and says if it is."""
-        states, rates = self.system.states, self.system.of_states("d/dt")
-        if len(states) > MOST_STATES:
+    def _linear_solutions(self, rates: list[Node], decided: dict[Node, Node], steady: bool) -> bool:
+        """Adds the kernels of a system that is linear, with rates that are constant between events
+        and steps in time, and says if it is."""
+        states, rates = self.system.states, substitute(rates, decided)
+        if len(states) > MOST_STATES or self.system.summed:
             return False
-        forms = [form for rate in rates if (form := affine(rate, states, lambda n: n.static))]
+        constants = set(decided.values())
+        for node in ancestors(rates):
+            if node.static or (node.args and constants.issuperset(node.args)):
+                constants.add(node)
+        forms = [form for rate in rates if (form := affine(rate, states, constants.__contains__))]
         if len(forms) < len(rates):
             return False
         span = self._registers[layout.SPAN]
@@ -295,7 +301,7 @@ class Program:
         for name, inputs, infusions in kinds[: 1 + bool(self._infused)]:
             purpose = f"the states after span, with {infusions} infusions"
             self._add_solution(name, purpose, closed_form(matrix, inputs, states, span))
-        if steady:
+        if steady and not decided:
             purpose = "the states, plus what is left of them after each whole number of spans"
             self._add_solution("accumulate", purpose, accumulated(matrix, states, span))
         return True

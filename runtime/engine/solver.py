@@ -42,13 +42,19 @@ def restart_steps(w: Walk) -> None:
 
 @compiled
 def _combine(w: Walk, result: Bank, stage: int, h: float) -> None:
-    """The state plus the stages before `stage`; past the last stage, the error estimate."""
-    stages, x, weights = w.solver.stages, flat(w.x), WEIGHTS[stage]
+    """The state plus the stages before `stage`; past the last stage, the error estimate.
+
+    A loop over so few stages would take longer than their sum.
+    """
+    x, y, k, a = flat(w.x), flat(result), w.solver.stages, WEIGHTS[stage]
+    # Stages that are still to come have a weight of 0, but may hold anything.
+    k0, k1, k2 = flat(k[0]), flat(k[1 if stage > 1 else 0]), flat(k[2 if stage > 2 else 0])
+    k3, k4, k5 = flat(k[3]), flat(k[4 if stage > 4 else 0]), flat(k[5 if stage > 5 else 0])
+    a0, a1, a2, a3, a4, a5 = h * a[0], h * a[1], h * a[2], h * a[3], h * a[4], h * a[5]
     for i in range(w.state_slabs * w.x.shape[1]):
-        total = weights[0] * flat(stages[0])[i]
-        for j in range(1, stage):
-            total += weights[j] * flat(stages[j])[i]
-        flat(result)[i] = h * total if stage == STAGES else x[i] + h * total
+        total = x[i] if stage < STAGES else h * a[6] * flat(k[6])[i]
+        total += a0 * k0[i] + a1 * k1[i] + a2 * k2[i]
+        y[i] = total + a3 * k3[i] + a4 * k4[i] + a5 * k5[i] if stage > 3 else total
 
 
 @compiled

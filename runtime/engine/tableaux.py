@@ -2,21 +2,25 @@
 
 import numpy as np
 
-# Dormand and Prince 1980. The last row is the embedded solution, of order 4.
-_DORMAND_PRINCE = [
+# Tsitouras 2011, Comput Math Appl 62:770.
+# fmt: off
+_TSITOURAS = [
     [],
-    [1 / 5],
-    [3 / 40, 9 / 40],
-    [44 / 45, -56 / 15, 32 / 9],
-    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
-    [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
-    [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
-    [5179 / 57600, 0, 7571 / 16695, 393 / 640, -92097 / 339200, 187 / 2100, 1 / 40],
+    [0.161],
+    [-0.008480655492356989, 0.335480655492357],
+    [2.8971530571054935, -6.359448489975075, 4.3622954328695815],
+    [5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525],
+    [5.86145544294642, -12.92096931784711, 8.159367898576159, -0.071584973281401,
+     -0.028269050394068383],
+    [0.09646076681806523, 0.01, 0.4798896504144996, 1.379008574103742, -3.290069515436081,
+     2.324710524099774],
+    [-0.00178001105222577714, -0.0008164344596567469, 0.007880878010261995, -0.1447110071732629,
+     0.5823571654525552, -0.45808210592918697, 1 / 66],
 ]
+# fmt: on
 STAGES = 7
-WEIGHTS = np.array([row + [0] * (STAGES - len(row)) for row in _DORMAND_PRINCE], dtype=np.float64)
-"""A row for each stage, and then one for the error."""
-WEIGHTS[STAGES] = WEIGHTS[STAGES - 1] - WEIGHTS[STAGES]
+WEIGHTS = np.array([row + [0] * (STAGES - len(row)) for row in _TSITOURAS], dtype=np.float64)
+"""A row for each stage, and then one for the distance to the embedded solution, of order 4."""
 NODES = WEIGHTS.sum(axis=1)
 
 # Radau IIA: collocation at three points (Hairer and Wanner 1996, sections IV.5 and IV.8).

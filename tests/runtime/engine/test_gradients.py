@@ -24,6 +24,7 @@ ADD, BOTH = "a <- 0.3", "a <- 0.2; b <- 0.15"
 ONE_DOSE = [dose(), *samples()]
 DEPOT = "d/dt(depot) <- -ka * depot; "
 SATURABLE = DEPOT + "cp <- central / v; d/dt(central) <- ka * depot - 8 * cl * cp / (km + cp); "
+LINEAR = "cp <- central / v; d/dt(central) <- ka * depot - cl * cp; "
 TWO = "tq <- 0.5; tvp <- 3.5; eta.q ~ 0.1; ", "q <- exp(tq + eta.q); vp <- exp(tvp); "
 LAG = "tlag <- -1.6; eta.lag ~ 0.05; ", "alag(depot) <- exp(tlag + eta.lag); "
 OCCASIONS = [dose(OCC=1), *samples((1, 4, 11), OCC=1), dose(12, OCC=2), *samples((13, 20), OCC=2)]
@@ -93,6 +94,16 @@ MODELS = {
         "km <- 4; ton <- 2.6; " + ADD,
         "if (t %% 5 > ton) cl <- 2 * cl; " + SATURABLE + "cp ~ add(a)",
         ONE_DOSE,
+    ),
+    "linear, with a switch that moves": (
+        "ton <- 2.6; " + ADD,
+        f"if (t < ton) ka <- 0; {DEPOT}{LINEAR}cp ~ add(a)",
+        ONE_DOSE,
+    ),
+    "linear, with a switch after each dose, at steady state": (
+        "ton <- 2.6; " + ADD,
+        f"if (tad() > ton) cl <- 2 * cl; {DEPOT}{LINEAR}cp ~ add(a)",
+        [dose(SS=1, II=24, RATE=30), *samples()],
     ),
     "an input made from the time after dose": (
         "n <- 3.7; " + ADD,

@@ -167,14 +167,38 @@ def test_a_solution_that_blows_up_fails_and_does_not_hang():
         predict("d/dt(x) <- x^2; y <- x")
 
 
-def test_a_short_pulse_in_time_is_not_stepped_over():
-    model = "d/dt(x) <- ifelse(t > 8 && t < 8.001, 1000, 0); y <- x"
-    np.testing.assert_allclose(predict(model), 100 + (T > 8))
+EITHER_SOLVER = pytest.mark.parametrize("more", ["", " - 1e-20 * x^2"])
 
 
-def test_a_daily_window_is_met_every_day():
-    model = "d/dt(x) <- ifelse(t %% 24 > 8 && t %% 24 < 8.5, 2, 0) + round(t / 50); y <- x"
+@EITHER_SOLVER
+def test_a_short_pulse_in_time_is_not_stepped_over(more):
+    model = f"d/dt(x) <- ifelse(t > 8 && t < 8.001, 1000, 0){more}; y <- x"
+    np.testing.assert_allclose(predict(model, linear=not more), 100 + (T > 8))
+
+
+@EITHER_SOLVER
+def test_a_daily_window_is_met_every_day(more):
+    model = f"d/dt(x) <- ifelse(t %% 24 > 8 && t %% 24 < 8.5, 2, 0) + round(t / 50){more}; y <- x"
     np.testing.assert_allclose(predict(model, [dose(), *samples((20, 100))]), [101, 204])
+
+
+@pytest.mark.parametrize("factor", [0, 1, 3])
+@pytest.mark.parametrize("rate", [0, 2])
+def test_rates_that_switch_in_time_follow_one_exponential_after_another(factor, rate):
+    model = (
+        "k <- ifelse(t < 3, f, 1); d/dt(x0) <- -1.3 * k * x0; "
+        "d/dt(x1) <- 1.3 * k * x0 - (0.1 + 0.4 * k) * x1 + 0.2 * x2; "
+        "d/dt(x2) <- 0.4 * k * x1 - 0.2 * x2; y <- x1"
+    )
+
+    def carried(k, span):
+        rows = [[-1.3 * k, 0, 0, rate], [1.3 * k, -0.1 - 0.4 * k, 0.2, 0], [0, 0.4 * k, -0.2, 0]]
+        return expm(span * np.array([*rows, [0] * 4]))
+
+    start = [0, 0, 0, 1] if rate else [100, 0, 0, 0]
+    expected = [(carried(1, max(t - 3, 0)) @ carried(factor, min(t, 3)) @ start)[1] for t in T]
+    got = predict(model, [dose(RATE=rate), *samples()], f"f <- {factor}", linear=True)
+    np.testing.assert_allclose(got, expected, 1e-9, 1e-12)
 
 
 def test_a_jump_at_unknown_times_is_refused():
@@ -252,7 +276,8 @@ def tableau_orders():
 
 @pytest.mark.parametrize(("a", "weights", "order"), list(tableau_orders()))
 def test_the_tableaux_meet_their_order_conditions(a, weights, order):
+    rounding = 1e-14 * max(1, np.abs(a).max())  # of entries that are published to 16 digits
     for k in range(order):
-        assert weights @ a.sum(axis=1) ** k == pytest.approx(1 / (k + 1), abs=1e-14)
+        assert weights @ a.sum(axis=1) ** k == pytest.approx(1 / (k + 1), abs=rounding)
         tall = weights @ np.linalg.matrix_power(a, k).sum(axis=1)
-        assert tall == pytest.approx(1 / np.prod(np.arange(1.0, k + 2)), abs=1e-14)
+        assert tall == pytest.approx(1 / np.prod(np.arange(1.0, k + 2)), abs=rounding)

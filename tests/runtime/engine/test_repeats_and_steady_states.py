@@ -70,6 +70,8 @@ RHYTHMS = [
     "d/dt(x) <- -0.1 * x * (1 + 0.5 * cos(2 * pi * t / 24))",
     "hour <- t - 24 * floor(t / 24); d/dt(x) <- -ifelse(hour < 9, 0.03, 0.2) * x",
     "d/dt(x) <- 2 * ((t + 48) %% 168 < 48) - 0.02 * x",
+    "d/dt(x) <- -ifelse(t %% 24 < 9, 3, 20) * x / (90 + x) - 0.02 * x",
+    "d/dt(x) <- -ifelse(tad() < 5, 0.03, 0.2) * x",
     f"{DECAY}f(x) <- 1 + 0.5 * sin(2 * pi * t / 24)",
 ]
 
