@@ -43,14 +43,13 @@ def _works(bench: Bench) -> Iterator[Work]:
     yield Work(f"{REPLICATES} bootstrap searches, whole", 2, _bootstrap)
     study = "study", w.SPECS / "selection-study.model", "--set", "study.replicates=20"
     yield Work("a study of 20 replicates a scenario, whole", 2, _whole(*study, "--restart"))
-    for name, label in {
-        "nonmem-ode/oral-2cpt-saturable-all": "a nonlinear ODE with many doses",
-        "target-mediated": "a stiff ODE",
-        "nonmem-closed/bolus-2cpt-single": "a closed form",
-        "hard/fentanyl": "six etas with rival modes",
-    }.items():
+    for name, label, target in [
+        ("nonmem-ode/oral-2cpt-saturable-all", "a nonlinear ODE with many doses", 3),
+        ("target-mediated", "a stiff ODE", 2),
+        ("nonmem-closed/bolus-2cpt-single", "a closed form", 2),
+        ("hard/fentanyl", "six etas with rival modes", 3),
+    ]:
         if path := bench.spec(name):
-            target = 3 if "many" in label or "six" in label else 2
             yield Work(label, target, _part("estimate", "fit", path))
             yield Work("its standard errors", 3, _part("standard_errors", "fit", path))
     for occasions in (20, 40):

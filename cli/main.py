@@ -73,8 +73,8 @@ def _leave(statuses: list[object]) -> None:
     with suppress(OSError):
         match statuses:
             case [int(status)]:
-                sys.stdout.flush()
-                sys.stderr.flush()
+                for stream in filter(None, (sys.stdout, sys.stderr)):
+                    stream.flush()
                 os._exit(status)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from covaria.compiler.spec import read_spec
 from covaria.runtime.data.load import load_data
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.simulate import simulate
+from covaria.runtime.estimate.simulate import Simulator
 
 TIMES = (0.5, 1, 2, 4, 7, 12, 24)
 ORAL_INI = "tka <- 0.3; tcl <- 0.7; tv <- 3; eta.ka ~ 0.2; eta.cl ~ 0.1; eta.v ~ 0.05; "
@@ -39,6 +39,10 @@ def with_events(problem, **fields):
     for name, values in fields.items():
         events[name] = values
     return problem.with_table(replace(problem.table, events=events))
+
+
+def simulate(problem, effects, values, rng):
+    return Simulator(problem, effects, values)(rng)
 
 
 def simulated(problem, seed=1, values=None, effects=()):

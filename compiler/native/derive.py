@@ -26,7 +26,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "pow": operator.pow,
     "log1p": lambda a: FORMULAS["log"](1 + a),
     "expm1": lambda a: FORMULAS["exp"](a) - 1,
-} | {name: _function(name) for name in ("sqrt", "exp", "log", "erfc", *TRIGONOMETRY)}
+    **{name: _function(name) for name in ("sqrt", "exp", "log", "erfc", *TRIGONOMETRY)},
+}
 """Smooth operations. All others are steps, whose derivative is 0, or `select`."""
 
 SINGULAR_AT_ZERO = ("pow", "sqrt")

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from covaria.compiler.native.eigen import Matrix, Mode, determinant, inverse_gap, modes
 from covaria.compiler.native.graph import Node
-from covaria.compiler.native.modes import Matrix, Mode, determinant, inverse_gap, modes
 from covaria.compiler.native.special import absolute, exp
 
 LARGEST_LOSS = 1e8

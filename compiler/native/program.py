@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from covaria.compiler.native import layout
-from covaria.compiler.native.clock import held, readings
+from covaria.compiler.native.clock import held
 from covaria.compiler.native.derive import FORMULAS, derivative
 from covaria.compiler.native.earlier import earlier_inputs
 from covaria.compiler.native.graph import Node, affine, ancestors, substitute
@@ -15,6 +15,7 @@ from covaria.compiler.native.linear import Solution, accumulated, closed_form
 from covaria.compiler.native.observations import Observations
 from covaria.compiler.native.switches import switches
 from covaria.compiler.native.system import System
+from covaria.compiler.native.traits import absorption, hazards_of_time, layout_of, of_compartments
 
 REGISTERS, SOURCE, TARGET = range(3)
 MOST_STATES = 30
@@ -89,65 +90,8 @@ class Program:
         hoisted = {slot: node for node, slot in self._slots.items() if node not in self._given}
         purpose = "parameters, when a subject's covariates or etas change"
         self.kernels.insert(0, Kernel("prepare", purpose, self._given, hoisted, (0, 0)))
-        self.layout = self._layout(observations, dynamics, stored, jumps, linear, moving)
-
-    def _layout(
-        self,
-        observations: Observations,
-        dynamics: list[Node],
-        stored: list[Node],
-        jumps: list[Node],
-        linear: bool,
-        moving: bool,
-    ) -> layout.Layout:
-        """`stored` is what the kernels give, and `dynamics` the part that moves the states."""
-        system = self.system
-        slopes = [derivative(stored, {node: self.graph.one}) for node in system.inputs]
-        moves, used = self._sources(dynamics), set(ancestors(stored))
-        predictions = [endpoint.prediction for endpoint in system.endpoints]
-        predictions += [p for density in system.densities if density for p in density.parameters]
-        read = self._sources(predictions)
-        timed = self._sources(chain(jumps, *map(system.of_states, ("alag", "rate", "dur"))))
-        feeding = set(ancestors(system.of_states("d/dt")))
-        involved = read | feeding | used
-        sizes = [node for kind in ("f", "rate", "dur") for node in system.of_states(kind)]
-        flows = zip(system.states, system.of_states("d/dt"), strict=True)
-        clock = readings(system, [*sizes, *(rate for state, rate in flows if state in feeding)])
-        history = self._compartments(*range(1, layout.PER_COMPARTMENT))
-        _, plain_oral, peripheral_oral = self._absorption()
-        return layout.Layout(
-            registers=len(self._registers),
-            first_input=len(system.registers),
-            columns=tuple(system.columns),
-            direction=tuple(slopes.index(slope) for slope in slopes),
-            dynamic=tuple(node in moves for node in system.inputs),
-            timing=tuple(node in timed for node in system.inputs),
-            observed=tuple(
-                state in read and i not in system.cumulative
-                for i, state in enumerate(system.states)
-            ),
-            sinks=tuple(state not in feeding for state in system.states),
-            parameters=tuple(system.parameters),
-            record_width=len(observations.fields),
-            family_width=observations.family_width,
-            detail_width=len(observations.details(0)),
-            cumulative=tuple(system.cumulative),
-            reads_previous_dv=self._registers[layout.PREVIOUS_DV] in used,
-            carried=len(system.carried),
-            switches=len(jumps),
-            linear=linear,
-            plain_oral=plain_oral,
-            peripheral_oral=peripheral_oral,
-            moving=moving,
-            thresholds=any(self._has_threshold(step) for step in system.steps if step in involved),
-            reads_time=self._reads_time(history),
-            hazards_read_time=bool(self._hazards_of_time()),
-            reads_doses=not used.isdisjoint(history),
-            doses_read_time=not {self._registers[layout.TIME], *history}.isdisjoint(
-                ancestors(sizes)
-            ),
-            cycles=bool(clock.rhythms),
-            drifts=bool(clock.drifts),
+        self.layout = layout_of(
+            system, len(self._registers), observations, dynamics, stored, jumps, linear, moving
         )
 
     def depends(self, roots: Iterable[Node]) -> dict[Node, Depends]:
@@ -157,33 +101,18 @@ class Program:
             found[node] = self._depends.get(node, Depends.ALL if most >= Depends.ETA else most)
         return found
 
-    def _sources(self, roots: Iterable[Node]) -> set[Node]:
-        """Their ancestors, also by way of earlier rows."""
-        links = dict(zip(self.system.previous.values(), self.system.carried, strict=True))
-        found = set(ancestors(roots))
-        while earlier := [links.pop(leaf) for leaf in found & links.keys()]:
-            found.update(ancestors(earlier))
-        return found
-
-    def _has_threshold(self, step: Node) -> bool:
-        return step.estimated or not set(self.system.states).isdisjoint(ancestors([step]))
-
     def _stored(self) -> list[Node]:
         return [node for kernel in self.kernels if kernel.order for node in kernel.stores.values()]
 
-    def _compartments(self, *fields: int) -> list[Node]:
-        everywhere = range(len(self.system.states) + 1)
-        return [self.system.compartment(i, field) for i in everywhere for field in fields]
-
     def _with_infusions(self, rates: list[Node]) -> list[Node]:
-        given = self._compartments(layout.INFUSION)
+        given = of_compartments(self.system, layout.INFUSION)
         return [x + given[i] if i in self._infused else x for i, x in enumerate(rates)]
 
     def _mark_jets(self, moving: bool) -> None:
-        jets = self._compartments(layout.INFUSION)
+        jets = of_compartments(self.system, layout.INFUSION)
         if moving:
             jets += [self._registers[layout.TIME], self._registers[layout.SPAN]]
-            jets += self._compartments(layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
+            jets += of_compartments(self.system, layout.LAST_DOSE_TIME, layout.FIRST_DOSE_TIME)
             jets += [self._registers[layout.EARLIER_TIME]]
         self._depends |= dict.fromkeys(jets, Depends.ALL)
 
@@ -240,7 +169,7 @@ class Program:
         """
         time, span = self._registers[layout.TIME], self._registers[layout.SPAN]
         earlier, changes = earlier_inputs(self.system), dict(decided)
-        hazards = self._hazards_of_time()
+        hazards = hazards_of_time(self.system)
         fraction, pace = self._registers[layout.FRACTION], self.graph.one
         if hazards:  # A Weibull hazard has a pole or a cusp at time 0, which this smooths.
             start = time.equals(0)
@@ -265,19 +194,6 @@ class Program:
         stores = self._add("jacobian", purpose, [*chain(*columns)], order=0).stores
         for slot in [slot for slot, node in stores.items() if node.value == 0]:
             del stores[slot]
-
-    def _reads_time(self, history: list[Node]) -> bool:
-        for i, rate in enumerate(self.system.of_states("d/dt")):
-            read = set(ancestors([rate]))
-            follows_doses = i not in self.system.cumulative or not read.isdisjoint(history)
-            if follows_doses and self._registers[layout.TIME] in read:
-                return True
-        return False
-
-    def _hazards_of_time(self) -> list[int]:
-        """The states that sum a hazard which reads the time."""
-        time, rates = self._registers[layout.TIME], self.system.of_states("d/dt")
-        return [i for i in self.system.cumulative if i >= 0 and time in ancestors([rates[i]])]
 
     def _linear_solutions(self, rates: list[Node], decided: dict[Node, Node], steady: bool) -> bool:
         """Adds the kernels of a system that is linear, with rates that are constant between events
@@ -312,20 +228,8 @@ class Program:
             self._hoist([solution.trusted])
             kernel.stores[Slot(REGISTERS, layout.TRUSTED)] = solution.trusted
 
-    def _absorption(self) -> tuple[list[Node], bool, bool]:
-        """The rates at which a depot and the compartment that it feeds lose drug; whether that is
-        all of a linear disposition; and whether other states feed that compartment too."""
-        states, zero = self.system.states, self.graph.zero
-        rates = self.system.of_states("d/dt")[:2]
-        slopes = [derivative(rates, {state: self.graph.one}) for state in states]
-        if len(rates) < 2 or slopes[0][1] is zero or any(s[0] is not zero for s in slopes[1:]):
-            return [zero, zero], False, False
-        losses = [-slopes[0][0], -slopes[1][1]]
-        exchanging = any(slope[1] is not zero for slope in slopes[2:])
-        return losses, all(loss.static for loss in losses) and not exchanging, exchanging
-
     def _observations(self, observations: Observations) -> None:
-        system, fields, rates = self.system, observations.fields, self._absorption()[0]
+        system, fields, rates = self.system, observations.fields, absorption(self.system)[0]
         for i, name in enumerate(endpoint.name for endpoint in system.model.endpoints):
             self._add(f"observe{i}", f"{', '.join(fields)} of {name}", observations.record(i))
             report = [*observations.report(i), *rates, *system.parameters.values()]

@@ -7,7 +7,7 @@ to all draws so far, and all draws are weighted against the mixture of the propo
 2012). Weighted percentiles are what resampling would give, without its noise.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from numpy.random import Generator
 from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.scaled import inverse_root
 from covaria.runtime.estimate.shared_modes import explored
 from covaria.runtime.search.results import Attempt
 from covaria.runtime.study.replicate import Log
@@ -143,7 +144,7 @@ def evaluated(final: Attempt, draws: Floats, number: int, _: Generator, __: Log)
 
 
 def _objective(final: Attempt) -> Objective:
-    return explored(final.structure.problem, replace(final.job, start=final.result.estimates))
+    return explored(final.structure.problem, final.job.at(final.result))
 
 
 def _first_proposal(objective: Objective, scale: SdScale) -> Proposal:
@@ -153,10 +154,7 @@ def _first_proposal(objective: Objective, scale: SdScale) -> Proposal:
     start, free = parameters.start, np.flatnonzero(parameters.free)
     information = objective(start, informed=True).information
     assert information is not None
-    information = np.nan_to_num(information[np.ix_(free, free)])
-    units = np.sqrt(np.abs(information.diagonal())).clip(min=1e-3)
-    sizes, axes = np.linalg.eigh(information / np.outer(units, units))
-    root = axes * np.sqrt(2 / np.abs(sizes).clip(min=1e-4)) / units[:, None]
+    root = 2**0.5 * inverse_root(information[np.ix_(free, free)], 1e-3, 1e-4)
     centre, steps = scale.point(start), np.linalg.norm(root, axis=1) / 2
     moved = (
         start + step * (np.arange(start.size) == k) for k, step in zip(free, steps, strict=True)

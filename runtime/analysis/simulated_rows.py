@@ -101,7 +101,7 @@ def _values(
         predictor = Predictor(
             LoadedModel(shown, replace(rows.table, events=events), control), (), {}
         )
-        yield predictor.rows(drawn.modes)[:, PREDICTION].copy()
+        yield predictor.rows(drawn.eta_matrix)[:, PREDICTION].copy()
 
 
 def _limits(model: Model, dataset: Dataset, wanted: Wanted) -> Floats:

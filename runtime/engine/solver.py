@@ -44,7 +44,7 @@ def restart_steps(w: Walk) -> None:
 def _combine(w: Walk, result: Bank, stage: int, h: float) -> None:
     """The state plus the stages before `stage`; past the last stage, the error estimate.
 
-    A loop over so few stages would take longer than their sum.
+    The seven are written out, since a loop over so few would take longer than their sum.
     """
     x, y, k, a = flat(w.x), flat(result), w.solver.stages, WEIGHTS[stage]
     # Stages that are still to come have a weight of 0, but may hold anything.

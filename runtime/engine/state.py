@@ -1,7 +1,7 @@
 """Everything that the compiled engine reads and writes.
 
-Each array is declared with its shape, in the sizes that `estimate.workspace` works out: n states,
-q etas of a subject (with one set per occasion), p parameters, d directions, and others by name.
+Each array is declared with its shape, in sizes from `estimate.loaded` and `estimate.workspace`:
+n states, q etas of a subject (a set per occasion), p parameters, d directions, and others by name.
 A `mean` is a theta or a coefficient. Banks and jets are described in `compiler.native.layout`.
 """
 
@@ -121,19 +121,19 @@ class Data(Struct):
 class Wiring(Struct):
     """How parameters enter the model and are differentiated."""
 
-    segment: Indices = shared("row")  # rows with the same inputs share a number
+    segment: Indices = given("row")  # rows with the same inputs share a number
     subpopulation: Indices = shared("subject")  # in a mixture, from 1
-    values: Vector = shared("p")  # thetas, coefficients, omega entries
+    values: Vector = given("p")  # thetas, coefficients, omega entries
     n_thetas: int
     n_offsets: int
-    terms: Matrix = shared("coefficient", "row")
-    offset_of: Indices = shared("coefficient")
-    proportional: Indices = shared("coefficient")
-    varying: Indices = shared("coefficient")  # the term changes within a subject
-    direction: Indices = shared("mean")  # -1 if it is not estimated
-    seeded: Indices = shared("input")  # the direction along which the input moves at rate 1, or -1
-    of_error: Indices = shared("direction")  # it is that of a residual error's parameter
-    omega_entry: IndexMatrix = shared("q", "q")  # which of the p, or -1
+    terms: Matrix = given("coefficient", "row")
+    offset_of: Indices = given("coefficient")
+    proportional: Indices = given("coefficient")
+    varying: Indices = given("coefficient")  # the term changes within a subject
+    direction: Indices = given("mean")  # -1 if it is not estimated
+    seeded: Indices = given("input")  # the direction along which the input moves at rate 1, or -1
+    of_error: Indices = given("direction")  # it is that of a residual error's parameter
+    omega_entry: IndexMatrix = given("q", "q")  # which of the p, or -1
     all_blocks: int
     state_blocks: int  # the blocks in which the states have derivatives
 
@@ -387,8 +387,8 @@ class Quadratic(Struct):
     x: Vector = shared("coordinate")
     gradient: Vector = shared("coordinate")
     curvature: Matrix = shared("coordinate", "coordinate")
-    lower: Vector = shared("coordinate")
-    upper: Vector = shared("coordinate")
+    lower: Vector = given("coordinate")
+    upper: Vector = given("coordinate")
     reach: Vector = shared("coordinate")  # the longest step in each
     trust: float  # the share of that which may be used
     penalty: Vector = shared("coordinate")  # on the absolute value of each
@@ -416,11 +416,11 @@ class Decoder(Struct):
     """From the optimiser's coordinates to the parameters. See `estimate.coordinates`."""
 
     x: Vector = shared("coordinate")
-    scales: Matrix = shared(SQUARED + 1, "coordinate")
-    terms: IndexMatrix = shared("term", 3)  # a parameter, and two coordinates to multiply for it
-    upper: Vector = shared("p")
+    scales: Matrix = given(SQUARED + 1, "coordinate")
+    terms: IndexMatrix = given("term", 3)  # a parameter, and two coordinates to multiply for it
+    upper: Vector = given("p")
     # Results; the entries of fixed parameters are left alone
-    values: Vector = shared("p")
+    values: Vector = given("p")
     jacobian: Matrix = shared("p", "coordinate")
     plain: Vector = scratch("coordinate + 1")  # the last is 1, for a term with one factor
     slope: Vector = scratch("coordinate")

@@ -7,7 +7,7 @@ followed by its shape. Python fills it once, so a call into the engine converts 
 import ctypes
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from struct import pack_into
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args, get_type_hints
@@ -75,7 +75,10 @@ def scratch(*axes: str | int) -> Any:
 
 
 class Struct:
-    """Fields are declared by annotation, and arrays with their shapes. Numbers start at 0."""
+    """Fields are declared by annotation, and arrays with their shapes. Numbers start at 0.
+
+    A numpy array is pointed at. A list is copied in, by rows, which for a few numbers is quicker.
+    """
 
     fields: ClassVar[dict[str, tuple[int, Any]]]
     arrays: ClassVar[dict[str, Declaration]]
@@ -111,21 +114,20 @@ class Struct:
 
     def __init__(self, sizes: Sizes, /, **values: Any) -> None:
         struct: type = type(self)
-        plan = _planned(struct, tuple(map(sizes.__getitem__, self._axes)), tuple(values))
+        listed = {k: values.pop(k) for k in [*values] if isinstance(values[k], (list, tuple))}
+        plan = _planned(struct, tuple(map(sizes.__getitem__, self._axes)), (*values,), (*listed,))
         memory = np.zeros(plan.length, dtype=np.int64)
-        address, raw = ctypes.addressof(ctypes.c_char.from_buffer(memory)), memory.data.cast("B")
+        raw = memory.data.cast("B")
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
         start = 8 * self.size + -(address + 8 * self.size) % JET.itemsize
         memory[: self.size] = plan.words + (address + start) * plan.addresses
         vars(self).update(sizes=sizes, address=address, _plan=plan, _memory=memory, _start=start)
         vars(self).update(_words=raw.cast("q"), _reals=raw.cast("d"))
         self.set(values)
-
-    def fill(self, **arrays: Sequence[float]) -> None:
-        """Its own arrays, by rows. For a few numbers, that is much quicker than through numpy."""
-        for name, numbers in arrays.items():
-            shape, element, offset = self._plan.own[name]
+        for name, numbers in listed.items():
+            shape, element, offset = plan.own[name]
             form = f"{math.prod(shape)}{'d' if element.kind == 'f' else 'q'}"
-            pack_into(form, self._words, self._start + offset, *numbers)
+            pack_into(form, raw, start + offset, *numbers)
 
     def set(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
@@ -193,13 +195,15 @@ class _Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _planned(struct: type[Struct], sizes: tuple[int, ...], passed: tuple[str, ...]) -> _Plan:
+def _planned(
+    struct: type[Struct], sizes: tuple[int, ...], passed: tuple[str, ...], listed: tuple[str, ...]
+) -> _Plan:
     words, addresses = np.zeros((2, struct.size), dtype=np.int64)
     length, size_of, shapes, own = 0, dict(zip(struct._axes, sizes, strict=True)), {}, {}
     for name, (offset, kind) in struct.fields.items():
         role, declared = struct.arrays.get(name, ("" if name in struct._numbers else "given", ()))
         shape = shapes[name] = tuple(size_of[a] if isinstance(a, str) else a for a in declared)
-        if role == "given" and name not in passed:
+        if role == "given" and name not in passed + listed:
             raise TypeError(f"{struct.__name__} needs {name}")
         shape = (0,) * len(shape) if role == "optional" else shape
         words[offset + 1 : offset + 1 + len(shape)] = shape

@@ -66,7 +66,7 @@ class TableArrays:
     def _changing(self, values: Floats | Integers) -> Flags:
         """Where any of [input, row] differs from that on the subject's row before."""
         bits = values.view(np.int64)  # so that NaN equals NaN
-        changed = self.continues[: values.shape[1]].copy()
+        changed: Flags = self.continues[: values.shape[1]].copy()
         changed[1:] &= (bits[:, 1:] != bits[:, :-1]).any(axis=0)
         return changed
 

@@ -55,8 +55,9 @@ class Coordinates:
         self.start, self.reach = np.array(start), np.array(reach)
         n, terms = len(axes), _terms(self.places, parameters.covarying)
         sizes = {"coordinate": n, "coordinate + 1": n + 1, "p": len(values), "term": len(terms)}
-        self._decoder, self._decode = Decoder(sizes), engine("decode")
-        self._decoder.fill(
+        self._decode = engine("decode")
+        self._decoder = Decoder(
+            sizes,
             scales=base + self.linear_below + squared,
             terms=[*chain(*terms)],
             upper=[own.upper for own in parameters.each],

@@ -47,6 +47,8 @@ SAME_END, FAR_ABOVE = 1e-3, 25.0
 JUMP, SWOLLEN = 5.0, 10.0
 HOPELESS = 10.0
 """A rough descent that is this far above another start's end is not worth its cost."""
+PATIENCE, SLOWEST_PACE = 50, 1e-3
+"""After so many evaluations, three steps must make up this share of the gap to another start."""
 HELD = "held at the start, having run off to where subjects change modes and the OFV jumps: {}"
 NOTHING_MOVES = (
     "no structural parameter moves the OFV, so this is no optimum; "
@@ -128,8 +130,8 @@ class _Descent:
         stalled = ending is Stop.STALLED
         lower = optimiser.poll(optimiser.informed_at(point)) if self.rough and stalled else None
         self.values, self.ofv = coordinates.decode((lower or point).x)[0], (lower or point).value
-        if ending is Stop.OUTDONE:
-            return Optimum(self.values, self.ofv, "not_converged", ending.value)
+        if ending is Stop.OUTDONE or (ending is Stop.CRAWLING and not self.job.goal):
+            return Optimum(self.values, self.ofv, "not_converged", Stop.OUTDONE.value)
         stale = max(map(abs, ((point.x - optimiser.informed.x) / optimiser.reach).tolist())) > STALE
         drop = first.value - point.value
         # After a long way, the scales that the start suggested may hide what is left to gain.
@@ -165,8 +167,7 @@ class _Descent:
         optimiser.exhausted = lambda steps: (
             steps >= self.steps_left or self.objective.evaluations > self.last_evaluation
         )
-        if self.job.goal:
-            optimiser.leeway = self.job.goal.leeway
+        optimiser.leeway = self.job.goal.leeway if self.job.goal else self._leeway
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
         self.stages, optimiser.kinked = [], False
@@ -177,6 +178,12 @@ class _Descent:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
         self.steps_left -= optimiser.iterations
         return point, ending
+
+    def _leeway(self, ofv: float) -> float:
+        """A start is given up if it has long crawled, far above the end of another."""
+        behind = ofv - self.approach.lowest
+        late = self.objective.evaluations > PATIENCE
+        return behind * SLOWEST_PACE if late and behind > HOPELESS else 0.0
 
     def _hold_swollen(self) -> None:
         """A variance that hardly matters can swell for next to no gain, until subjects have far
@@ -208,6 +215,8 @@ class _Descent:
             evaluation = objective(self.values, effort, informed)
             self.ofv = evaluation.ofv
             self.checked = evaluation if informed and not objective.improved else None
+            if objective.improved and self.ofv < math.inf:
+                objective.accept()
         return matters
 
 

@@ -79,14 +79,16 @@ def with_event_times(
         return Lengthened.same(problem.table), simulation
     model, table = problem.model, design_of(problem.model, problem.table)
     at_risk = event_rows(model, table) & table.events["scored"]
-    clock = _Clock(problem, table, effects, values, simulation.modes)
+    clock = _Clock(problem, table, effects, values, simulation.eta_matrix)
     rows, targets, totals = clock.targets(np.flatnonzero(at_risk & (simulation.dv == 2)), rng)
     longer, places = clock.table_with(rows, clock.times(rows, targets, totals))
     repeated = np.array([endpoint.repeated for endpoint in model.endpoints])
     dv = simulation.dv.copy()
     dv[rows] = np.where(repeated[table.events["endpoint"][rows]], 0.0, np.nan)
     predictor = clock.predictor(longer)
-    pred, ipred = (predictor.rows(e)[:, PREDICTION] for e in (predictor.no_etas, simulation.modes))
+    pred, ipred = (
+        predictor.rows(e)[:, PREDICTION] for e in (predictor.no_etas, simulation.eta_matrix)
+    )
     dv, events = np.where(longer.added, 1.0, dv[longer.source]), longer.table.events.copy()
     events["scored"][places] = True
     events["scored"] &= ~(np.isnan(dv) & event_rows(model, longer.table))

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from covaria.runtime.estimate.descent import HOPELESS, Approach
 from covaria.runtime.estimate.flip_flop import is_slow, swapped_start
-from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.job import FitJob, FitResult, Modes
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.shared_modes import explored
 from covaria.runtime.estimate.single import OUT_OF_REACH, Single, fit_once
 from covaria.runtime.estimate.starts import Start, other_starts
 
@@ -17,7 +18,7 @@ SAME = 0.002
 """A later start must end this much lower to be kept."""
 CONFIRMATIONS = 3
 """Scattered starts are tried until this many starts have ended at the lowest OFV."""
-MOST_WIDE_SEARCHES = 100
+MOST_WIDE_SEARCHES, MOST_AFRESH = 100, 3
 CROSSED = "a first optimum had absorption slower than elimination, unlike the start; this is lower"
 SLOW_START = (
     "absorption is slower than elimination, as at the start; "
@@ -36,6 +37,7 @@ def fit(problem: Problem, job: FitJob) -> FitResult:
     trials.scatter((first.symptom.text or trials.kept.symptom.text) if doubted else "")
     if doubted:
         trials.swap()
+        trials.search_afresh()
     return trials.result()
 
 
@@ -56,8 +58,7 @@ class _Trials:
         """The OFVs of the ends on either side of each swap of absorption and elimination."""
         self.slow: dict[Single, bool] = {}
 
-    def run(self, start: Start) -> Single:
-        modes = self.kept.result.modes if start.near and start.scattered else None
+    def run(self, start: Start, modes: Modes | None = None) -> Single:
         job = replace(self.job, start=start.values, warm=False, modes=modes)
         end = fit_once(self.problem, job, Approach(start.staged, start.near, self.kept.ofv))
         self.ends[end] = start
@@ -82,12 +83,30 @@ class _Trials:
             enough = costly or (start.scattered and self._confirmed())
             if len(self.ends) >= (control.min_starts if enough else most):
                 return
-            self.run(start._replace(how=f"{start.how}, after {symptom or 'minStarts'}"))
+            how = f"{start.how}, after {symptom or 'minStarts'}"
+            modes = self.kept.modes if start.near and start.scattered else None
+            self.run(start._replace(how=how), modes)
+
+    def search_afresh(self) -> None:
+        """Whatever starts from the estimates searches for modes anew. If that gave a lower OFV,
+        a search would credit the gain to each of its candidates."""
+        for _ in range(min(self.problem.control.max_starts - 1, MOST_AFRESH)):
+            kept = self.kept
+            if not (kept.modes and kept.result.converged):
+                return
+            there = explored(self.problem, self.job.at(kept.result))
+            if not (there.warm and there(there.parameters.start).ofv < kept.ofv - APART):
+                return
+            self.run(Start(kept.result.estimates, "lower modes at the estimates"), there.modes)
+            if self.kept is kept:
+                return
 
     def _confirmed(self) -> bool:
         """Whether enough unrelated starts have ended at the lowest OFV, and none just above it."""
         kept, (*earlier, last) = self.kept, self.ends
-        symptom = kept.symptom if kept.symptom.text else next(iter(self.ends)).symptom
+        first = next(iter(self.ends))
+        same = first.ofv < kept.ofv + APART
+        symptom = first.symptom if same and not kept.symptom.text else kept.symptom
         if symptom.passing and self.ends[last].scattered:
             return last.ofv > min(end.ofv for end in earlier) - APART
         if symptom.of_events and all(end.ofv < kept.ofv + APART for end in self.ends):

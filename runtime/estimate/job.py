@@ -96,11 +96,11 @@ class FitJob:
     goal: Goal | None = None
     """A fit that stays well short of it ends once it crawls, and says so."""
     modes: Modes | None = field(default=None, compare=False)
-    """At an optimum nearby. They stand in for a wide search at the start."""
+    """At an optimum nearby. They replace a wide search at the start. No recorded job has any."""
 
     def at(self, result: "FitResult") -> "FitJob":
         """From where that fit of it ended."""
-        return replace(self, start=result.estimates, warm=True, modes=result.modes)
+        return replace(self, start=result.estimates, warm=True, goal=None)
 
 
 @dataclass(frozen=True)
@@ -129,8 +129,6 @@ class FitResult:
     """From the starts that were tried too, and not kept."""
     n_other: int = 0
     """The observations that are neither normal nor t, whose terms leave out no constant."""
-    modes: Modes | None = field(default=None, compare=False, repr=False)
-    """If any has a rival, which a new search might end at instead. They are not recorded."""
 
     @property
     def converged(self) -> bool:

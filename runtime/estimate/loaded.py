@@ -15,8 +15,8 @@ from covaria.runtime.engine.struct import Sizes
 from covaria.runtime.engine.tableaux import POINTS
 from covaria.runtime.estimate.arrays import TableArrays
 
-KERNELS = ("prepare", "initial", "rates", "switches", "decay", "flow", "matrix", "score", "weigh")
-KERNELS_OF_SOME = ("accumulate", "jacobian", "share", "carry", "covary", "eliminate")
+KERNELS = ["prepare", "initial", "rates", "jacobian", "switches", "decay", "flow", "accumulate"]
+KERNELS += ["matrix", "score", "weigh", "share", "carry", "covary", "eliminate"]
 SPARE_TRAINS = 100
 """For repeats that differ from their row's dose, or doses in transit, under way at once."""
 HIDDEN_STATE_FLOOR = 1e-3
@@ -100,7 +100,7 @@ def _code(compiled: CompiledModel, model: Model, control: Control) -> Code:
 
     return Code(
         {"n": len(layout.sinks), "endpoint": len(model.endpoints)},
-        **{name: address(name) for name in (*KERNELS, *KERNELS_OF_SOME)},
+        **{name: address(name) for name in KERNELS},
         dose=each("dose", len(layout.sinks)),
         earlier=each("earlier", len(layout.sinks)),
         observe=each("observe", len(model.endpoints)),

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -228,7 +227,6 @@ class Objective:
     def _know(self, known: Floats, values: Floats) -> None:
         self._known[:, :, : known.shape[2]], self._known_values[:], self.warm = known, values, True
 
-    @cached_property
     def unintegrated(self) -> "Objective":
         """For rough questions FOCEi stands in for an integral, which costs hundreds of walks."""
         other = Objective(self.problem, self.parameters, state.FOCEI)

@@ -16,6 +16,7 @@ from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import Z_95, FitJob, FitResult
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.scaled import inverse_root
 from covaria.runtime.estimate.shared_modes import explored
 
 MOST_POINTS, LONGEST_STRIDE = 10, 4.0
@@ -46,6 +47,8 @@ class Profile:
         self._parameters = parameters = self._objective.parameters
         self._ofv, _, information = self._objective(parameters.start, informed=True)
         self._objective.accept()
+        if self._objective.rivalled:
+            self._job = replace(self._job, modes=self._objective.modes)
         assert information is not None
         self._information = information
         limited = on_limits(parameters, parameters.start)
@@ -117,7 +120,5 @@ class Profile:
 
 
 def _solved(information: Floats, vector: Floats) -> Floats:
-    """A direction that the data say nothing of gets a large variance, and not an infinite one."""
-    scale = np.sqrt(np.abs(information.diagonal())).clip(min=1e-6)
-    sizes, axes = np.linalg.eigh(np.nan_to_num(information / np.outer(scale, scale)))
-    return np.asarray(axes / np.abs(sizes).clip(min=1e-6) @ (axes.T @ (vector / scale)) / scale)
+    root = inverse_root(information, 1e-6, 1e-6)
+    return np.asarray(root @ (root.T @ vector))

@@ -20,6 +20,7 @@ from covaria.runtime.estimate.descent import Approach, descend
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.nodes import integration_rule
 from covaria.runtime.estimate.objective import Objective
+from covaria.runtime.estimate.scaled import pseudo_inverse
 from covaria.runtime.estimate.threads import Threads
 from covaria.runtime.estimate.workspace import omega_of
 
@@ -160,9 +161,7 @@ class _Sampler:
         direct[:, :q] -= self.follow
         self.scoring = np.hstack((direct, -pull / chains)).reshape(n * (d + q), len(self.free))
         left = (own - cross.transpose(0, 2, 1) @ self.follow).sum(axis=0)
-        scale = np.sqrt(np.abs(left.diagonal())).clip(min=1e-150)
-        scales = np.outer(scale, scale)
-        self.covariance = np.linalg.pinv(np.nan_to_num(left / scales), 1e-6, True) / scales
+        self.covariance = pseudo_inverse(left, 1e-6)
 
     def maximise(self, gain: float, cooling: float) -> None:
         chains, values = self.chains, self.values

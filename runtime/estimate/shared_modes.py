@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from covaria.runtime.engine.state import EXPLORE, FO, FOCE, FOCEI, QUADRATURE
+from covaria.runtime.engine.state import EXPLORE, FO, FOCE, FOCEI
 from covaria.runtime.estimate.job import FitJob, FitResult
 from covaria.runtime.estimate.objective import Handover, Objective
 from covaria.runtime.estimate.parameters import Parameters
@@ -53,11 +53,9 @@ def _searched(problem: Problem, job: FitJob, method: int) -> Handover | None:
 def at_estimates(problem: Problem, job: FitJob, result: FitResult) -> Objective:
     """The fit has looked for other modes. If those nearest 0 give its OFV, they are its own."""
     job = job.at(result)
-    objective = Objective(problem, Parameters(problem.model, job))
-    if job.modes:
-        objective.resume(job.modes)
-    ofv = math.inf if objective.method == QUADRATURE else objective(objective.parameters.start).ofv
-    if result.ofv is not None and abs(ofv - result.ofv) < SAME_MODES:
-        objective.accept()
-        return objective
+    if problem.control.est != "saem" and result.ofv is not None:
+        objective = Objective(problem, Parameters(problem.model, job))
+        if abs(objective(objective.parameters.start).ofv - result.ofv) < SAME_MODES:
+            objective.accept()
+            return objective
     return explored(problem, job)

@@ -15,7 +15,6 @@ from covaria.runtime.estimate.draws import check_drawable, noise_of
 from covaria.runtime.estimate.job import Effect
 from covaria.runtime.estimate.loaded import LoadedModel
 from covaria.runtime.estimate.predictions import PredictionError, Predictor
-from covaria.runtime.estimate.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class Simulation:
     last row is 2, or 1 if the hazard has `interval`: `event_times` gives it a row of its own."""
     etas: dict[str, Floats]
     """One value per subject."""
-    modes: Floats
+    eta_matrix: Floats
     """The etas as a `Predictor` takes them."""
 
 
@@ -106,12 +105,3 @@ class Simulator:
                 dv[own] *= 1 if endpoint.interval else 2
                 dv[own & (self._earlier(dv > 0) > 0) & (not endpoint.repeated)] = np.nan
         return dv
-
-
-def simulate(
-    problem: Problem,
-    effects: Sequence[Effect],
-    values: Mapping[str, float],
-    rng: np.random.Generator,
-) -> Simulation:
-    return Simulator(problem, effects, values)(rng)

@@ -9,7 +9,7 @@ import numpy as np
 from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOCEI, LAPLACE, QUADRATURE
 from covaria.runtime.estimate.descent import Approach, Optimum, descend
-from covaria.runtime.estimate.job import FitJob, FitResult
+from covaria.runtime.estimate.job import FitJob, FitResult, Modes
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
 from covaria.runtime.estimate.problem import Problem
@@ -35,6 +35,8 @@ class Single:
     rough: bool
     wide_searches: int
     """The evaluations that searched widely for modes. Each costs dozens of the others."""
+    modes: Modes | None
+    """If any has a rival."""
 
     @property
     def ofv(self) -> float:
@@ -72,7 +74,6 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
         time.perf_counter() - started,
         undetermined=best.weakness.undetermined,
         n_other=problem.n_other,
-        modes=best.modes,
     )
     weak = best.weakness
     return Single(
@@ -82,6 +83,7 @@ def fit_once(problem: Problem, job: FitJob, approach: Approach) -> Single:
         (*weak.limited, *weak.runaway, *weak.idle),
         bool(best.setbacks or job.modes),
         objective.wide_searches,
+        None if objective.method == QUADRATURE else best.modes,
     )
 
 

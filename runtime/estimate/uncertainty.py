@@ -11,12 +11,13 @@ from covaria.runtime.estimate.job import FitJob, FitResult, Uncertainty
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.priors import penalty
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.scaled import unit_diagonal
 from covaria.runtime.estimate.shared_modes import at_estimates
 from covaria.runtime.estimate.weakness import weakness
 
-PROBE, SOLVER_PROBE = 1e-4, 1e-3
+PROBE, SOLVER_PROBE, KINK_PROBE = 1e-4, 1e-3, 1e-2
 """The step for differences of the exact gradient, in rough standard errors. A step solver's own
-error needs the longer one."""
+error needs a longer one, and so does that of a mode on a kink."""
 LEAST_EIGENVALUE = 1e-7
 """Of a matrix scaled to a unit diagonal. Below it, the differences' own error would decide."""
 MOST_SHRUNK = 20.0
@@ -79,7 +80,7 @@ def _held(objective: Objective, result: FitResult) -> list[str]:
 
 
 def _condition(covariance: Floats, names: tuple[str, ...]) -> tuple[float, str]:
-    eigenvalues, axes = np.linalg.eigh(_unit_diagonal(covariance))
+    eigenvalues, axes = np.linalg.eigh(unit_diagonal(covariance)[0])
     condition = float(eigenvalues[-1] / max(eigenvalues[0], 1e-16))
     shares = (axes[:, eigenvalues < eigenvalues[-1] / ILL_CONDITIONED] ** 2).sum(axis=1)
     involved = [name for name, share in zip(names, shares, strict=True) if share > 0.04]
@@ -121,16 +122,16 @@ def _scores(objective: Objective, values: Floats, places: Integers) -> Floats:
 
 
 def _hessian(objective: Objective, places: Integers, here: Floats, information: Floats) -> Floats:
-    parameters = objective.parameters
+    problem, parameters = objective.problem, objective.parameters
     values, hessian = parameters.start, np.empty((len(places),) * 2)
     room = np.minimum(values - parameters.lower, parameters.upper - values)
     for entries in parameters.free_blocks:
         omega = values[entries]
         sd = np.sqrt(omega.diagonal())
         if sd.all():
-            room[entries] = 0.5 * np.outer(sd, sd) * np.linalg.eigvalsh(_unit_diagonal(omega))[0]
-    solved = objective.problem.compiled.layout.sinks and not objective.problem.code.decay
-    probe = SOLVER_PROBE if solved else PROBE
+            room[entries] = 0.5 * np.outer(sd, sd) * np.linalg.eigvalsh(unit_diagonal(omega)[0])[0]
+    solved = problem.compiled.layout.sinks and not problem.code.decay
+    probe = KINK_PROBE if problem.arrays.timing.any() else SOLVER_PROBE if solved else PROBE
     for i, k in enumerate(places):
         size = probe / math.sqrt(information[i]) if information[i] else math.inf
         step = np.zeros(len(values))
@@ -140,13 +141,8 @@ def _hessian(objective: Objective, places: Integers, here: Floats, information: 
     return (hessian + hessian.T) / 2
 
 
-def _unit_diagonal(matrix: Floats) -> Floats:
-    scale = np.sqrt(np.abs(matrix.diagonal())).clip(min=1e-150)
-    return np.asarray(matrix / np.outer(scale, scale))
-
-
 def _inverse(matrix: Floats, names: list[str], what: str) -> Floats:
-    eigenvalues, axes = np.linalg.eigh(_unit_diagonal(matrix))
+    eigenvalues, axes = np.linalg.eigh(unit_diagonal(matrix)[0])
     if eigenvalues[0] < LEAST_EIGENVALUE:
         involved = [name for name, share in zip(names, axes[:, 0], strict=True) if abs(share) > 0.2]
         raise _Unavailable(

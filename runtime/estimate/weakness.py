@@ -14,6 +14,7 @@ from covaria.runtime.engine.state import QUADRATURE
 from covaria.runtime.estimate.coordinates import on_limits
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.scaled import unit_diagonal
 
 FLAT = 10.0
 """A standard error of this many times an estimate's size, or of this much on a log scale."""
@@ -88,7 +89,7 @@ def _plateau(objective: Objective, values: Floats, k: int, size: float, error: f
     parameters, value = objective.parameters, values[k]
     if k >= parameters.n_means:
         return ""
-    objective = objective.unintegrated if objective.method == QUADRATURE else objective
+    objective = objective.unintegrated() if objective.method == QUADRATURE else objective
     logged, here = parameters.log_unit[k] > 0, objective(values).ofv
     steps = [size * step for step in (LOG_PROBES if logged else PLAIN_PROBES)]
     if logged:  # One step leads back to `ini`, since one far past it may meet stiff equations.
@@ -145,9 +146,8 @@ def _untangle(
 ) -> None:
     """`errors` are by place: each one's as a share of its size, if all others were known."""
     places = np.array([*errors])
-    matrix = information.take(places, 0).take(places, 1)
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    eigenvalues, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    scaled, _ = unit_diagonal(information.take(places, 0).take(places, 1))
+    eigenvalues, axes = np.linalg.eigh(scaled)
     eigenvalues = np.maximum(np.abs(eigenvalues), 1e-16)  # censored rows can weigh less than 0
     found.conditioning = min(eigenvalues.tolist())
     shares = axes * axes

@@ -43,14 +43,17 @@ def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
         "slab": 1 + blocks * (1 + problem.sizes["q"]),
         "mode column": CURVATURE + blocks * LANES,
     }
-    wiring = Wiring(
+    terms = np.empty((len(effects), problem.sizes["row"]))
+    for term, effect in zip(terms, effects, strict=True):
+        term.reshape(-1, len(effect.term))[:] = effect.term  # again for each subpopulation
+    return Wiring(
         sizes,
+        terms=terms,
+        segment=arrays.segments(terms) if any(varying) else arrays.segment,
         n_thetas=len(model.thetas),
         n_offsets=len(problem.targets),
         all_blocks=blocks,
         state_blocks=_blocks(n_dynamic),
-    )
-    wiring.fill(
         values=parameters.start.tolist(),
         direction=direction,
         seeded=seeded,
@@ -60,10 +63,6 @@ def wiring_of(problem: LoadedModel, parameters: Parameters) -> Wiring:
         varying=varying,
         proportional=[effect.proportional for effect in effects],
     )
-    for k, effect in enumerate(effects):  # again for each subpopulation
-        wiring.terms[k].reshape(-1, len(effect.term))[:] = effect.term
-    wiring.segment[:] = arrays.segments(wiring.terms) if any(varying) else arrays.segment
-    return wiring
 
 
 def _directions(
@@ -129,6 +128,4 @@ def marginal_of(problem: LoadedModel, wiring: Wiring, method: int, rule: Rule | 
 
 
 def quadratic_of(lower: Sequence[float], upper: Sequence[float]) -> Quadratic:
-    quadratic = Quadratic({"coordinate": len(lower)}, trust=1.0)
-    quadratic.fill(lower=lower, upper=upper)
-    return quadratic
+    return Quadratic({"coordinate": len(lower)}, lower=lower, upper=upper, trust=1.0)

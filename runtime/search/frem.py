@@ -24,6 +24,7 @@ from covaria.runtime.data.table import Flags, Floats
 from covaria.runtime.estimate.intervals import Intervals
 from covaria.runtime.estimate.job import Z_95
 from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.scaled import pseudo_inverse
 from covaria.runtime.search.explained import FREM_EDIT, Explained
 from covaria.runtime.search.full import admitted, by_shape, join
 from covaria.runtime.search.scope import Scope
@@ -186,9 +187,7 @@ def _structure(root: Structure, covariates: CovariateModel, edits: tuple[Edit, .
 
 def _regression(covariance: Floats, given: Flags) -> tuple[Floats, Floats]:
     """The slopes of every term on the given ones, and the covariance that is left."""
-    sd = np.sqrt(covariance.diagonal()[given]).clip(min=1e-150)
-    scales = np.outer(sd, sd)
-    slopes = covariance[:, given] @ (np.linalg.pinv(covariance[given][:, given] / scales) / scales)
+    slopes = covariance[:, given] @ pseudo_inverse(covariance[given][:, given], 1e-15)
     return slopes, covariance - slopes @ covariance[given]
 
 

@@ -139,7 +139,7 @@ class Search:
         self.decisions.append(decision)
         self.best_fits.fitter.recorder.decision(decision)
 
-    def admitted(self, relations: Iterable[Relation]) -> list[Relation]:
+    def entering(self, relations: Iterable[Relation]) -> list[Relation]:
         """Those that could join the current model."""
         model = self.current.relations
         return [relation for relation in relations if self.scope.may_enter(model, relation)]

@@ -31,7 +31,7 @@ class Everything:
         if self.done:
             return []
         if search.phase == "forward":
-            return search.admitted(search.scope.candidates)
+            return search.entering(search.scope.candidates)
         return sorted(filter(search.scope.stand_ins, search.relations - search.scope.kept))
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:
@@ -47,7 +47,7 @@ class Reduced(Everything):
     def to_test(self, search: Search) -> list[Relation]:
         active = [relation for relation in super().to_test(search) if relation not in self.aside]
         if not active:
-            active, self.aside = search.admitted(sorted(self.aside)), set()
+            active, self.aside = search.entering(sorted(self.aside)), set()
         return active
 
     def after(self, search: Search, tests: Sequence[Candidate], moved: bool) -> None:

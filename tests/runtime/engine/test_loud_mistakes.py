@@ -1,19 +1,18 @@
 import struct
-from collections import defaultdict
 
 import numpy as np
 import pytest
 
 from covaria.runtime.engine.library import engine
-from covaria.runtime.engine.state import Data, Quadratic, SelfTest
+from covaria.runtime.engine.state import Quadratic, SelfTest
 from covaria.runtime.engine.struct import CHECKED
 
 
 def test_an_array_that_is_left_out_or_has_the_wrong_shape_is_an_error():
-    with pytest.raises(TypeError, match="Data needs events"):
-        Data(defaultdict(int))
+    with pytest.raises(TypeError, match="Quadratic needs upper"):
+        Quadratic({"coordinate": 3}, lower=np.zeros(3))
     with pytest.raises(struct.error, match="expected 3 items"):
-        Quadratic({"coordinate": 3}).fill(upper=[0.0, 1.0])
+        Quadratic({"coordinate": 3}, lower=np.zeros(3), upper=[0.0, 1.0])
     with pytest.raises(TypeError, match=r"upper must be .* \(3,\)"):
         Quadratic({"coordinate": 3}, lower=np.zeros(3), upper=np.zeros(2))
 

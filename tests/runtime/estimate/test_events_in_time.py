@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pk_problems import dose, population, problem_of
+from pk_problems import dose, population, problem_of, simulate
 from scipy import integrate, stats
 
 from covaria.compiler.errors import Refusal
@@ -12,7 +12,6 @@ from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.objective import Objective
 from covaria.runtime.estimate.parameters import Parameters
-from covaria.runtime.estimate.simulate import simulate
 
 WEIBULL = "h <- k / s * (t / s)^(k - 1); e ~ hazard(h{})"
 EXPOSED = "cl <- 2; v <- 20; h <- h0 * exp(b * linCmt() + frailty); e ~ hazard(h, repeated = TRUE)"

@@ -8,6 +8,8 @@ from pk_problems import dose, population, problem_of, samples, simulated, with_e
 
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob, Goal
+from covaria.runtime.estimate.problem import Problem
+from covaria.runtime.estimate.shared_modes import explored
 from covaria.runtime.estimate.uncertainty import uncertainty
 
 TIMES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 24, 48)
@@ -38,6 +40,31 @@ def test_a_lag_is_found_from_either_side_of_any_sample(lagged, lag):
     assert result.status == "converged"
     assert result.ofv == pytest.approx(fit(lagged, FitJob()).ofv, abs=0.01)
     assert np.exp(result.estimates["tlag"]) == pytest.approx(0.6, abs=0.05)
+
+
+@pytest.fixture(scope="module", params=range(6))
+def varying_lag(request):
+    ini = INI + "tka <- 0; tlag <- log(0.6); eta.lag ~ 0.09; a <- 0.02"
+    model = PK + "ka <- exp(tka); alag(depot) <- exp(tlag + eta.lag); linCmt() ~ add(a) + prop(b)"
+    problem = simulated(problem_of(ini, model, ROWS), request.param)
+    return problem, fit(problem, FitJob())
+
+
+def test_a_new_search_for_modes_at_the_estimates_finds_no_lower_ofv(varying_lag):
+    problem, result = varying_lag
+    again = fit(problem, FitJob(start=result.estimates, evaluate_only=True))
+    assert again.ofv > result.ofv - 0.1
+
+
+def test_modes_on_kinks_leave_the_standard_errors_close_to_the_expected_ones(varying_lag):
+    problem, result = varying_lag
+    problem = Problem(problem.model, problem.table, replace(problem.control, cov_method="r"))
+    objective = explored(problem, FitJob().at(result))
+    information = objective(objective.parameters.start, informed=True).information
+    expected = np.sqrt(2 * np.linalg.inv(information).diagonal())
+    found = uncertainty(problem, FitJob(), result).se
+    for name in ("tka", "tcl", "tv"):
+        assert found[name] == pytest.approx(expected[objective.parameters.index[name]], rel=0.3)
 
 
 @pytest.mark.parametrize("start", [1.0, 3.0])

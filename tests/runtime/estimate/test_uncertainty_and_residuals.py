@@ -9,6 +9,7 @@ from pk_problems import (
     population,
     problem_of,
     samples,
+    simulate,
     simulated,
     with_events,
 )
@@ -18,7 +19,6 @@ from covaria.runtime.estimate.diagnostics import individuals, residuals
 from covaria.runtime.estimate.fit import fit
 from covaria.runtime.estimate.job import FitJob
 from covaria.runtime.estimate.problem import Problem
-from covaria.runtime.estimate.simulate import simulate
 from covaria.runtime.estimate.uncertainty import uncertainty
 
 INI, MODEL = "m <- 3; e ~ 1; a <- 0.5", "y <- m + e; y ~ add(a)"
