@@ -52,10 +52,10 @@ def _job(name: str, help: str) -> Callable[..., None]:
         registry: Registry = None,
     ) -> None:
         from covaria.cli.terminal import confirm, present, working
-        from covaria.runtime.runs.outputs import output_of_request
+        from covaria.runtime.runs.outputs import output_of_request, table_paths
         from covaria.runtime.runs.request import Request
 
-        for path in filter(None, [out, out_model]):
+        for path in filter(None, [*(table_paths(out) if out else ()), out_model]):
             request = Request.of(spec, {"data": data, "set": set or (), "registry": registry})
             output_of_request(path, request, start)
         with working() as progress:

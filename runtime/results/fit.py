@@ -12,7 +12,7 @@ from covaria.runtime.results.estimate_tables import back_rse, estimate_tables
 from covaria.runtime.results.run import RunResult
 from covaria.runtime.runs.facts import EPSILON, ESTIMATE_KEYS, IMPUTED, READING_NOTES, ROWS_LEFT_OUT
 from covaria.runtime.runs.location import File
-from covaria.runtime.runs.outputs import output_of_run, save_text
+from covaria.runtime.runs.outputs import output_of_run, save_text, table_paths
 from covaria.runtime.runs.stored import OF_A_FIT, Stored
 
 if TYPE_CHECKING:
@@ -191,11 +191,6 @@ class FitRun(ModelRun, FittedModel):
 
     def to_dict(self) -> dict[str, Any]:
         return FittedModel.to_dict(self)
-
-
-def table_paths(out: File) -> tuple[Path, Path]:
-    path = Path(out)
-    return path, path.parent / f"{path.stem}_subjects{path.suffix}"
 
 
 def data_summary(stored: Stored) -> Iterator[str]:

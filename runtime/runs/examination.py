@@ -22,7 +22,8 @@ from covaria.runtime.runs.batch import VERSIONS, Series, Work, computed
 from covaria.runtime.runs.facts import from_json
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs
-from covaria.runtime.runs.location import AnyRun, read, read_run
+from covaria.runtime.runs.location import AnyRun, File, read, read_run
+from covaria.runtime.runs.outputs import output_of_run
 from covaria.runtime.runs.replicates import Count, Replicates
 from covaria.runtime.runs.request import Options, Request, Running
 from covaria.runtime.runs.session import Session, key_of, recorded
@@ -60,6 +61,14 @@ def request_about(
     asked = Request.of("", cast(Options, {**running, "registry": reader.path}))
     asked = replace(asked, file=own.file, text=own.text, overrides=own.overrides, files=own.files)
     return replace(asked, parent=run_id, options=options)
+
+
+def check_output(out: File | None, request: Request) -> None:
+    """Refuses, before any work, a file that is an input of the run to be examined."""
+    if out and request.parent:
+        with read(request.registry) as reader:
+            parent = Stored.read(reader, request.parent)
+        output_of_run(out, parent)
 
 
 @contextmanager

@@ -58,6 +58,11 @@ def check_new(path: Path, remedy: str = "Give a new name.", folder: bool = False
         raise Refusal(f"{path} exists, and is never overwritten", remedy)
 
 
+def table_paths(out: File) -> tuple[Path, Path]:
+    path = Path(out)
+    return path, path.parent / f"{path.stem}_subjects{path.suffix}"
+
+
 def output_path(given: File, *inputs: File | None) -> Path:
     """Refuses, before any work, a path that cannot be written or that names an input."""
     path = Path(given)

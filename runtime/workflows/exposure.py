@@ -34,7 +34,7 @@ from covaria.runtime.results.exposure import (
     ExposureTables,
     Subject,
 )
-from covaria.runtime.runs.examination import Examination, examining, request_about
+from covaria.runtime.runs.examination import Examination, check_output, examining, request_about
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.location import AnyRun, File
 from covaria.runtime.runs.outputs import Rows, output_path
@@ -107,7 +107,9 @@ def exposure(
     }
     path = out and output_path(out, None if is_text else design)
     options |= {"subjects": subjects, "uncertainty": uncertainty, "of": of, "seed": seed}
-    result = perform(request_about(run, running, **options))
+    request = request_about(run, running, **options)
+    check_output(path, request)
+    result = perform(request)
     result.write(path, None)
     return result
 

@@ -18,16 +18,15 @@ from covaria.runtime.data.load import load_data
 from covaria.runtime.data.other_data import suited
 from covaria.runtime.data.source import Source, source_of
 from covaria.runtime.results.simulation import ENDPOINTS, NEW_DATA, ROWS, Drawn, SimulationTable
-from covaria.runtime.runs.examination import examining, request_about
+from covaria.runtime.runs.examination import check_output, examining, request_about
 from covaria.runtime.runs.fitted import Fitted
 from covaria.runtime.runs.inputs import Inputs, announce_start
 from covaria.runtime.runs.location import AnyRun, File, names_a_run
-from covaria.runtime.runs.outputs import Rows, output_of_request, output_of_run, save_rows
+from covaria.runtime.runs.outputs import Rows, output_of_request, save_rows
 from covaria.runtime.runs.request import Options, Request, Running, several
 from covaria.runtime.search.models import base_model
 from covaria.runtime.search.scope import build_scope
 from covaria.runtime.workflows.final import examined_model
-from covaria.runtime.workflows.kinds import show
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -71,8 +70,7 @@ def simulate(spec: File | AnyRun, **options: Unpack[SimulationOptions]) -> "Data
 def save_simulation(spec: File | AnyRun, out: File, **options: Unpack[SimulationOptions]) -> Saved:
     """Writes those rows as CSV."""
     request = _request(spec, options)
-    if request.parent:
-        output_of_run(out, show(request.parent, registry=request.registry).stored)
+    check_output(out, request)
     path = output_of_request(out, replace(request, data=options.get("data")))
     rows, run = _simulated(request)
     save_rows(path, *_table(rows))

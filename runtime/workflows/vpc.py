@@ -13,7 +13,13 @@ from covaria.runtime.analysis.panels import Plan, Settings, planned
 from covaria.runtime.analysis.vpc import EndpointBins, Trials, batch_size, compared, simulated
 from covaria.runtime.estimate.predictions import PredictionError
 from covaria.runtime.results.vpc import COMPARISONS, FIELDS, VpcTables
-from covaria.runtime.runs.examination import REPLICATES, Examination, examining, request_about
+from covaria.runtime.runs.examination import (
+    REPLICATES,
+    Examination,
+    check_output,
+    examining,
+    request_about,
+)
 from covaria.runtime.runs.location import AnyRun, File
 from covaria.runtime.runs.outputs import output_of_run, output_path, save_rows
 from covaria.runtime.runs.request import Request, Running, several
@@ -75,7 +81,9 @@ def vpc(
     settings = Settings(columns, x, edges, chosen, prediction_corrected)
     options = settings.checked()._asdict()
     path = None if out is None else _output(out)
-    result = perform(request_about(run, running, replicates=replicates, seed=seed, **options))
+    request = request_about(run, running, replicates=replicates, seed=seed, **options)
+    check_output(path, request)
+    result = perform(request)
     if path:
         result.save(path)
     return result

@@ -134,6 +134,22 @@ def test_an_output_that_names_the_specs_data_is_refused_before_any_fit(command):
     assert not Path("covaria.duckdb").exists()
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit warfarin.model --data own_subjects.csv --out own.csv",
+        "vpc last --out warfarin.csv",
+        "exposure last --out warfarin.csv",
+        "simulate last --out warfarin.csv",
+    ],
+)
+def test_no_run_is_made_whose_output_would_overwrite_data(command, line):
+    command("fit warfarin.model")
+    Path("own_subjects.csv").write_bytes(Path("warfarin.csv").read_bytes())
+    assert "would overwrite an input" in command(line, status=2).err
+    assert rows("SELECT count(*) FROM runs") == [[1]]
+
+
 def test_a_scheduler_is_refused_for_a_lone_search(command):
     line = "run warfarin.model --scheduler tcp://127.0.0.1:1"
     assert "no single fit or search" in command(line, status=2).err
