@@ -50,7 +50,7 @@ def convert(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Convert a control stream to a spec, or a spec or run to one.
+    """Convert a NONMEM control stream to a spec, or back.
 
     \b
     covaria convert run106.ctl --out run106.model --start run106.ext
@@ -69,7 +69,7 @@ def tables(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Write the $TABLE, .ext, .phi and .cov files of a stream's fit.
+    """Write a fit's NONMEM files: $TABLE, .ext, .phi and .cov.
 
     \b
     covaria tables last --out run106

@@ -101,7 +101,7 @@ fit = _job(
 )
 scm = _job(
     "scm",
-    """Run a spec's covariate search.
+    """Run a spec's search of covariates, choices or both.
 
     \b
     covaria scm specs/warfarin.model --set scm.pVal.bck=0.001 --workers 4

@@ -79,17 +79,22 @@ def show(
 def why(
     run: Run,
     relation: Annotated[
-        str, Argument(metavar="RELATION", help='"cl ~ power(wt)", or "cl ~ wt" for every shape.')
+        str,
+        Argument(
+            metavar="RELATION",
+            help='"cl ~ power(wt)"; "cl ~ wt" for every shape; a choice, or an optional eta.',
+        ),
     ],
     scenario: Annotated[int, Option(metavar="N", help="In a study: the scenario.")] = 1,
     replicate: Annotated[int | None, Option(metavar="N", help="In a study: one replicate.")] = None,
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Explain every test of a relation, and what decided it.
+    """Explain how a search decided on a relation or a choice.
 
     \b
     covaria why last "cl ~ power(wt)"
+    covaria why last peripherals
     """
     from covaria.cli.terminal import present
 

@@ -143,7 +143,8 @@ def vpc(
         list[str] | None,
         Option(
             metavar="COLUMN",
-            help="Stratifies by a column; a continuous one in quarters. Repeatable.",
+            help="Stratifies by a column; a continuous one in quarters. Repeatable. Doses are "
+            "then pooled, unless you add --by dosing.",
         ),
     ] = None,
     pooled: Annotated[

@@ -92,7 +92,7 @@ def bootstrap(
     json: Json = False,
     registry: Registry = None,
 ) -> None:
-    """Make a fit, or a whole search, again on resampled subjects.
+    """Repeat a fit or a whole search on resampled subjects.
 
     \b
     covaria bootstrap last --strata sex
