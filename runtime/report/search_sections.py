@@ -145,7 +145,8 @@ def _bars(tests: Sequence[Candidate]) -> Canvas:
     )
     label_rows(axes, [test.relation for test in tests])
     left, right = axes.get_xlim()
-    left = max(left, -right, -100.0) if left < -10 else left  # A simpler form may lose thousands.
+    reach = max(10, min(right, 100), -2 * min(critical))
+    left = max(left, -reach)  # A simpler form may lose thousands.
     axes.set_xlabel("dOFV")
     if right > 100:  # The threshold would be lost beside the axis.
         axes.set_xscale("symlog", linthresh=10)

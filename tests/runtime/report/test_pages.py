@@ -17,7 +17,7 @@ from study_specs import search_text, study_text
 
 import covaria
 from covaria.cli.main import execute
-from covaria.registry.records import Metric
+from covaria.registry.records import Candidate, Metric
 from covaria.runtime.report import forest, search_sections
 from covaria.runtime.report.intervals import rate_mark
 from covaria.runtime.report.methods import fit_methods, search_methods
@@ -219,3 +219,10 @@ def test_rows_that_only_have_a_likelihood_get_no_goodness_of_fit():
     """
     fit = covaria.fit(spec, data=pd.DataFrame({"ID": [1, 2, 3], "TIME": 1, "DV": [1.0, 2, 4]}))
     assert not {"goodness-of-fit", "individual-fits"} & set(covaria.report(fit).figures)
+
+
+@pytest.mark.parametrize(("critical", "left"), [(0.0, -10), (-12.0, -24)])
+def test_a_step_whose_changes_all_lose_shows_its_bars_and_threshold(critical, left):
+    test = Candidate("pair", 1, "a = 1", "converged", 600.0, -500.0, 0, None, "rejected", 2, 1)
+    (axes,) = search_sections._bars([test._replace(critical=critical)]).axes
+    assert axes.get_xlim() == (left, 0)
