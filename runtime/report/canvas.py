@@ -153,10 +153,10 @@ def spans(values: Floats, factor: float) -> bool:
     return positive.size > 0.9 * values.size and positive.max() > factor * _least(positive)
 
 
-def log_scale(axis: Axis, values: Floats, highest: float = 0.0) -> None:
+def log_scale(axis: Axis, values: Floats) -> None:
     """Wide enough for these values, but for a few that lie far below the rest."""
     positive = values[values > 0]
-    limits = 0.7 * _least(positive), 1.3 * max(positive.max(), highest)
+    limits = 0.7 * _least(positive), 1.3 * positive.max()
     assert axis.axes
     name = "x" if axis is axis.axes.xaxis else "y"
     axis.axes.set(**{f"{name}scale": "log"})

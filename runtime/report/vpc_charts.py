@@ -58,7 +58,7 @@ def predictive_check(shown: Sequence[View], across: str, up: str) -> Canvas:
     key: dict[str, Artist] = {}
     for axes, view in zip(panels, shown, strict=True):
         few_ticks(axes, 6)
-        axes.set(xlabel=across, ylabel=up, title=label(view.stratum))
+        axes.set(xlabel=across, ylabel=up, title=_title(view.stratum))
         (name, bins), *_ = view.statistics.items()
         if is_percentile(name):
             key |= _percentiles(axes, view)
@@ -73,6 +73,11 @@ def predictive_check(shown: Sequence[View], across: str, up: str) -> Canvas:
     return canvas
 
 
+def _title(stratum: str) -> str:
+    """One that is too long for a line has one for each column."""
+    return stratum if label(stratum) == stratum else ",\n".join(map(label, stratum.split(", ")))
+
+
 def _percentiles(axes: Axes, view: View) -> dict[str, Artist]:
     outer = ", ".join(f"{name[1:]}%" for name in view.statistics if name != "p50")
     key: dict[str, Artist] = {}
@@ -83,8 +88,8 @@ def _percentiles(axes: Axes, view: View) -> dict[str, Artist]:
         line, band = _statistic(axes, view.statistics[name], name == "p50", 1)
         key |= {f"Observed {text}": line, f"Simulated {text}": band}
     if view.log and view.dots and (view.dots[1] > 0).any():
-        highest = max(row.upper for rows in view.statistics.values() for row in rows)
-        log_scale(axes.yaxis, view.dots[1], highest)
+        bands = [(row.lower, row.upper) for rows in view.statistics.values() for row in rows]
+        log_scale(axes.yaxis, np.append(view.dots[1], bands))
     return key | {"Observation": Line2D([], [], ls="", marker="o", ms=3, mew=0, color=GREY)}
 
 

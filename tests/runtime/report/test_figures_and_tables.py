@@ -11,6 +11,8 @@ from report_pages import Page, trial
 from study_specs import search_text
 
 import covaria
+from covaria.runtime.analysis.vpc import Bin
+from covaria.runtime.report.vpc_charts import View, predictive_check
 
 FIT = search_text(scm=None)
 UNITS = 'data.units=c(time = "h", DV = "mg/L", WT = "kg")'
@@ -101,3 +103,12 @@ def test_epsilon_shrinkage_is_that_of_the_residuals_and_is_recorded():
         (found,) = model.to_dict()["epsilon_shrinkage"].values()
         assert found == pytest.approx(100 * (1 - model.residuals["IWRES"].std()))
     assert f"Epsilon shrinkage: {found:.1f}%." in repr(again.final)
+
+
+def test_a_predictive_check_shows_whole_titles_and_whole_bands():
+    stratum = "WT 45.12 to 60.33, Dose 50 to 200, later doses"
+    bins = [Bin(stratum, "p5", 0, 2, 1, 3, 20, 2, 10, 900)]
+    view = View(stratum, {"p5": bins}, (np.ones(3), np.array([20.0, 50, 400])), log=True)
+    (axes,) = predictive_check([view], "time", "y").axes
+    assert axes.get_title() == "WT 45.12 to 60.33,\nDose 50 to 200,\nlater doses"
+    assert axes.get_ylim() == pytest.approx((0.7 * 2, 1.3 * 900))
