@@ -15,7 +15,7 @@ from covaria.runtime.report.page import Caution, Chart, Heading, Item
 from covaria.runtime.results.search import SearchRun
 from covaria.runtime.search.listing import scope_groups
 from covaria.runtime.search.scope import Scope
-from covaria.runtime.search.steps import step_table, variant_text
+from covaria.runtime.search.steps import shortfall, step_table, variant_text
 
 MOST_STEPS, MOST_IN_STEP, MOST_LISTED = 30, 20, 60
 _COLOURS = {"selected": BLUE, "outranked": "#56b4e9", "not significant": "#b4bbc1"}
@@ -102,7 +102,7 @@ def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
     moves = phase in ("single", "pair") or any(test.edits for test in tests)
     stepwise, sign = moves or phase in ("forward", "backward"), -1 if phase == "backward" else 1
     name = f"{phase} step {step}" if stepwise else "tests against the selected model"
-    order = _loss if moves else lambda test: sign * _log_p(test, sign)
+    order = shortfall if moves else lambda test: sign * _log_p(test, sign)
     ranked = sorted(tests, key=lambda t: (t.decision not in ("added", "dropped"), order(t)))
     shown = ranked[:MOST_IN_STEP]
     which = "weakest" if sign < 0 else "strongest"
@@ -116,13 +116,6 @@ def _step(phase: str, step: int, tests: Sequence[Candidate]) -> Iterator[Item]:
     yield table._replace(title=f"{name.capitalize()}{part}", rows=table.rows[1:])
     caption = f"{name.capitalize()}{part}. dOFV is the OFV without a change less that with it."
     yield Chart(f"{phase}-{step}", caption, partial(_bars, shown))
-
-
-def _loss(test: Candidate) -> float:
-    """By the criterion, against the parent."""
-    if test.delta_ofv is None or test.critical is None:
-        return float("inf")
-    return (test.critical - test.delta_ofv) * (-1 if test.decision == "retained" else 1)
 
 
 def _log_p(test: Candidate, sign: int) -> float:

@@ -1,17 +1,19 @@
-"""What one search did with one relation or one choice, in sentences."""
+"""What one search did with one relation or one choice."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import inf, isclose
+from math import isclose
 from typing import Any
 
 from covaria.registry.records import Candidate, Decision, Fit
-from covaria.runtime.display import counted, decimals
+from covaria.runtime.display import Part, Table, decimals
 from covaria.runtime.results.search import OF_A_TEST
-from covaria.runtime.search.steps import p_text, variant_text
+from covaria.runtime.search.steps import p_text, shortfall, variant_text
 
 _STEPWISE = ("forward", "backward", "single", "pair")
+_TOLD = ("added", "dropped", "failed")
+"""In a search over choices, the tests that get sentences."""
 _ACTIONS = {
     "forced_in": "The analyst forced it in",
     "forced_out": "The analyst forced it out",
@@ -57,10 +59,10 @@ class History:
                 }
                 for test in self.tests
             ],
-            "text": [*self.sentences()],
+            "text": [part for part in self.parts() if isinstance(part, str)],
         }
 
-    def sentences(self) -> Iterator[str]:
+    def parts(self) -> Iterator[Part]:
         under = f" of {self.procedure}" if self.procedure else ""
         if self.final is None:
             yield f"{self.relation}: the search{under} did not finish, and has no final model."
@@ -68,25 +70,38 @@ class History:
             state = state_of(self.relation, self.final)
             words = f"{state} in" if isinstance(state, str) else "in" if state else "not in"
             yield f"{self.relation} is {words} the final model{under}."
-        waiting = {step: [*tests] for step, tests in groupby(self.tests, lambda test: test[:2])}
+        told = self.tests
+        if any(decision.phase == "single" for decision in self.decisions):
+            yield from self._tabled()
+            told = [test for test in told if test.decision in _TOLD]
+        waiting = {step: [*tests] for step, tests in groupby(told, lambda test: test[:2])}
         for decision in self.decisions:
-            yield from self._of_a_step(waiting.pop(decision[:2], []))
+            yield from map(self._test, waiting.pop(decision[:2], []))
             if decision.relation == self.relation and decision.decision in _ACTIONS:
                 yield f"{_ACTIONS[decision.decision]}: {decision.reason.rstrip('.')}."
             elif self._displaced_by(decision):
                 yield f"With {decision.relation} in the model, other shapes are out."
         for tests in waiting.values():
-            yield from self._of_a_step(tests)
+            yield from map(self._test, tests)
 
-    def _of_a_step(self, tests: list[Candidate]) -> Iterator[str]:
-        """Of many pairs or whole variants, the best with each value."""
-        ranked = sorted(
-            tests, key=lambda t: inf if t.delta_ofv is None else (t.critical or 0) - t.delta_ofv
-        )
-        best = {state_of(self.relation, self.fits[test.fit]): test for test in reversed(ranked)}
-        yield from (self._test(test) for test in tests if test in best.values())
-        if others := len(tests) - len(best):
-            yield f"In that step, {counted(others, 'other test')} that changed it did worse."
+    def _tabled(self) -> Iterator[Part]:
+        """A search over choices repeats its tests: each value shows its last in each phase."""
+        ranked = sorted(self.tests, key=lambda test: (test.step, -shortfall(test)))
+        last = {(t.phase, state_of(self.relation, self.fits[t.fit])): t for t in ranked}
+        shown = [t for t in self.tests if t.decision in _TOLD or t in last.values()]
+        rows = [
+            (
+                f"{t.phase} {t.step}",
+                t.relation,
+                decimals(t.delta_ofv),
+                decimals(t.critical),
+                t.decision,
+            )
+            for t in shown
+        ]
+        yield Table("", ("step", "change", "dOFV", "threshold", "decision"), "<<>><", rows)
+        if len(shown) < len(self.tests):
+            yield f"{len(shown)} of {len(self.tests):,} tests are shown; --json has all."
 
     def _displaced_by(self, decision: Decision) -> bool:
         entered = decision[0] == "forward" and decision.decision == "added"
@@ -147,8 +162,9 @@ class History:
                 f"{needed}. It passed, but one enters per step, and {step.relation} was stronger."
             )
         if stays and explained < test.critical:
-            rival = "was weaker" if test.phase == "backward" else "gained more"
-            return f"{needed}. It fell short, but one leaves per step, and {step.relation} {rival}."
+            return (
+                f"{needed}. It fell short, but one leaves per step, and {step.relation} was weaker."
+            )
         return f"{needed}, and it {'passed' if stays else 'fell short'}."
 
     def _attempts(self, test: Candidate) -> list[Fit]:

@@ -58,7 +58,7 @@ class Explanation(Shown):
         yield Verbatim(f"Run {self.run}")
         yield self.written
         for history in self.histories:
-            yield from history.sentences()
+            yield from history.parts()
         if self.tally and not self.tally.values:
             yield "No search of this run tested it."
         elif self.tally:
@@ -84,7 +84,7 @@ def why(
             raise Refusal(f"run {run_id} has lost some of its tests", lost.message)
         choices = reader.column(_CHOICES, run_id) if "~" not in relation else []
         texts, rivals, written = (
-            ([_choice(relation, choices, run_id)], [], "")
+            ([_choice(reader, run_id, relation, choices)], [], "")
             if choices
             else _relations(reader, run_id, relation)
         )
@@ -101,14 +101,16 @@ def why(
         )
 
 
-def _choice(text: str, choices: list[str], run_id: str) -> str:
+def _choice(reader: Reader, run_id: str, text: str, choices: list[str]) -> str:
     """A covariance may be named in either order."""
     name = text.partition("=")[0].strip()
     for spelling in (name, ":".join(name.split(":")[::-1])):
         if spelling in choices:
             return spelling
-    remedy = f"{nearest(name, choices)}Its choices were {', '.join(choices)}."
-    raise Refusal(f"run {run_id} never considered {text}", remedy)
+    listed = f"Its choices were {', '.join(choices)}."
+    if reader.column("SELECT 1 FROM estimates WHERE run_id = ? AND name = ? LIMIT 1", run_id, name):
+        raise Refusal(f"{name} was a parameter of run {run_id}, and not a choice", listed)
+    raise Refusal(f"run {run_id} never considered {text}", nearest(name, choices) + listed)
 
 
 def _relations(reader: Reader, run_id: str, relation: str) -> tuple[list[str], list[str], str]:

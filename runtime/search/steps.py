@@ -33,6 +33,13 @@ def step_table(tests: Iterable[Test], more: Mapping[str, Callable[[Any], str]] =
     return Table("", header, "<>>>><<" + ">" * len(more), rows)
 
 
+def shortfall(test: records.Candidate) -> float:
+    """By the criterion, against the parent."""
+    if test.delta_ofv is None or test.critical is None:
+        return float("inf")
+    return (test.critical - test.delta_ofv) * (-1 if test.decision == "retained" else 1)
+
+
 def p_text(p: float | None) -> str:
     if p is not None and p < 1e-3:
         return "<1e-300" if p < 1e-300 else figure(p, 2)

@@ -10,6 +10,7 @@ import covaria
 from covaria.compiler.choices.check import check_forms
 from covaria.compiler.errors import Refusal
 from covaria.compiler.spec import load_spec
+from covaria.runtime.display import Table
 
 CHOICES = """
 data({ if (input == "zero-order") modelled <- c(central = "dur") })
@@ -95,6 +96,20 @@ def test_why_answers_for_choices_etas_and_relations(search):
     assert "is in the final model" in str(covaria.why(search, "cl ~ WT"))
     with pytest.raises(Refusal, match="Did you mean input"):
         covaria.why(search, "inputs")
+    with pytest.raises(Refusal, match=r"eta\.cl was a parameter of run .*, and not a choice"):
+        covaria.why(search, "eta.cl")
+
+
+def test_why_tables_a_choices_last_tests_and_tells_only_the_one_that_was_taken(search):
+    (history,) = covaria.why(search, "eta.v").histories
+    (table,) = (part for part in history.parts() if isinstance(part, Table))
+    single = [test for test in history.tests if test.phase == "single"]
+    assert [row[4] for row in table.rows if row[1] == "eta.v"] == ["added", "retained"]
+    assert (f"single {single[-1].step}", "eta.v", f"{single[-1].delta_ofv:.3f}") in [
+        row[:3] for row in table.rows
+    ]
+    (told,) = (text for text in history.to_dict()["text"] if "moved the OFV" in text)
+    assert "added. Adding it to the model" in told
 
 
 def test_the_report_and_the_relevance_are_of_the_winner(search):
