@@ -14,7 +14,7 @@ from covaria.runtime.results.metrics import (
     share,
 )
 from covaria.runtime.runs.facts import Topic, jsonable
-from covaria.runtime.study.summaries import PROCEDURE, Interval, StandIn
+from covaria.runtime.study.summaries import LEAST_FOR_INTERVAL, PROCEDURE, Interval, StandIn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -87,6 +87,8 @@ class BootstrapRun(MetricsRun):
         ]
         header = ("", "estimate", "naive", "with selection", "range if selected")
         yield Table("95% intervals", header, "<>>>>", rows_of_intervals)
+        if not all(row[3] for row in rows_of_intervals):
+            yield f"An interval is blank if under {LEAST_FOR_INTERVAL} replicates count for it."
         yield (
             "With selection, a relation that a replicate left out counts as 0, and one in another "
             "shape counts as the closest curve of this shape. The range over the replicates that "

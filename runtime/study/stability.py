@@ -15,14 +15,13 @@ from covaria.registry.records import Metric
 from covaria.runtime.study.answers import pair_text
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.resampled import Bootstrap
-from covaria.runtime.study.summaries import PROCEDURE, Interval, StandIn
+from covaria.runtime.study.summaries import LEAST_FOR_INTERVAL, PROCEDURE, Interval, StandIn
 from covaria.runtime.study.tally import Tally
 
 MOST_MODELS = 20
 NO_RELATION = "no relation"
 STAND_IN_Z = 3.0
 """Two relations stand in for each other when they coincide this many standard errors too seldom."""
-LEAST_FOR_INTERVAL = 20
 
 Selection = tuple[Relation, ...]
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+LEAST_FOR_INTERVAL = 20
 PROCEDURE = "scm"
 """The one procedure of a calibration or a bootstrap."""
 

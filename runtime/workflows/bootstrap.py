@@ -23,8 +23,8 @@ from covaria.runtime.study.answers import Answers
 from covaria.runtime.study.findings import Findings
 from covaria.runtime.study.metrics import Scorecard
 from covaria.runtime.study.resampled import Bootstrap
-from covaria.runtime.study.stability import LEAST_FOR_INTERVAL, Stability
-from covaria.runtime.study.summaries import PROCEDURE
+from covaria.runtime.study.stability import Stability
+from covaria.runtime.study.summaries import LEAST_FOR_INTERVAL, PROCEDURE
 from covaria.runtime.workflows.intervals import SHARES, record_intervals
 from covaria.runtime.workflows.kinds import OF_ONE_MODEL
 

@@ -159,6 +159,7 @@ def test_a_bootstrap_counts_relations_models_and_stand_ins(data):
     assert max(map(len, repr(found).splitlines())) <= 80
     fewer = covaria.bootstrap(replicates=8, strata=["sex"], workers=1)
     assert fewer.to_dict()["reused_replicates"] == 8
+    assert "blank if under 20 replicates" in str(fewer) and "blank" not in str(found)
     assert covaria.replay(fewer.run, workers=1).identical
     other = covaria.bootstrap(replicates=8, seed=2, workers=1)
     assert other.to_dict()["reused_replicates"] == 0
