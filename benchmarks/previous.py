@@ -58,6 +58,8 @@ def _works(bench: Bench) -> Iterator[Work]:
     yield Work(
         "SAEM on warfarin", 3, _part("estimate", "fit", w.WARFARIN, "--set", "control.est=saem")
     )
+    if (path := bench.spec("../faults/inputs/slow")) and path.exists():
+        yield Work("SAEM whose volumes run off, whole", 50, _whole("fit", path, "--restart"))
     yield Work("the warfarin search, whole command", 1, _whole("run", w.WARFARIN, "--restart"))
     yield Work("`--help`", 1, lambda command: best(lambda: measure([command, "--help"])).seconds)
     yield Work("the same search with nothing cached", 1, _cold)

@@ -20,8 +20,9 @@ _ERRORS = {
     "combined": "add(add.sd) + prop(prop.sd)",
     "additive": "add(add.sd)",
 }
-_OPTIONAL = ("mat", "lag", "dur", "km", "q", "vp")
-_WITH_ETA = ("cl", "v", *_OPTIONAL)
+_OPTIONAL = ("lag", "dur", "km", "q", "vp")
+_WITH_ETA = ("cl", "v", "mat", *_OPTIONAL)
+"""Without one on absorption, a model fits best with absorption and elimination swapped."""
 _BOUNDED = {
     **dict.fromkeys(("mat", "vp", "vp2"), (100, 100)),
     **dict.fromkeys(("lag", "dur", "q", "q2"), (1000, 100)),

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covaria.runtime.data.table import Flags, Floats
+from covaria.runtime.display import counted
 from covaria.runtime.engine.state import CHECK, EXPLORE, FOLLOW, PAIRED, QUADRATURE, RIVALS
 from covaria.runtime.estimate.coordinates import Coordinates, movable
 from covaria.runtime.estimate.job import ROUGH_OFV, FitJob, Modes, Status
@@ -57,7 +58,7 @@ NOTHING_MOVES = (
 INTEGRATED_TOLERANCE = 2e-3
 """The gain that may be left in an OFV whose gradient is itself an integration rule's estimate."""
 ROUGH = (
-    ROUGH_OFV + ", since {} subjects have rival modes of their etas; "
+    ROUGH_OFV + ", since the etas of {} have rival modes; "
     'no nearby step lowers it, but est = "saem" gives a smoother likelihood for tests'
 )
 
@@ -117,7 +118,7 @@ class _Descent:
     def round(self) -> Optimum | None:
         """None if another is needed."""
         objective, effort = self.objective, PAIRED if self.rough else FOLLOW
-        slack, objective.failure = 0.0 if objective.warm else math.inf, ""
+        slack, objective.failure, before = 0.0 if objective.warm else math.inf, "", self.ofv
         start = self.checked or objective(self.values, effort, True, slack)
         if start.ofv == math.inf:
             return Optimum(self.values, math.inf, "failed")
@@ -140,17 +141,11 @@ class _Descent:
         setback = checked and (objective.improved or (stalled and bool(lower or not self.rough)))
         if self.ofv == math.inf:
             return Optimum(self.values, math.inf, "failed")
+        goal = self.job.goal
+        if goal and self.rough and max(before - self.ofv, 0) < goal.leeway(min(before, self.ofv)):
+            return self._ended(Stop.CRAWLING, optimiser, point)
         if ending is Stop.EXHAUSTED or not (setback or far):
-            status, message = _verdict(objective, ending, optimiser, point, self.job)
-            if self.held:
-                held = ", ".join(objective.parameters.names[k] for k in sorted(self.held))
-                message = "; ".join(filter(None, [HELD.format(held), message]))
-                status = "boundary" if status == "converged" else status
-            weak = weakness(objective, self.values, objective.information)
-            verdict = _examined(objective.parameters, weak, status, message, self.job)
-            way = self.setbacks, bool(optimiser.kinked and self.timing)
-            modes = objective.modes if objective.rivalled else None
-            return Optimum(self.values, self.ofv, *verdict, weak, *way, modes)
+            return self._ended(ending, optimiser, point)
         objective.accept()
         self.explored = True
         self.setbacks += SMOOTH_SETBACKS if stalled else setback
@@ -159,6 +154,19 @@ class _Descent:
         if self.rough and self.ofv > self.approach.lowest + HOPELESS:
             return Optimum(self.values, self.ofv, "not_converged", Stop.OUTDONE.value)
         return None
+
+    def _ended(self, ending: Stop, optimiser: Optimiser, point: Point) -> Optimum:
+        objective = self.objective
+        status, message = _verdict(objective, ending, optimiser, point, self.job)
+        if self.held:
+            held = ", ".join(objective.parameters.names[k] for k in sorted(self.held))
+            message = "; ".join(filter(None, [HELD.format(held), message]))
+            status = "boundary" if status == "converged" else status
+        weak = weakness(objective, self.values, objective.information)
+        verdict = _examined(objective.parameters, weak, status, message, self.job)
+        way = self.setbacks, bool(optimiser.kinked and self.timing)
+        modes = objective.modes if objective.rivalled else None
+        return Optimum(self.values, self.ofv, *verdict, weak, *way, modes)
 
     def _minimise(
         self, optimiser: Optimiser, point: Point, places: list[int]
@@ -261,7 +269,7 @@ def _verdict(
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
     # Where a subject's event may fall on either side of a sample, a lower OFV may lie past a jump.
     jumps = at_a_jump or (objective.rivalled and objective.problem.arrays.timing.any())
-    return "converged", ROUGH.format(objective.rivalled) if jumps else ""
+    return "converged", ROUGH.format(counted(objective.rivalled, "subject")) if jumps else ""
 
 
 def _examined(

@@ -37,7 +37,7 @@ class Stop(Enum):
     CONVERGED = ""
     STALLED = "no step lowers the OFV, though its gradient predicts a gain of {gain:.3g}"
     OUTDONE = "given up, since another start has ended far lower than this one can"
-    CRAWLING = "ended {short:.1f} short of what the search asks, with steps too small to matter"
+    CRAWLING = "stopped {short:.1f} above the search's target, with steps too small to get there"
     EXHAUSTED = "maxOuterIterations was reached with a gain of about {gain:.3g} left"
 
 

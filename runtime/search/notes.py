@@ -12,6 +12,7 @@ from covaria.compiler.model.parameters import shapes_a_share
 from covaria.compiler.search.relation import Relation
 from covaria.runtime.data.table import EventTable
 from covaria.runtime.data.values import na_advice
+from covaria.runtime.estimate.flip_flop import is_slow
 from covaria.runtime.estimate.job import ROUGH_OFV
 from covaria.runtime.search.covariates import Summary
 from covaria.runtime.search.full import inseparable
@@ -25,6 +26,7 @@ FEW_SUBJECTS = 50
 def notes(search: Search, margins: Mapping[Relation, Margin]) -> Iterator[str]:
     yield from _failures(search)
     yield from _undetermined(search)
+    yield from _swapped(search)
     for relation, margin in margins.items():
         if margin.stand_in:
             yield (
@@ -122,6 +124,18 @@ def _undetermined(search: Search) -> Iterator[str]:
         f"The data do not determine {', '.join(final.result.undetermined)} in the selected model "
         f"({final.result.message}), so do not report it as it is. {advice}"
     )
+
+
+def _swapped(search: Search) -> Iterator[str]:
+    """A variant without an eta on absorption may win by giving it the eta of elimination."""
+    final, problem = search.current, search.current.structure.problem
+    if not (search.scope.plan.choices and problem.compiled.layout.plain_oral):
+        return
+    if is_slow(problem, final.job, final.result.estimates) and not is_slow(problem, final.job, {}):
+        yield (
+            "In the selected model absorption is slower than elimination, unlike in `ini`. The two "
+            "may have changed places: give absorption an eta that is not optional, or bound it."
+        )
 
 
 def _failures(search: Search) -> Iterator[str]:

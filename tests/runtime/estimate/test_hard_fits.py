@@ -174,7 +174,7 @@ def test_a_spare_part_is_fitted_briefly_and_a_needed_one_to_its_optimum(bolus, l
     whole, goal = fit(larger, FitJob()), Goal(fit(bolus, FitJob()).ofv, 12.0)
     brief = fit(larger, FitJob(goal=goal))
     assert whole.others and not brief.others
-    assert brief.converged and "short of what the search asks" in brief.message
+    assert brief.converged and "above the search's target" in brief.message
     assert whole.ofv - 0.01 < brief.ofv < whole.ofv + 2
 
     best = fit(lagged, FitJob())

@@ -47,9 +47,10 @@ PARTS = ("tq", "tlag", "eta.ka", "eta.lag", "eta.cl:eta.v", "cov_wt_power_cl", "
 
 
 def problem(model, table, control, targets=()):
-    return SimpleNamespace(
-        model=model, model_hash=model_text(model), table=table, control=control, left_out=()
-    )
+    made = SimpleNamespace(model=model, table=table, control=control, left_out=())
+    made.model_hash, layout = model_text(model), SimpleNamespace(plain_oral=False)
+    made.compiled = SimpleNamespace(layout=layout)
+    return made
 
 
 def search(scm, gains, failing=(), vague=(), spec=SPEC):

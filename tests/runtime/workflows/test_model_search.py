@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pk_problems import dose, population, samples
 
 import covaria
 from covaria.compiler.choices.check import check_forms
@@ -208,3 +209,18 @@ def test_a_studys_tally_counts_the_tests_of_several_changes_at_once(folder):
         rows = covaria.why(whole, asked).to_dict()["tally"]
         added = {row["relation"]: row["added"] for row in rows if row["procedure"] == "whole"}
         assert added[name] == 2
+
+
+@pytest.mark.parametrize(("start", "named"), [(1.5, True), (-2, False)])
+def test_a_winner_whose_absorption_has_become_the_slower_rate_is_named(folder, start, named):
+    text = """
+    choices({ optional(eta.ka) })
+    ini({ tka <- -2.5; tcl <- 1; v <- fix(1.7); sd <- 0.1; eta.cl ~ 0.02; eta.ka ~ 0.1 })
+    model({ ka <- exp(tka + eta.ka); cl <- exp(tcl + eta.cl); linCmt() ~ add(sd) })
+    scm({ saveModels <- FALSE })
+    """
+    rows = population([dose(), *samples()], 20)
+    data = rows.assign(DV=covaria.simulate(text, data=rows)["DV"])
+    found = covaria.scm(text, data=data, set=[f"ini.tka={start}"])
+    assert found.to_dict()["final"]["estimates"]["tka"] == pytest.approx(-2.5, abs=0.1)
+    assert ("may have changed places" in " ".join(str(found).split())) == named
