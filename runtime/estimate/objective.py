@@ -102,7 +102,7 @@ class Objective:
         self.chances = np.ones((1, subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""
-        self._ceiling, self._last = math.inf, _Last()
+        self._ceiling, self._scouts, self._last = math.inf, bool(m.scouts), _Last()
         self.slack = 0.0
         """What the last evaluation used of the slack that it was allowed."""
         self.information = np.zeros((len(self._values),) * 2)
@@ -148,6 +148,8 @@ class Objective:
             recall=recall,
             tolerance=max(MODE_TOLERANCE, slack / len(self.fault)),
             ceiling=self._ceiling if slack else math.inf,
+            # Between kinks, Newton's steps reach modes that the scouts' steps pass by.
+            scouts=self._scouts and not (self._kinked and effort >= RIVALS),
         )
         self._last = _Last(informed)
 
