@@ -124,9 +124,7 @@ class Struct:
         vars(self).update(sizes=sizes, address=address, _plan=plan, _memory=memory, _start=start)
         vars(self).update(_words=raw.cast("q"), _reals=raw.cast("d"))
         self.set(values)
-        for name, numbers in listed.items():
-            shape, element, offset = plan.own[name]
-            form = f"{math.prod(shape)}{'d' if element.kind == 'f' else 'q'}"
+        for (form, offset), numbers in zip(plan.packing, listed.values(), strict=True):
             pack_into(form, raw, start + offset, *numbers)
 
     def set(self, values: Mapping[str, Any]) -> None:
@@ -192,6 +190,8 @@ class _Plan(NamedTuple):
     shapes: dict[str, tuple[int, ...]]
     own: dict[str, tuple[tuple[int, ...], np.dtype[Any], int]]
     """The shape, the element and the address of each."""
+    packing: list[tuple[str, int]]
+    """The format and the address of those that come as lists."""
 
 
 @lru_cache(maxsize=256)
@@ -211,4 +211,8 @@ def _planned(
             words[offset], addresses[offset] = 8 * length, 1
             own[name] = shape, kind.element, 8 * length
             length += -(-math.prod(shape) * kind.element.itemsize // JET.itemsize) * LANES
-    return _Plan(words, addresses, struct.size + length + LANES, shapes, own)
+    packing = [
+        (f"{math.prod(shape)}{'d' if element.kind == 'f' else 'q'}", address)
+        for shape, element, address in map(own.__getitem__, listed)
+    ]
+    return _Plan(words, addresses, struct.size + length + LANES, shapes, own, packing)

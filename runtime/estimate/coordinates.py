@@ -7,14 +7,15 @@ scale or as a standard deviation. Omega blocks are their Cholesky factors.
 
 import math
 from itertools import chain
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
-from covaria.runtime.data.table import Floats, Integers
+from covaria.runtime.data.table import Floats
 from covaria.runtime.engine.library import engine
 from covaria.runtime.engine.state import Decoder
-from covaria.runtime.estimate.parameters import Parameters
+from covaria.runtime.estimate.parameters import Parameters, Triangle
 
 LINEAR_BELOW = 0.03
 """As a share of the starting value, or of a few standard errors if that is more."""
@@ -48,7 +49,7 @@ class Coordinates:
         self.parameters, self.values, self.places = parameters, values, parameters.places
         known = [0.0] * len(values) if information is None else information.diagonal().tolist()
         errors = [3 / math.sqrt(abs(x)) if abs(x) > 0 else 0.0 for x in known]
-        plain = self._factored().tolist()
+        plain = _factored(parameters, values.tolist())
         axes = [self._axis(k, plain[k], errors[k]) for k in self.places]
         columns = [*zip(*axes, strict=True)] or [()] * len(_Axis._fields)
         base, self.linear_below, squared, self.lower, start, self.upper, reach = columns
@@ -70,14 +71,6 @@ class Coordinates:
         decoder.x[:] = x
         self._decode(decoder.address, 0, 0)
         return decoder.values.copy(), decoder.jacobian
-
-    def _factored(self) -> Floats:
-        plain = self.values.copy()
-        for entries in self.parameters.covarying:
-            factor = _cholesky(self.values[entries])
-            factor[-1, -1] **= 2
-            plain[entries] = factor + np.tril(factor, -1).T
-        return plain
 
     def _axis(self, k: int, value: float, error: float) -> _Axis:
         """`error` is a few standard errors, or 0 if they are not known."""
@@ -103,8 +96,7 @@ class Coordinates:
         parameters = self.parameters
         own, thetas = parameters.each[k], len(parameters.model.thetas)
         if k >= parameters.n_means:  # an entry of a factor, in the row of this variance
-            rows = (row for entries in parameters.covarying for row in _rows(entries))
-            variance = next(row[-1] for row in rows if k in row)
+            variance = next(row[-1] for rows in parameters.covarying for row in rows if k in row)
             return 0.6 * math.sqrt(max(self.values[variance], 0.1 * parameters.ini[variance]))
         if k >= thetas:
             return 2 * REACH / (parameters.effects[k - thetas].span or 1.0)
@@ -115,56 +107,65 @@ class Coordinates:
 
 def on_limits(parameters: Parameters, values: Floats) -> list[str]:
     """The free parameters that are at a bound, and the entries that make a block singular."""
+    x, each = values.tolist(), parameters.each
     limited = [
-        x - 1e-9 * abs(x) <= own.floor or x + 1e-9 * abs(x) >= own.upper
-        for x, own in zip(values.tolist(), parameters.each, strict=True)
+        value - 1e-9 * abs(value) <= own.floor or value + 1e-9 * abs(value) >= own.upper
+        for value, own in zip(x, each, strict=True)
     ]
-    for entries in parameters.covarying:
-        omega, flags = values[entries], np.array(limited)
-        flags[entries] = False
-        vanished = omega.diagonal() <= SINGULAR * parameters.ini[entries.diagonal()]
-        explained = _cholesky(omega).diagonal() ** 2 <= SINGULAR * omega.diagonal()
-        for i in np.flatnonzero(vanished | explained):
-            flags[entries[i] if vanished[i] else entries[i, :i]] = True
-        limited = flags.tolist()
+    for rows in parameters.covarying:
+        for row, factor in zip(rows, _cholesky(rows, x), strict=True):
+            explained = factor[-1] ** 2 <= SINGULAR * x[row[-1]]
+            for k in row:
+                limited[k] = explained and k != row[-1]
+        for i, row in enumerate(rows):
+            if x[row[-1]] <= SINGULAR * each[row[-1]].ini:
+                for k in (*row, *(below[i] for below in rows[i:])):
+                    limited[k] = True
     return [parameters.names[k] for k in parameters.places if limited[k]]
 
 
 def movable(parameters: Parameters, values: Floats) -> Floats:
     """The values, moved off the points at which every gradient vanishes by symmetry."""
     pairs = zip(values.tolist(), parameters.each, strict=True)
-    values = np.array([max(x, own.floor) if own.free else x for x, own in pairs])
-    for entries in parameters.covarying:
-        variances = entries.diagonal()[:-1]
-        least = 1e-3 * parameters.ini[variances]
-        values[variances] += least * (_cholesky(values[entries]).diagonal()[:-1] ** 2 < least)
-    return values
+    x = [max(value, own.floor) if own.free else value for value, own in pairs]
+    for rows in parameters.covarying:
+        for row, factor in zip(rows[:-1], _cholesky(rows, x), strict=False):
+            least = 1e-3 * parameters.each[row[-1]].ini
+            x[row[-1]] += least * (factor[-1] ** 2 < least)
+    return np.array(x)
 
 
-def _rows(entries: Integers) -> list[list[int]]:
-    """Of a block's lower triangle."""
-    return [row[: i + 1] for i, row in enumerate(entries.tolist())]
+def _factored(parameters: Parameters, values: list[float]) -> list[float]:
+    plain = values.copy()
+    for rows in parameters.covarying:
+        for k, entry in zip(chain(*rows), chain(*_cholesky(rows, values)), strict=True):
+            plain[k] = entry
+        plain[rows[-1][-1]] **= 2
+    return plain
 
 
-def _cholesky(omega: Floats) -> Floats:
-    """Of a matrix that may be singular."""
-    factor = np.zeros_like(omega)
-    for j in range(len(omega)):
-        column = omega[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if column[0] > 1e-14 * omega[j, j]:
-            factor[j:, j] = column / np.sqrt(column[0])
+def _cholesky(rows: Triangle, values: list[float]) -> list[list[float]]:
+    """Of a block, which may be singular."""
+    factor: list[list[float]] = []
+    for row in rows:
+        line: list[float] = []
+        for k, above in zip(row, factor, strict=False):
+            rest = values[k] - sum(map(mul, line, above))
+            line.append(rest / above[-1] if above[-1] else 0.0)
+        rest = values[row[-1]] - sum(map(mul, line, line))
+        factor.append([*line, math.sqrt(rest) if rest > 1e-14 * abs(values[row[-1]]) else 0.0])
     return factor
 
 
-def _terms(places: list[int], blocks: list[Integers]) -> list[tuple[int, int, int]]:
+def _terms(places: list[int], blocks: list[Triangle]) -> list[tuple[int, int, int]]:
     """Each free parameter as a sum of products of two plain forms: a block is its factor times the
     transpose. The number after the last coordinate stands for 1."""
     one, of = len(places), {place: k for k, place in enumerate(places)}
     terms = {place: [(k, one)] for place, k in of.items()}
-    for entries in (block.tolist() for block in blocks):
-        for i, row in enumerate(entries):
-            for j in range(i + 1):
-                terms[row[j]] = [(of[row[k]], of[entries[j][k]]) for k in range(j + 1)]
-        last = entries[-1][-1]
+    for rows in blocks:
+        for row in rows:
+            for place, above in zip(row, rows, strict=False):
+                terms[place] = [(of[a], of[b]) for a, b in zip(row, above, strict=False)]
+        last = rows[-1][-1]
         terms[last][-1] = of[last], one  # its plain form is the square already
     return [(place, *pair) for place, pairs in terms.items() for pair in pairs]

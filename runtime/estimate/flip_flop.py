@@ -18,7 +18,7 @@ from covaria.runtime.estimate.predictions import Predictor
 from covaria.runtime.estimate.problem import Problem
 
 STEPS = 12
-NUDGE = 1e-4
+NUDGE, STUCK = 1e-4, 1e-3
 
 
 def _typical(predictor: Predictor) -> Floats:
@@ -57,7 +57,9 @@ def swapped_start(problem: Problem, job: FitJob, result: FitResult) -> dict[str,
         if not np.isfinite(slopes).all():
             return None
         step = np.linalg.lstsq(np.transpose(slopes) / NUDGE, goal - here, rcond=1e-3)[0]
-        here = typical_after(origin, step / max(1.0, np.abs(step).max()))
+        before, here = here, typical_after(origin, step / max(1.0, np.abs(step).max()))
+        if np.abs(here - before).max() < STUCK:  # a rate is fixed, or on a bound
+            return None
         if np.abs(goal - here).max() < 0.05:
             omegas = slice(parameters.n_means, None)  # each eta now acts on another rate
             values[omegas] = (values[omegas] + parameters.start[omegas]) / 2

@@ -17,6 +17,10 @@ LEAST_SD = 1e-10
 """As a share of the `ini` value. It stands for 0, where d(sd)/d(variance) is infinite."""
 
 
+Triangle = list[list[int]]
+"""The places of a block's entries, by rows as far as the diagonal."""
+
+
 class Parameter(NamedTuple):
     ini: float
     lower: float = -inf
@@ -53,7 +57,7 @@ class Parameters:
         """Of the free ones."""
         self.estimated = tuple(self.names[k] for k in self.places)
         self._blocks = [places for name, places in blocks if each[name].free]
-        self.covarying = [places + self.n_means for places in self._blocks if len(places) > 1]
+        self.covarying = [_triangle(b, self.n_means) for b in self._blocks if len(b) > 1]
         """Those of `free_blocks` that have covariances."""
         starts = [min(max(job.start.get(k, p.ini), p.lower), p.upper) for k, p in each.items()]
         self.start = np.array(starts, dtype=np.float64)
@@ -107,6 +111,10 @@ def _held(model: Model, frozen: frozenset[str]) -> frozenset[str]:
     """One omega entry holds its block."""
     blocks = (block.entries for block in model.omegas if not frozen.isdisjoint(block.entries))
     return frozen.union(*blocks)
+
+
+def _triangle(places: Integers, first: int) -> Triangle:
+    return [[first + k for k in row[: i + 1]] for i, row in enumerate(places.tolist())]
 
 
 def _places(block: OmegaBlock) -> Integers:

@@ -11,8 +11,6 @@ from covaria.runtime.estimate.predictions import Predictor
 FEW_STEPS = 50
 """Whoever allows fewer does not want a fit to go on until it converges."""
 LONGER_LAG = 1.05
-NEARLY_SINGULAR = 3e-3
-"""An eigenvalue of the information, scaled to a unit diagonal."""
 
 
 class Symptom(NamedTuple):
@@ -38,7 +36,7 @@ def symptom(objective: Objective, best: Optimum) -> Symptom:
     ]
     if weak.runaway or typical:
         return Symptom(f"{', '.join([*weak.runaway, *typical])} ran off or met a limit")
-    if weak.idle or weak.conditioning < NEARLY_SINGULAR:
+    if weak.idle or weak.nearly_singular:
         return Symptom("nearly singular curvature")
     if best.setbacks >= SMOOTH_SETBACKS:
         return Symptom("subjects' etas have rival modes")

@@ -18,8 +18,8 @@ from covaria.runtime.estimate.scaled import unit_diagonal
 
 FLAT = 10.0
 """A standard error of this many times an estimate's size, or of this much on a log scale."""
-TANGLED = 1e-4
-"""An eigenvalue of the information, scaled to a unit diagonal: a correlation of 0.9999."""
+NEARLY_SINGULAR, TANGLED = 3e-3, 1e-4
+"""Eigenvalues of the information, scaled to a unit diagonal: correlations of 0.997 and 0.9999."""
 TRAVELLED = 10.0
 """A factor from `ini` that shows an undetermined estimate to have run along a ridge."""
 LEVEL = 0.1
@@ -36,8 +36,8 @@ class Weakness:
     """Those on which the OFV does not depend."""
     tangled: list[str] = field(default_factory=list)
     """Those of which the data determine only a combination."""
-    conditioning: float = 1.0
-    """The least eigenvalue, among the estimates that have an effect."""
+    nearly_singular: bool = False
+    """Among the estimates that have an effect."""
 
     @property
     def undetermined(self) -> tuple[str, ...]:
@@ -149,7 +149,7 @@ def _untangle(
     scaled, _ = unit_diagonal(information.take(places, 0).take(places, 1))
     eigenvalues, axes = np.linalg.eigh(scaled)
     eigenvalues = np.maximum(np.abs(eigenvalues), 1e-16)  # censored rows can weigh less than 0
-    found.conditioning = min(eigenvalues.tolist())
+    found.nearly_singular = min(eigenvalues.tolist()) < NEARLY_SINGULAR
     shares = axes * axes
     parts = (shares @ (eigenvalues < TANGLED)).tolist(), (shares @ (1 / eigenvalues)).tolist()
     for (k, error), share, inflation in zip(errors.items(), *parts, strict=True):
