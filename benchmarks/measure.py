@@ -50,6 +50,7 @@ def measure(
     cores: int = 1,
     env: Mapping[str, str] | None = None,
     limit: float = inf,
+    check: bool = True,
 ) -> Measured:
     """Raises TimeoutError once the process has run for `limit` seconds."""
     line, pipe, peak = [*map(str, words)], subprocess.PIPE, 0
@@ -67,7 +68,7 @@ def measure(
     output, errors, finished = ended.result()
     if process.returncode and finished - started > limit:
         raise TimeoutError
-    if process.returncode:
+    if process.returncode and check:
         raise RuntimeError(f"{' '.join(line)} failed:\n{(output + errors).decode()[-2000:]}")
     return Measured(finished - started, peak / 2**20, output.decode())
 

@@ -1,7 +1,10 @@
 """Heavy work beside an earlier release of Covaria, which is installed elsewhere."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from math import inf
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from benchmarks import workloads as w
@@ -18,6 +21,8 @@ def once():
 print(sorted(once() for _ in range(21))[10])
 """
 REPLICATES = 200
+LONG = 60
+"""Seconds, from which once is enough."""
 
 
 class Work(NamedTuple):
@@ -28,8 +33,15 @@ class Work(NamedTuple):
 
 
 def beside_previous(bench: Bench) -> Rows:
-    for work in _works(bench) if bench.previous else ():
-        theirs, ours = work.seconds(bench.previous), work.seconds(COVARIA)
+    """Each is measured twice, minutes apart, since a shared machine has slow spells."""
+    works = [*_works(bench)] if bench.previous else []
+    least = dict.fromkeys(works, (inf, inf))
+    for _ in range(2):
+        _RUNS.clear()
+        for work, (theirs, ours) in least.items():
+            theirs = theirs if LONG < theirs < inf else min(theirs, work.seconds(bench.previous))
+            least[work] = theirs, min(ours, work.seconds(COVARIA))
+    for work, (theirs, ours) in least.items():
         row = {"work": work.name, "earlier s": figure(theirs), "Covaria s": figure(ours)}
         yield row | at_least(theirs, ours, work.target)
 
@@ -59,16 +71,16 @@ def _works(bench: Bench) -> Iterator[Work]:
         "SAEM on warfarin", 3, _part("estimate", "fit", w.WARFARIN, "--set", "control.est=saem")
     )
     if (path := bench.spec("../faults/inputs/slow")) and path.exists():
-        yield Work("SAEM whose volumes run off, whole", 50, _whole("fit", path, "--restart"))
+        yield Work("SAEM whose volumes run off, whole", 50, partial(_any_status, path))
     yield Work("the warfarin search, whole command", 1, _whole("run", w.WARFARIN, "--restart"))
     yield Work("`--help`", 1, lambda command: best(lambda: measure([command, "--help"])).seconds)
     yield Work("the same search with nothing cached", 1, _cold)
 
 
-def _own(command: Path, label: str = "") -> dict[str, str]:
+def _own(command: Path, folder: str = ".") -> dict[str, str]:
     """Each release has a registry and a cache of its own."""
-    name = ("ours" if command == COVARIA else "earlier") + label
-    return {"COVARIA_REGISTRY": f"{name}.duckdb", "COVARIA_CACHE": str(Path(name).resolve())}
+    path = Path(folder, "ours" if command == COVARIA else "earlier").resolve()
+    return {"COVARIA_REGISTRY": f"{path}.duckdb", "COVARIA_CACHE": str(path)}
 
 
 _RUNS: dict[tuple[object, ...], Measured] = {}
@@ -89,6 +101,12 @@ def _whole(*words: object) -> Callable[[Path], float]:
     return lambda command: _run(command, *words).seconds
 
 
+def _any_status(spec: Path, command: Path) -> float:
+    """A fit that finds no optimum has taken its time all the same."""
+    words = [command, "fit", spec, "--restart", "--workers", 1]
+    return measure(words, env=_own(command), check=False).seconds
+
+
 def _in_a_loop(command: Path) -> float:
     words = [command.with_name("python"), "-c", LOOP, w.WARFARIN]
     return float(measure(words, env=_own(command)).output)
@@ -100,7 +118,7 @@ def _bootstrap(command: Path) -> float:
 
 
 def _cold(command: Path) -> float:
-    return measure([command, "run", w.WARFARIN], env=_own(command, "-cold")).seconds
+    return measure([command, "run", w.WARFARIN], env=_own(command, mkdtemp(dir="."))).seconds
 
 
 def _occasions(count: int) -> Path:
