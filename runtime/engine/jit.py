@@ -114,6 +114,8 @@ def compiled(function: F, inline: bool = False) -> F:
         result = compiler.compile_extra(
             *contexts, function, *normalize_signature(signature), flags, {}
         )
+        # Finalising links numba's helpers in. Its last step would make machine code, for nobody.
+        result.library._finalize_final_module = lambda: None
         result.library.finalize()
     description = result.fndesc
     MODULES[function] = description.mangled_name, result.library.get_llvm_str()

@@ -198,7 +198,7 @@ class _Plan(NamedTuple):
 def _planned(
     struct: type[Struct], sizes: tuple[int, ...], passed: tuple[str, ...], listed: tuple[str, ...]
 ) -> _Plan:
-    words, addresses = np.zeros((2, struct.size), dtype=np.int64)
+    words, addresses = [0] * struct.size, [0] * struct.size
     length, size_of, shapes, own = 0, dict(zip(struct._axes, sizes, strict=True)), {}, {}
     for name, (offset, kind) in struct.fields.items():
         role, declared = struct.arrays.get(name, ("" if name in struct._numbers else "given", ()))
@@ -215,4 +215,6 @@ def _planned(
         (f"{math.prod(shape)}{'d' if element.kind == 'f' else 'q'}", address)
         for shape, element, address in map(own.__getitem__, listed)
     ]
-    return _Plan(words, addresses, struct.size + length + LANES, shapes, own, packing)
+    length += struct.size + LANES
+    template, marks = np.array([words, addresses], dtype=np.int64)
+    return _Plan(template, marks, length, shapes, own, packing)
