@@ -81,12 +81,16 @@ def here(work: Callable[[], object]) -> Measured:
         return Measured(perf_counter() - started, 0.0, "")
 
 
-def best(run: Callable[[], Measured]) -> Measured:
-    """The quickest of a few runs. The first may compile; work that takes long is run once."""
+def repeated(run: Callable[[], Measured]) -> list[Measured]:
+    """A few runs. The first may compile; work that takes long is run once."""
     runs = [run()]
     while len(runs) < MOST_REPEATS and sum(one.seconds for one in runs) < REPEAT_SECONDS:
         runs.append(run())
-    return min(runs, key=lambda one: one.seconds)
+    return runs
+
+
+def best(run: Callable[[], Measured]) -> Measured:
+    return min(repeated(run), key=lambda one: one.seconds)
 
 
 def job(

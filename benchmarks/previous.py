@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
-from benchmarks.measure import COVARIA, Measured, best, measure
+from benchmarks.measure import COVARIA, Measured, best, measure, repeated
 from benchmarks.tables import Rows, at_least, figure
 
 LOOP = """
@@ -83,22 +83,24 @@ def _own(command: Path, folder: str = ".") -> dict[str, str]:
     return {"COVARIA_REGISTRY": f"{path}.duckdb", "COVARIA_CACHE": str(path)}
 
 
-_RUNS: dict[tuple[object, ...], Measured] = {}
+_RUNS: dict[tuple[object, ...], list[Measured]] = {}
 
 
-def _run(command: Path, *words: object) -> Measured:
+def _runs(command: Path, *words: object) -> list[Measured]:
     line = (command, *words, "--json", "--workers", 1)
     if line not in _RUNS:
-        _RUNS[line] = best(lambda: measure(line, env=_own(command)))
+        _RUNS[line] = repeated(lambda: measure(line, env=_own(command)))
     return _RUNS[line]
 
 
 def _part(part: str, *words: object) -> Callable[[Path], float]:
-    return lambda command: _run(command, *words, "--restart").json["seconds"][part]
+    return lambda command: min(
+        run.json["seconds"][part] for run in _runs(command, *words, "--restart")
+    )
 
 
 def _whole(*words: object) -> Callable[[Path], float]:
-    return lambda command: _run(command, *words).seconds
+    return lambda command: min(run.seconds for run in _runs(command, *words))
 
 
 def _any_status(spec: Path, command: Path) -> float:
@@ -113,8 +115,8 @@ def _in_a_loop(command: Path) -> float:
 
 
 def _bootstrap(command: Path) -> float:
-    search = _run(command, "scm", w.WARFARIN, "--restart").json["run"]
-    return _run(command, "bootstrap", search, "--replicates", REPLICATES, "--restart").seconds
+    search = _runs(command, "scm", w.WARFARIN, "--restart")[0].json["run"]
+    return _whole("bootstrap", search, "--replicates", REPLICATES, "--restart")(command)
 
 
 def _cold(command: Path) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 import covaria
 from benchmarks import workloads as w
 from benchmarks.bench import Bench
-from benchmarks.measure import Measured, best, job
+from benchmarks.measure import Measured, best, job, repeated
 from benchmarks.peer import Answer, likelihood_at, same_optimum
 from benchmarks.tables import Row, Rows, at_least, figure, verdict
 from covaria.compiler.model.edit import with_start
@@ -22,9 +22,10 @@ NEW_COEFFICIENT = 0.1
 
 def warfarin(bench: Bench) -> Rows:
     answer, ours = _same_models(bench)
-    warm = best(partial(job, "run", w.WARFARIN))
+    runs = repeated(partial(job, "run", w.WARFARIN))
+    warm = min(runs, key=lambda one: one.seconds)
     work = f"estimation of {len(ours)} models"
-    row = timed(work, warm, answer, 5000, seconds=warm.json["seconds"]["estimate"])
+    row = timed(work, warm, answer, 5000, seconds=min(r.json["seconds"]["estimate"] for r in runs))
     yield row | _agreement(ours, answer)
     yield timed("whole command, warm", warm, answer, 100, megabytes=400)
 
