@@ -37,6 +37,8 @@ class TableArrays:
         self.timing = np.zeros(len(self.eta_names), dtype=np.int64)
         timed = layout.timing[len(model.thetas) :][: len(model.etas)]
         self.timing[self.eta_of[:, np.flatnonzero(timed)]] = 1
+        self.kinked = bool(self.timing.any())
+        """Whether any eta moves an event."""
         self._changes = self._changing(self.columns.T) | self._changing(self.eta_of.T)
         self._varying = WeakKeyDictionary[Effect, bool]()
         self.segment = np.cumsum(self._changes, dtype=np.int64)

@@ -12,6 +12,7 @@ and end on that sample's time, with an absorption rate that runs off and no grad
 
 import logging
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -108,8 +109,8 @@ class _Descent:
         self.stages = self.timing if approach.staged else []
         self.checked: Evaluation | None = None
         """At `values`, with the information, if the last round left that."""
-        self.held = set[int]()
-        """The places of variances that were put back to their start."""
+        self.held = np.zeros(len(values), dtype=bool)
+        """Variances that were put back to their start."""
 
     @property
     def rough(self) -> bool:
@@ -156,17 +157,22 @@ class _Descent:
         return None
 
     def _ended(self, ending: Stop, optimiser: Optimiser, point: Point) -> Optimum:
-        objective = self.objective
+        """With what is on a limit or undetermined, and the status that follows."""
+        objective, parameters = self.objective, self.objective.parameters
         status, message = _verdict(objective, ending, optimiser, point, self.job)
-        if self.held:
-            held = ", ".join(objective.parameters.names[k] for k in sorted(self.held))
-            message = "; ".join(filter(None, [HELD.format(held), message]))
-            status = "boundary" if status == "converged" else status
         weak = weakness(objective, self.values, objective.information)
-        verdict = _examined(objective.parameters, weak, status, message, self.job)
+        held = ", ".join(compress(parameters.names, self.held.tolist()))
+        notes = [*weak.notes, held and HELD.format(held), message]
+        flat = {*weak.runaway, *weak.idle}
+        structural = (parameters.names[k] for k in parameters.places if not parameters.residual[k])
+        if flat and flat.union(weak.limited).issuperset(structural) and not self.job.frozen:
+            status, notes = "not_converged", [NOTHING_MOVES]
+        elif status == "converged" and (held or weak.limited or weak.runaway):
+            status = "boundary"
+        message = "; ".join(filter(None, notes))
         way = self.setbacks, bool(optimiser.kinked and self.timing)
         modes = objective.modes if objective.rivalled else None
-        return Optimum(self.values, self.ofv, *verdict, weak, *way, modes)
+        return Optimum(self.values, self.ofv, status, message, weak, *way, modes)
 
     def _minimise(
         self, optimiser: Optimiser, point: Point, places: list[int]
@@ -179,8 +185,7 @@ class _Descent:
         for held in self.stages:
             point, _ = optimiser.minimise_holding(held[places], point, STAGE_TOLERANCE)
         self.stages, optimiser.kinked = [], False
-        if self.held:
-            optimiser.hold(np.isin(places, [*self.held]))
+        optimiser.hold(self.held.take(places))
         point, ending = optimiser.minimise(point)
         if ending is Stop.STALLED and self.timing and not self.objective.rivalled:
             point, ending = _along_kink(optimiser, self.timing[0][places], point)
@@ -196,7 +201,7 @@ class _Descent:
     def _hold_swollen(self) -> None:
         """A variance that hardly matters can swell for next to no gain, until subjects have far
         modes, whose OFV is higher though they are lower. It is then put back, and held there."""
-        parameters, swollen = self.objective.parameters, np.zeros(len(self.values), dtype=bool)
+        parameters, swollen = self.objective.parameters, np.zeros_like(self.held)
         for entries in parameters.free_blocks:
             variances = entries.diagonal()
             swollen[entries] = (
@@ -206,7 +211,7 @@ class _Descent:
         if swollen.any() and (there := self.objective(values, EXPLORE).ofv) < self.ofv - JUMP:
             self.objective.accept()
             self.values, self.ofv, self.checked = values, there, None
-            self.held.update(np.flatnonzero(swollen).tolist())
+            self.held |= swollen
 
     def _check(self, drop: float, informed: bool) -> bool:
         """Gives fresh starts their chance, unless that cannot matter. `drop` is how far the OFV has
@@ -268,21 +273,8 @@ def _verdict(
         if gain > 10 * optimiser.rough_tolerance:
             return "not_converged", THRESHOLD.format(objective.parameters.estimated[k], gain)
     # Where a subject's event may fall on either side of a sample, a lower OFV may lie past a jump.
-    jumps = at_a_jump or (objective.rivalled and objective.problem.arrays.timing.any())
+    jumps = at_a_jump or (objective.rivalled and objective.problem.arrays.kinked)
     return "converged", ROUGH.format(counted(objective.rivalled, "subject")) if jumps else ""
-
-
-def _examined(
-    parameters: Parameters, weak: Weakness, status: Status, message: str, job: FitJob
-) -> tuple[Status, str]:
-    """With what is on a limit or undetermined, and the status that follows."""
-    flat = {*weak.runaway, *weak.idle}
-    structural = (parameters.names[k] for k in parameters.places if not parameters.residual[k])
-    if flat and flat.union(weak.limited).issuperset(structural) and not job.frozen:
-        return "not_converged", NOTHING_MOVES
-    if status == "converged" and (weak.limited or weak.runaway):
-        status = "boundary"
-    return status, "; ".join(filter(None, [*weak.notes, message]))
 
 
 def _point(x: Floats, evaluation: Evaluation, jacobian: Floats, slack: float) -> Point:

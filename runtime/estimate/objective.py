@@ -98,7 +98,7 @@ class Objective:
         self._values, self._scores = self.wiring.values, m.scores
         self.subject_ofv, self.fault = m.ofv, m.fault
         self._threads = Threads("evaluate", m, problem.control.threads)
-        self.warm, self._kinked = False, any(problem.arrays.timing.tolist())
+        self.warm, self._kinked = False, problem.arrays.kinked
         self.chances = np.ones((1, subjects))
         """[subpopulation, subject] given the subject's data, at the last evaluation."""
         self.evaluations, self.wide_searches, self.failure = 0, 0, ""

@@ -117,7 +117,7 @@ def _not_above_start(objective: Objective, job: FitJob, best: Optimum) -> Optimu
     lowest. If the start is better than the end, the descent is made again from those."""
     if job.warm or objective.method == QUADRATURE:
         return best
-    if not (objective.rivalled or objective.problem.arrays.timing.any()):
+    if not (objective.rivalled or objective.problem.arrays.kinked):
         return best
     problem, start = objective.problem, objective.parameters.start
     followed = Objective(problem, objective.parameters)(start, slack=math.inf).ofv

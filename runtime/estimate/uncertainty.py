@@ -131,7 +131,7 @@ def _hessian(objective: Objective, places: Integers, here: Floats, information: 
         if sd.all():
             room[entries] = 0.5 * np.outer(sd, sd) * np.linalg.eigvalsh(unit_diagonal(omega)[0])[0]
     solved = problem.compiled.layout.sinks and not problem.code.decay
-    probe = KINK_PROBE if problem.arrays.timing.any() else SOLVER_PROBE if solved else PROBE
+    probe = KINK_PROBE if problem.arrays.kinked else SOLVER_PROBE if solved else PROBE
     for i, k in enumerate(places):
         size = probe / math.sqrt(information[i]) if information[i] else math.inf
         step = np.zeros(len(values))
@@ -142,11 +142,12 @@ def _hessian(objective: Objective, places: Integers, here: Floats, information: 
 
 
 def _inverse(matrix: Floats, names: list[str], what: str) -> Floats:
-    eigenvalues, axes = np.linalg.eigh(unit_diagonal(matrix)[0])
+    unit, scale = unit_diagonal(matrix)
+    eigenvalues, axes = np.linalg.eigh(unit)
     if eigenvalues[0] < LEAST_EIGENVALUE:
         involved = [name for name, share in zip(names, axes[:, 0], strict=True) if abs(share) > 0.2]
         raise _Unavailable(
             f"{what} is not positive definite: the data do not determine {', '.join(involved)}"
         )
-    scaled = axes / np.sqrt(matrix.diagonal())[:, None]
+    scaled = axes / scale[:, None]
     return np.asarray(scaled / eigenvalues @ scaled.T)

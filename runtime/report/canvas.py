@@ -83,9 +83,8 @@ class Canvas(Figure):
             filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw an SVG's text.
             if engine:
                 engine.execute(self)
-                for (
-                    axes
-                ) in self.axes:  # The solver's last digits vary, and the SVG's ids with them.
+                # The solver's last digits vary, and the SVG's ids with them.
+                for axes in self.axes:
                     axes.set_position(Bbox(axes.get_position().get_points().round(7)))
                     axes.set_in_layout(True)
             self.set_layout_engine(None)
